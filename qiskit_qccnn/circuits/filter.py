@@ -1,0 +1,166 @@
+"""The definition of a quantum filter."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
+from qiskit.exceptions import QiskitError
+from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
+
+from qiskit_qccnn.circuits.angles import AngleMap
+from qiskit_qccnn.circuits.expressions import read_expressions
+from qiskit_qccnn.circuits.lowering import lower
+from qiskit_qccnn.circuits.measurements import Measurement, split_measurements
+from qiskit_qccnn.circuits.pixel_maps import PixelMap
+
+Observable = SparsePauliOp | SparseObservable | Pauli | str
+
+
+class FilterCircuit:
+    """A parameterised circuit, the role of each parameter, and what is measured.
+
+    The filter maps a window ``x`` and weights ``w`` to ``⟨0|U(x, w)† O U(x, w)|0⟩`` for each
+    observable ``O``. Parameters are bound in the order given here; their names play no part.
+
+    Args:
+        circuit: Any unitary circuit. It is copied.
+        input_params: The parameters that take a window's pixels.
+        weight_params: The parameters that are trained.
+        observables: Hermitian sums of Paulis, one for each output. The default is Z on each qubit,
+            in order; for a transpiled circuit, on each qubit of the original.
+        pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding use.
+
+    Raises:
+        ValueError: If the circuit is not unitary, a parameter has no role or two, or an observable
+            is not Hermitian or does not fit the circuit.
+
+    Example:
+        >>> from qiskit.circuit import Parameter, QuantumCircuit
+        >>> x, w = Parameter("x"), Parameter("w")
+        >>> circuit = QuantumCircuit(2)
+        >>> _ = circuit.ry(x, 0), circuit.crx(w, 0, 1)
+        >>> FilterCircuit(circuit, [x], [w])
+        FilterCircuit(qubits=2, inputs=1, weights=1, outputs=2)
+    """
+
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        input_params: Iterable[Parameter],
+        weight_params: Iterable[Parameter],
+        observables: Iterable[Observable] | Observable | None = None,
+        *,
+        pixel_map: PixelMap | None = None,
+    ) -> None:
+        if not isinstance(circuit, QuantumCircuit):
+            raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
+        if not circuit.num_qubits:
+            raise ValueError("circuit must have at least one qubit.")
+        self.circuit = circuit.copy()
+        self.input_params = tuple(input_params)
+        self.weight_params = tuple(weight_params)
+        self.pixel_map = pixel_map
+        _check_roles(circuit, self.input_params + self.weight_params)
+        if pixel_map is not None and pixel_map.num_values != len(self.input_params):
+            raise ValueError(
+                f"{pixel_map} feeds {pixel_map.num_values} parameters, "
+                f"but input_params lists {len(self.input_params)}."
+            )
+        self.observables = _read_observables(observables, circuit)
+        self.gates, expressions = lower(self.circuit)
+        sums = read_expressions(expressions, self.input_params, self.weight_params)
+        self.angles = AngleMap(sums, len(self.input_params), self.num_weights, pixel_map)
+
+    @property
+    def num_qubits(self) -> int:
+        """The width of the circuit."""
+        return self.circuit.num_qubits
+
+    @property
+    def num_inputs(self) -> int:
+        """How many pixels a window has."""
+        return len(self.input_params) if self.pixel_map is None else self.pixel_map.num_pixels
+
+    @property
+    def num_weights(self) -> int:
+        """How many weights one filter has."""
+        return len(self.weight_params)
+
+    @property
+    def num_outputs(self) -> int:
+        """How many channels one filter gives."""
+        return len(self.observables)
+
+    @cached_property
+    def measurements(self) -> list[Measurement]:
+        """What has to be run for one window."""
+        return split_measurements(self.gates, self.observables)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """``(2, outputs)``; limits that no output can pass, from below and from above."""
+        bounds = np.zeros((2, self.num_outputs))
+        for measurement in self.measurements:
+            constant = ~measurement.strings.any(1)
+            centre = measurement.coefficients[:, constant].sum(1)
+            radius = np.abs(measurement.coefficients[:, ~constant]).sum(1)
+            bounds += centre - radius, centre + radius
+        return bounds
+
+    def __repr__(self) -> str:
+        return (
+            f"FilterCircuit(qubits={self.num_qubits}, inputs={self.num_inputs}, "
+            f"weights={self.num_weights}, outputs={self.num_outputs})"
+        )
+
+
+def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:
+    for parameter in listed:
+        if not isinstance(parameter, Parameter):
+            raise TypeError(
+                f"input_params and weight_params must hold Parameter objects, got {parameter!r}."
+            )
+    counts = Counter(listed)
+    if repeated := [p.name for p, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"Each parameter must be listed once in input_params or weight_params, "
+            f"but these are listed twice: {', '.join(repeated)}."
+        )
+    if unlisted := [p.name for p in circuit.parameters if p not in counts]:
+        raise ValueError(
+            f"These parameters of the circuit are in neither input_params nor weight_params: "
+            f"{', '.join(unlisted)}. List them there, or fix them with assign_parameters()."
+        )
+
+
+def _read_observables(
+    observables: Iterable[Observable] | Observable | None, circuit: QuantumCircuit
+) -> tuple[SparsePauliOp, ...]:
+    width = circuit.num_qubits
+    if observables is None:
+        qubits = range(width) if circuit.layout is None else circuit.layout.final_index_layout()
+        return tuple(SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in qubits)
+    listed = [observables] if isinstance(observables, Observable) else list(observables)
+    if not listed:
+        raise ValueError("observables must hold at least one observable.")
+    return tuple(_read_observable(observable, width) for observable in listed)
+
+
+def _read_observable(observable: Observable, width: int) -> SparsePauliOp:
+    try:
+        if isinstance(observable, SparseObservable):
+            observable = SparsePauliOp.from_sparse_observable(observable)
+        operator = SparsePauliOp(observable, copy=True).simplify(atol=0)
+    except (QiskitError, TypeError):
+        raise ValueError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
+    if operator.num_qubits != width:
+        raise ValueError(
+            f"An observable must act on the circuit's {width} qubits, got one on "
+            f"{operator.num_qubits}. After transpiling, use apply_layout(circuit.layout)."
+        )
+    if operator.coeffs.dtype == object or not np.allclose(operator.coeffs.imag, 0):
+        raise ValueError(f"An observable must have real coefficients, got {operator.to_list()}.")
+    return operator

@@ -1,0 +1,87 @@
+"""Splits a circuit's observables into measurements, one for each basis that they need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from qiskit.quantum_info import PauliList, SparsePauliOp
+
+from qiskit_qccnn.circuits.lowering import Gate
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The part of a circuit that one measurement basis can see, and what to make of its bits.
+
+    Qubits outside the light cone of the measured ones are left out, and the rest are renumbered.
+
+    Attributes:
+        num_qubits: The width of the light cone.
+        gates: The gates in the light cone.
+        qubits: The measured qubits. Bit ``j`` of an outcome belongs to ``qubits[j]``.
+        bases: The Pauli that each of those qubits is measured in.
+        strings: ``(T, len(qubits))``; which bits each Pauli term multiplies.
+        coefficients: ``(observables, T)``; the share of each term in each observable.
+    """
+
+    num_qubits: int
+    gates: tuple[Gate, ...]
+    qubits: tuple[int, ...]
+    bases: str
+    strings: np.ndarray
+    coefficients: np.ndarray
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """``(observables, outcomes)``; what each outcome contributes to each observable."""
+        masks = self.strings @ (1 << np.arange(len(self.qubits)))
+        return self.coefficients @ parity_signs(masks, len(self.qubits))
+
+    @cached_property
+    def angles(self) -> list[int]:
+        """The angles that the light cone uses, in increasing order."""
+        return sorted(gate.angle for gate in self.gates if gate.angle is not None)
+
+
+def parity_signs(masks: Sequence[int] | np.ndarray, num_bits: int) -> np.ndarray:
+    """``(masks, 2**num_bits)``; the diagonal of each string of Z operators."""
+    overlaps = np.asarray(masks, dtype=np.int64)[:, None] & np.arange(2**num_bits)
+    return 1.0 - 2.0 * (np.bitwise_count(overlaps) & 1)
+
+
+def split_measurements(
+    gates: Sequence[Gate], observables: Sequence[SparsePauliOp]
+) -> list[Measurement]:
+    """Group the terms of ``observables`` so that each group is read from the same shots."""
+    coefficients: dict[str, np.ndarray] = {}
+    for row, observable in enumerate(observables):
+        for label, coefficient in observable.to_list():
+            coefficients.setdefault(label, np.zeros(len(observables)))[row] += coefficient.real
+    measurements = []
+    for group in PauliList(list(coefficients)).group_qubit_wise_commuting():
+        strings = group.x | group.z
+        measured = np.flatnonzero(strings.any(0)).tolist() or [0]
+        x, z = group.x.any(0), group.z.any(0)
+        cone, wire = _light_cone(gates, measured)
+        measurements.append(
+            Measurement(
+                num_qubits=len(wire),
+                gates=tuple(g._replace(qubits=tuple(wire[q] for q in g.qubits)) for g in cone),
+                qubits=tuple(wire[q] for q in measured),
+                bases="".join("Y" if x[q] and z[q] else "X" if x[q] else "Z" for q in measured),
+                strings=strings[:, measured],
+                coefficients=np.stack([coefficients[label] for label in group.to_labels()], 1),
+            )
+        )
+    return measurements
+
+
+def _light_cone(gates: Sequence[Gate], measured: list[int]) -> tuple[list[Gate], dict[int, int]]:
+    """The gates that can affect ``measured``, and a new number for each qubit they touch."""
+    reached, cone = set(measured), []
+    for gate in reversed(gates):
+        if reached.intersection(gate.qubits):
+            reached.update(gate.qubits)
+            cone.append(gate)
+    return cone[::-1], {qubit: wire for wire, qubit in enumerate(sorted(reached))}

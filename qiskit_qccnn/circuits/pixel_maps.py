@@ -1,0 +1,98 @@
+"""Steps from pixels to a circuit's inputs, for encodings that gate angles cannot express."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qiskit_qccnn.circuits.constants import Constant
+
+NEGLIGIBLE = 1e-12
+"""Amplitude encoding treats a window as all zero when no pixel is larger than this in size."""
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Turns each pixel into 0 if it is below ``threshold`` and into 1 otherwise."""
+
+    num_pixels: int
+    threshold: float = 0.0
+
+    @property
+    def num_values(self) -> int:
+        """How many circuit inputs the step produces."""
+        return self.num_pixels
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        """Map windows ``(..., K, W)`` to bits of the same shape, with a gradient of zero."""
+        return ((windows - self.threshold).sign() + 1).sign()
+
+
+@dataclass(frozen=True)
+class Amplitudes:
+    """Turns a window into the RY angles, then the RZ angles, of Möttönen's state preparation.
+
+    The window is padded with zeros to a power of two. An all-zero window gives angles of zero,
+    which leave the qubits as they are.
+    """
+
+    num_pixels: int
+
+    @property
+    def num_qubits(self) -> int:
+        """How many qubits hold the window."""
+        return max(1, (self.num_pixels - 1).bit_length())
+
+    @property
+    def num_values(self) -> int:
+        """How many circuit inputs the step produces."""
+        return 2 * (2**self.num_qubits - 1)
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        """Map windows ``(A, K, W)`` to angles ``(A, num_values, W)``."""
+        singles, sums, to_ry, to_rz = self._matrices
+        pixels = windows.detach()
+        # The angles do not depend on the window's scale, so dividing by a constant is exact.
+        peak = pixels.abs().amax(1, keepdim=True)
+        inverse = (peak > NEGLIGIBLE) / peak.clamp(min=NEGLIGIBLE)
+        negative = (pixels * inverse).sign().clamp(max=0)
+        sizes = windows * (inverse * (1 + 2 * negative))  # abs, but with a slope at zero
+        precision = torch.finfo(windows.dtype)
+        norms = singles.times(sizes) + (sums.times(sizes * sizes) + precision.tiny).sqrt()
+        lower, upper = norms.chunk(2, dim=1)
+        empty = (lower + upper).detach() < precision.eps
+        turns = torch.atan2(upper, lower + empty)
+        return torch.cat([to_ry.times(turns), to_rz.times(negative)], dim=1)
+
+    @cached_property
+    def _matrices(self) -> tuple[Constant, Constant, Constant, Constant]:
+        """The halves of the index tree's branches, and the maps from branches to gate angles.
+
+        Halves of one pixel and halves of several are picked out by separate matrices.
+        """
+        size = 2**self.num_qubits
+        lower, upper = np.zeros((2, size - 1, size))
+        to_gates = np.zeros((size - 1, size - 1))
+        for qubit in range(self.num_qubits):
+            branch = np.arange(2**qubit)[:, None]
+            rows = slice(2**qubit - 1, 2 ** (qubit + 1) - 1)
+            half = np.arange(size) >> (self.num_qubits - 1 - qubit)
+            lower[rows], upper[rows] = half == 2 * branch, half == 2 * branch + 1
+            gray = branch ^ (branch >> 1)
+            to_gates[rows, rows] = (-1.0) ** np.bitwise_count(gray & branch.T) / 2**qubit
+        halves = np.vstack([lower, upper])
+        single = halves.sum(1, keepdims=True) == 1
+        mean_difference = (upper - lower) / lower.sum(1, keepdims=True)
+        pixels = slice(self.num_pixels)
+        return (
+            Constant((halves * single)[:, pixels]),
+            Constant((halves * ~single)[:, pixels]),
+            Constant(2 * to_gates),
+            Constant(-math.pi * (to_gates @ mean_difference)[:, pixels]),
+        )
+
+
+PixelMap = Threshold | Amplitudes

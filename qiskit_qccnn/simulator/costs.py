@@ -1,0 +1,47 @@
+"""Estimates by which an executor is chosen and its work is cut into chunks."""
+
+from typing import NamedTuple
+
+MAX_BYTES = 2**31
+"""A circuit is refused if a single window would need more memory than this."""
+
+_NANOSECONDS_A_CALL = 8000
+_CACHED_NUMBERS = {"cpu": 2**20}
+_STORED_NUMBERS = {"cpu": 2**26}
+
+
+class Cost(NamedTuple):
+    """What a forward and backward pass takes.
+
+    Attributes:
+        calls: Torch calls, however many windows there are.
+        work: Nanoseconds on a CPU for each window and filter.
+        widest: Real numbers in the largest tensor, for each window and filter.
+        stored: Real numbers kept for the backward pass, for each window and filter.
+        fixed: Real numbers in tables.
+    """
+
+    calls: int
+    work: float
+    widest: int
+    stored: int
+    fixed: int = 0
+
+    @property
+    def fits(self) -> bool:
+        """Whether one window stays within ``MAX_BYTES`` in double precision."""
+        return 8 * (self.stored + self.fixed) <= MAX_BYTES
+
+    def nanoseconds(self, rows: int) -> float:
+        """The time for ``rows`` windows times filters."""
+        return self.calls * _NANOSECONDS_A_CALL + rows * self.work
+
+    def chunk(self, device: str) -> int:
+        """How many windows times filters to run at once.
+
+        On a CPU that is as many as stay in cache, or more if the calls would then outweigh the
+        work. Memory is the limit on any device.
+        """
+        cached = _CACHED_NUMBERS.get(device, 2**28) // self.widest
+        busy = int(10 * self.calls * _NANOSECONDS_A_CALL / self.work)
+        return max(1, min(max(cached, busy), _STORED_NUMBERS.get(device, 2**28) // self.stored))

@@ -1,0 +1,72 @@
+"""Computes a plan's diagonals from the terms, many in one call, and carries gradients back."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qiskit_qccnn.circuits.constants import Constant
+from qiskit_qccnn.circuits.measurements import parity_signs
+from qiskit_qccnn.simulator.stages import Diagonal
+
+BANK_ENTRIES = 2**18
+"""Diagonals share a table while it has no more entries than this."""
+
+
+class Bank:
+    """Diagonals whose phases come from one matrix product.
+
+    Attributes:
+        numbers: The diagonals' numbers in their plan.
+        moving: Whether they are functions of the window terms rather than the weight terms.
+    """
+
+    def __init__(self, numbers: list[int], diagonals: Sequence[Diagonal]) -> None:
+        members = [diagonals[number] for number in numbers]
+        self.numbers, self.moving = numbers, members[0].moving
+        self._sizes = [2**diagonal.width for diagonal in members]
+        used = np.vstack([diagonal.coefficients for diagonal in members]).any(0)
+        used[-1] = True
+        # Picking out the terms in use is a call of its own, which only a long table repays.
+        used |= sum(self._sizes) * len(used) <= BANK_ENTRIES
+        self._columns = None if used.all() else Constant(np.flatnonzero(used[:-1]))
+        table = np.vstack(
+            [parity_signs(d.masks, d.width).T @ np.array(d.coefficients)[:, used] for d in members]
+        )
+        self._table, self._transposed = Constant(table[:, :-1]), Constant(table[:, :-1].T)
+        self._offset = Constant(table[:, -1:]) if table[:, -1].any() else None
+
+    def evaluate(self, terms: Tensor) -> Sequence[Tensor]:
+        """Each diagonal as a complex tensor ``(filters, 2**width, windows)``."""
+        if self._columns is not None:
+            terms = terms.index_select(1, self._columns.like(terms))
+        phases = self._table.times(terms)
+        if self._offset is not None:
+            phases += self._offset.like(phases)
+        values = torch.complex(phases.cos(), phases.sin())
+        return values.split_with_sizes(self._sizes, 1) if len(self._sizes) > 1 else [values]
+
+    def pull_back(self, slopes: list[Tensor], num_terms: int) -> Tensor:
+        """The gradient of the terms, given that of each diagonal's phases."""
+        gradient = self._transposed.times(torch.cat(slopes, 1))
+        if self._columns is None:
+            return gradient
+        whole = gradient.new_zeros(gradient.shape[0], num_terms, gradient.shape[2])
+        return whole.index_copy_(1, self._columns.like(gradient), gradient)
+
+
+def fill_banks(diagonals: Sequence[Diagonal]) -> list[Bank]:
+    """Share out ``diagonals`` among as few banks as their size allows."""
+    groups: list[list[int]] = []
+    for moving in False, True:
+        entries = BANK_ENTRIES
+        for number, diagonal in enumerate(diagonals):
+            if diagonal.moving == moving:
+                size = 2**diagonal.width * len(diagonal.coefficients[0])
+                if entries + size > BANK_ENTRIES:
+                    groups.append([])
+                    entries = 0
+                groups[-1].append(number)
+                entries += size
+    return [Bank(numbers, diagonals) for numbers in groups]

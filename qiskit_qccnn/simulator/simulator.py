@@ -1,0 +1,89 @@
+"""The batched, differentiable simulator of one filter."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from qiskit_qccnn.circuits.angles import Affine, AngleMap
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.simulator.chunks import chunked
+from qiskit_qccnn.simulator.costs import MAX_BYTES, Cost
+from qiskit_qccnn.simulator.network import Network
+from qiskit_qccnn.simulator.stages import WHOLE_QUBITS
+from qiskit_qccnn.simulator.statevector import StateVector
+
+Executor = StateVector | Network
+
+_WORTH_A_SEARCH = 2e7
+"""Nanoseconds that a state vector may take before a tensor network is planned as well."""
+
+
+class Simulator:
+    """Exact values of measurements for many windows and filters, on the tensors' own device.
+
+    Args:
+        measurements: What to run. Their outputs are added up.
+        angles: The map from windows and weights to gate angles.
+        distribution: Give the probability of each outcome of a single measurement, without
+            gradients, instead of the observables.
+
+    Raises:
+        ValueError: If no executor can hold one window in memory.
+    """
+
+    def __init__(
+        self, measurements: Sequence[Measurement], angles: AngleMap, *, distribution: bool = False
+    ) -> None:
+        self._angles = angles
+        self._choices = [_Choice(m, angles.affine, distribution) for m in measurements]
+
+    def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
+        """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
+        filters = weights.shape[0]
+        executors = [choice.best(filters * windows.shape[2]) for choice in self._choices]
+        rows = min(executor.cost.chunk(windows.device.type) for executor in executors)
+        return chunked(partial(self._run, executors), windows, weights, max(1, rows // filters))
+
+    def nanoseconds(self, rows: int) -> float:
+        """The estimated time of a forward and backward pass over ``rows`` windows times filters."""
+        return sum(choice.best(rows).cost.nanoseconds(rows) for choice in self._choices)
+
+    def _run(self, executors: list[Executor], windows: Tensor, weights: Tensor) -> Tensor:
+        terms = self._angles.terms(windows, weights)
+        values = executors[0](*terms)
+        for executor in executors[1:]:
+            values = values + executor(*terms)
+        if torch.is_grad_enabled() and not values.requires_grad:
+            # The measurements see no parameter, so the gradient is zero rather than missing.
+            values = values + windows[:, :0].sum() + weights[:, :0].sum()
+        shape = weights.shape[0], values.shape[1], windows.shape[2]
+        return values if values.shape == shape else values.expand(shape).clone()
+
+
+class _Choice:
+    """The executors that can run one measurement."""
+
+    def __init__(self, measurement: Measurement, angles: Affine, distribution: bool) -> None:
+        self._arguments = measurement, angles, distribution
+        self._narrow = measurement.num_qubits <= WHOLE_QUBITS
+        self._state_vector = StateVector(*self._arguments)
+        if not self._state_vector.cost.fits and not self._network.cost.fits:
+            raise ValueError(
+                f"The circuit is too wide to simulate: its outputs depend on "
+                f"{measurement.num_qubits} qubits, and one window would need more than "
+                f"{MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller kernel, more groups, or "
+                f"amplitude encoding) or fewer layers."
+            )
+
+    def best(self, rows: int) -> Executor:
+        cost: Cost = self._state_vector.cost
+        if cost.fits and (self._narrow or cost.nanoseconds(rows) < _WORTH_A_SEARCH):
+            return self._state_vector
+        executors: list[Executor] = [e for e in (self._state_vector, self._network) if e.cost.fits]
+        return min(executors, key=lambda executor: executor.cost.nanoseconds(rows))
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(*self._arguments)
