@@ -10,13 +10,14 @@ if TYPE_CHECKING:
         reuploading_circuit,
         simple_pooling_circuit,
     )
-    from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d, QuantumLinear, get_backend
+    from qiskit_qccnn.nn import FilterQNN, QuantumConv2d, QuantumConv3d, QuantumLinear, get_backend
     from qiskit_qccnn.scheduler import PatchScheduler
 
 __version__ = "0.1.0"
 
 __all__ = [
     "FilterCircuit",
+    "FilterQNN",
     "PatchScheduler",
     "QuantumConv2d",
     "QuantumConv3d",

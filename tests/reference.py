@@ -68,5 +68,7 @@ def random_filter(rng, num_qubits, num_gates, *, names=None, angle=random_angle)
         operation = gate.base_class(*(angle(rng, x, w) for _ in gate.params))
         circuit.append(operation, rng.permutation(num_qubits)[: gate.num_qubits].tolist())
     letters = rng.choice(["", "IZ", "IXYZ", "IIIXYZ"])
-    observables = [random_observable(rng, num_qubits, letters) for _ in range(2)] if letters else None
+    observables = (
+        [random_observable(rng, num_qubits, letters) for _ in range(2)] if letters else None
+    )
     return FilterCircuit(circuit, x, w, observables)

@@ -4,7 +4,7 @@ Every back end runs this form. It binds by position instead of by name, contains
 fails to bind, and makes the ±π/2 shift rule valid for every angle.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from qiskit import QuantumCircuit, transpile
@@ -14,6 +14,7 @@ from qiskit.circuit import (
     Delay,
     Instruction,
     Measure,
+    Parameter,
     ParameterExpression,
     ParameterVector,
     Reset,
@@ -54,7 +55,9 @@ def lower(circuit: QuantumCircuit) -> tuple[list[Gate], list[ParameterExpression
     return gates, angles
 
 
-def to_circuit(gates: Sequence[Gate], num_qubits: int, angles: ParameterVector) -> QuantumCircuit:
+def to_circuit(
+    gates: Sequence[Gate], num_qubits: int, angles: Mapping[int, Parameter] | ParameterVector
+) -> QuantumCircuit:
     """Lowered gates as a Qiskit circuit, in which angle ``k`` is ``angles[k]``."""
     circuit = QuantumCircuit(num_qubits)
     for operation, qubits, angle in gates:

@@ -1,10 +1,11 @@
 """Splits a circuit's observables into measurements, one for each basis that they need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from qiskit_qccnn.circuits.lowering import Gate
@@ -42,6 +43,13 @@ class Measurement:
     def angles(self) -> list[int]:
         """The angles that the light cone uses, in increasing order."""
         return sorted(gate.angle for gate in self.gates if gate.angle is not None)
+
+    def in_z_basis(self) -> "Measurement":
+        """The same measurement, with its changes of basis written as gates."""
+        changes = {"X": HGate(), "Y": SXGate()}
+        pairs = zip(self.qubits, self.bases, strict=True)
+        gates = [Gate(changes[basis], (qubit,)) for qubit, basis in pairs if basis != "Z"]
+        return replace(self, gates=(*self.gates, *gates), bases="Z" * len(self.bases))
 
 
 def parity_signs(masks: Sequence[int] | np.ndarray, num_bits: int) -> np.ndarray:

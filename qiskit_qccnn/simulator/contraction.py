@@ -72,7 +72,9 @@ def find_order(
 def _random_score(generator: random.Random) -> Score:
     """Prefer small results, or those that remove large tensors, in a proportion drawn at random."""
     relief, jitter = generator.uniform(0, 1), generator.uniform(0, 0.5)
-    return lambda new, a, b, *_: math.log(new) - relief * math.log(a + b) + generator.gauss(0, jitter)
+    return lambda new, a, b, *_: (
+        math.log(new) - relief * math.log(a + b) + generator.gauss(0, jitter)
+    )
 
 
 def _estimate(leaves: list[Legs], order: list[Step], lengths: dict[int, int]) -> Cost:

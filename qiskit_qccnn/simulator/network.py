@@ -68,7 +68,9 @@ class Network:
         steps = []
         for left, right, kept in self._order:
             result = len(legs)
-            legs.append(tuple(leg for leg in dict.fromkeys(legs[left] + legs[right]) if leg in kept))
+            legs.append(
+                tuple(leg for leg in dict.fromkeys(legs[left] + legs[right]) if leg in kept)
+            )
             batched = [(FILTERS, WINDOWS, *legs[number]) for number in (left, right, result)]
             equation = "{},{}->{}".format(*_spell(batched))
             if fixed.issuperset([left, right]):

@@ -1,0 +1,105 @@
+"""Where a layer's circuits run, and how its gradients are found."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from qiskit.primitives import BaseEstimatorV2
+
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn.circuits.angles import AngleMap
+from qiskit_qccnn.circuits.expressions import Term
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.scheduler import PatchScheduler
+from qiskit_qccnn.scheduler.aer import AerProgram
+from qiskit_qccnn.simulator import Simulator
+
+Gradient = Literal["auto", "backprop", "shift"]
+
+
+class TorchProgram:
+    """One measurement on the torch simulator, for the scheduler to draw shots from."""
+
+    def __init__(self, measurement: Measurement) -> None:
+        column = {angle: Term("input", place) for place, angle in enumerate(measurement.angles)}
+        count = max(column, default=-1) + 1
+        angles = [{column[angle]: 1.0} if angle in column else {} for angle in range(count)]
+        angle_map = AngleMap(angles, len(column), 0)  # type: ignore[arg-type]
+        self._simulator = Simulator([measurement], angle_map, distribution=True)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """The probability of each outcome for each row."""
+        inputs = torch.from_numpy(rows).T[None]
+        return self._simulator(inputs, inputs[:, :0, :1])[0].T.numpy()
+
+
+_RUNNERS = {"torch": TorchProgram, "aer_simulator": AerProgram}
+
+
+class Backend(PatchScheduler):
+    """A scheduler, with the choices that a layer makes on top of it. ``get_backend`` makes one.
+
+    Attributes:
+        name: The back end's name.
+        gradient: ``"backprop"`` or ``"shift"``.
+        grid: Whether the grid is used: ``None`` means wherever it saves work.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        shots: int | None,
+        seed: int | np.random.Generator | None,
+        gradient: Gradient,
+        grid: bool | None,
+    ) -> None:
+        self.name = check_name("backend", name, _RUNNERS)
+        super().__init__(shots=shots, seed=seed, runner=_RUNNERS[name])
+        check_name("gradient", gradient, ["auto", "backprop", "shift"])
+        exact = shots is None
+        self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
+        self.grid = False if grid is None and not exact else grid
+
+    def __repr__(self) -> str:
+        return f"Backend({self.name!r}, shots={self.shots}, gradient={self.gradient!r})"
+
+
+def get_backend(
+    name: str,
+    *,
+    shots: int | None = None,
+    seed: int | np.random.Generator | None = None,
+    gradient: Gradient = "auto",
+    grid: bool | None = None,
+) -> Backend:
+    """A back end for the layers. It is also a ``PatchScheduler``, so any Qiskit code can use it.
+
+    Args:
+        name: ``"torch"`` for the built-in simulator, or ``"aer_simulator"``.
+        shots: Shots for each window, or ``None`` for exact values.
+        seed: Seeds the shots.
+        gradient: ``"backprop"`` takes values from the back end and gradients from the built-in
+            simulator; ``"shift"`` runs the parameter-shift rule on the back end. ``"auto"`` is the
+            first without shots, where both give the same numbers, and the second with shots.
+        grid: Run a few node windows and interpolate the rest exactly. By default this is done
+            without shots, wherever the circuit allows it and it saves work. With shots, all windows
+            would share the nodes' noise, so it must be asked for.
+
+    Example:
+        >>> get_backend("aer_simulator", shots=1024)
+        Backend('aer_simulator', shots=1024, gradient='shift')
+    """
+    return Backend(name, shots=shots, seed=seed, gradient=gradient, grid=grid)
+
+
+def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:
+    """The estimator that a ``backend`` argument stands for."""
+    if isinstance(backend, str):
+        return get_backend(backend)
+    if not isinstance(backend, BaseEstimatorV2):
+        raise TypeError(
+            f"backend must be a name, the result of get_backend(), or a BaseEstimatorV2, "
+            f"got {type(backend).__name__}."
+        )
+    return backend

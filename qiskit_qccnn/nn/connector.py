@@ -1,0 +1,88 @@
+"""The bridge from torch to a Qiskit estimator: an ``EstimatorQNN`` and its ``TorchConnector``.
+
+The network's inputs are the gate angles of the lowered circuit. The shift rule is exact for each of
+them, and autograd supplies the chain rule back to pixels and weights.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from qiskit.circuit import ParameterVector
+from qiskit.primitives import BaseEstimatorV2
+from qiskit.primitives.containers import ObservablesArray
+from qiskit_machine_learning.connectors import TorchConnector
+from qiskit_machine_learning.neural_networks import EstimatorQNN
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.lowering import to_circuit
+
+MAX_PUB_ANGLES = 2**24
+"""A backward pass is split into PUBs of no more angles than this, to bound its memory."""
+
+
+class AngleQNN(EstimatorQNN):
+    """A filter as a function of its gate angles, sending each pass as one broadcast PUB."""
+
+    def __init__(self, circuit: FilterCircuit, estimator: BaseEstimatorV2) -> None:
+        angles = ParameterVector("θ", len(circuit.angles))
+        super().__init__(
+            circuit=to_circuit(circuit.gates, circuit.num_qubits, angles),
+            estimator=estimator,
+            observables=circuit.observables,
+            input_params=angles,
+            input_gradients=True,
+        )
+        self._broadcast_observables = ObservablesArray(list(circuit.observables))
+
+    def jacobian(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """``(rows, outputs, columns)``; the derivatives by the angles listed in ``columns``."""
+        jacobian = np.zeros((len(rows), len(columns), *self.output_shape))
+        if jacobian.size:
+            shifts = np.eye(self.num_inputs)[list(columns)] * [[[np.pi / 2]], [[-np.pi / 2]]]
+            size = max(1, MAX_PUB_ANGLES // shifts.size)
+            for start in range(0, len(rows), size):
+                values = self._forward(rows[start : start + size, None, None] + shifts, None)
+                jacobian[start : start + size] = (values[:, 0] - values[:, 1]) / 2
+        return jacobian.swapaxes(1, 2)
+
+    def _forward(self, input_data: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        pub = self._circuit, self._broadcast_observables, input_data[..., None, :]
+        values = self.estimator.run([pub]).result()[0].data.evs
+        return np.broadcast_to(values, input_data.shape[:-1] + self.output_shape)
+
+    def _backward(
+        self, input_data: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, None]:
+        return self.jacobian(input_data, range(self.num_inputs)), None
+
+
+class AngleConnector(TorchConnector):
+    """A ``TorchConnector`` that keeps its input's precision and shifts only the angles it must."""
+
+    def __init__(self, circuit: FilterCircuit, estimator: BaseEstimatorV2) -> None:
+        super().__init__(AngleQNN(circuit, estimator))
+
+    def forward(self, input_data: Tensor, columns: Sequence[int] = ()) -> Tensor:
+        """Outputs for rows of angles, differentiable by the angles listed in ``columns``."""
+        return _ShiftRule.apply(input_data, self.neural_network, list(columns))
+
+
+class _ShiftRule(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, qnn: AngleQNN, columns: list[int]) -> Tensor:
+        ctx.qnn, ctx.columns = qnn, columns
+        ctx.save_for_backward(rows)
+        return rows.new_tensor(qnn.forward(rows.numpy(force=True), None))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (rows,) = ctx.saved_tensors
+        jacobian = rows.new_tensor(ctx.qnn.jacobian(rows.numpy(force=True), ctx.columns))
+        slopes = torch.zeros_like(rows)
+        slopes[:, ctx.columns] = (gradient[:, :, None] * jacobian).sum(1)
+        return slopes, None, None

@@ -1,0 +1,196 @@
+"""The quantum counterparts of ``torch.nn.Conv2d`` and ``Conv3d``."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from qiskit.primitives import BaseEstimatorV2
+from torch import Tensor
+from torch.nn.functional import pad
+
+from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.nn.base import (
+    MAX_DEFAULT_QUBITS,
+    QuantumLayer,
+    count_filters,
+    resolve_circuit,
+    round_up,
+)
+from qiskit_qccnn.simulator import chunked
+
+Size = int | Sequence[int]
+
+MAX_WINDOW_VALUES = 2**25
+"""Overlapping windows are a larger copy of the input. Past this, images are taken a few at a time."""
+
+_PAD_MODES = {
+    "zeros": "constant",
+    "reflect": "reflect",
+    "replicate": "replicate",
+    "circular": "circular",
+}
+
+
+class _QuantumConvNd(QuantumLayer):
+    _dims: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        *,
+        padding_mode: str = "zeros",
+        circuit: FilterCircuit | None = None,
+        backend: str | BaseEstimatorV2 = "torch",
+        trainable: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.in_channels = check_count("in_channels", in_channels)
+        self.out_channels = check_count("out_channels", out_channels)
+        self.groups = check_count("groups", groups)
+        self.kernel_size = self._per_axis("kernel_size", kernel_size)
+        self.stride = self._per_axis("stride", stride)
+        self.dilation = self._per_axis("dilation", dilation)
+        self.padding = (
+            padding if isinstance(padding, str) else self._per_axis("padding", padding, 0)
+        )
+        self.padding_mode = check_name("padding_mode", padding_mode, _PAD_MODES)
+        self._extent = [
+            d * (k - 1) + 1 for k, d in zip(self.kernel_size, self.dilation, strict=True)
+        ]
+        self._margins = self._find_margins()
+        if in_channels % groups:
+            raise ValueError(
+                f"in_channels must be a multiple of groups={groups}, got {in_channels}."
+            )
+        window = self.in_channels // self.groups * math.prod(self.kernel_size)
+        circuit = resolve_circuit(circuit, window, self._smaller_windows())
+        filters = count_filters("out_channels", self.out_channels, circuit, self.groups)
+        super().__init__(
+            circuit, filters, backend=backend, trainable=trainable, device=device, dtype=dtype
+        )
+
+    def extra_repr(self) -> str:
+        ones = (1,) * self._dims
+        defaults = {
+            "padding": (0,) * self._dims,
+            "dilation": ones,
+            "groups": 1,
+            "padding_mode": "zeros",
+        }
+        names = [
+            "kernel_size",
+            "stride",
+            *(n for n, d in defaults.items() if getattr(self, n) != d),
+        ]
+        settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{self.in_channels}, {self.out_channels}, {settings}, {self._describe()}"
+
+    def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
+        dims, name = self._dims, type(self).__name__
+        if input.dim() - dims not in (1, 2) or input.shape[-dims - 1] != self.in_channels:
+            axes = ", ".join("DHW"[-dims:])
+            raise ValueError(
+                f"{name} expects {self.in_channels} input channels, in the shape "
+                f"(N, {self.in_channels}, {axes}) or ({self.in_channels}, {axes}); "
+                f"got {tuple(input.shape)}."
+            )
+        if input.dim() == dims + 1:
+            return self._apply_filters(input[None], weights)[0]
+        if any(self._margins):
+            input = pad(input, self._margins, _PAD_MODES[self.padding_mode])
+        if any(size < extent for size, extent in zip(input.shape[2:], self._extent, strict=True)):
+            raise ValueError(
+                f"The image is smaller than the kernel: {name} needs at least "
+                f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
+            )
+        if self.evaluator.connector is not None:  # running a slice again would send its rows twice
+            return self._convolve(input, weights)
+        values = math.prod(input.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
+        return chunked(self._convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
+
+    def _convolve(self, images: Tensor, weights: Tensor) -> Tensor:
+        dims, groups = self._dims, self.groups
+        for axis in range(dims):
+            images = images.unfold(2 + axis, self._extent[axis], self.stride[axis])
+            if self.dilation[axis] > 1:
+                images = images[..., :: self.dilation[axis]]
+        positions = images.shape[0], *images.shape[2 : 2 + dims]
+        images = images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
+        windows = images.reshape(groups, self.circuit.num_inputs, math.prod(positions))
+        if 1 < groups < weights.shape[0]:
+            windows = windows.repeat_interleave(weights.shape[0] // groups, dim=0)
+        values = self.evaluator(windows, weights)
+        return values.reshape(self.out_channels, *positions).transpose(0, 1).contiguous()
+
+    def _per_axis(self, name: str, value: Size, minimum: int = 1) -> tuple[int, ...]:
+        values = list(value) if isinstance(value, Sequence) else [value] * self._dims
+        if len(values) != self._dims:
+            raise ValueError(f"{name} must be one number or {self._dims}, got {value!r}.")
+        return tuple(check_count(name, each, minimum) for each in values)
+
+    def _find_margins(self) -> list[int]:
+        """The padding at both ends of each axis, last axis first."""
+        if not isinstance(self.padding, str):
+            totals = [2 * each for each in self.padding]
+        elif check_name("padding", self.padding, ["same", "valid"]) == "valid":
+            totals = []
+        elif max(self.stride) > 1:
+            raise ValueError(f"padding='same' needs a stride of 1, got {self.stride}.")
+        else:
+            totals = [extent - 1 for extent in self._extent]
+        return [end for total in reversed(totals) for end in (total // 2, total - total // 2)]
+
+    def _smaller_windows(self) -> str:
+        everything = self.in_channels * math.prod(self.kernel_size)
+        for groups in range(1, self.in_channels + 1):
+            if not self.in_channels % groups and everything // groups <= MAX_DEFAULT_QUBITS:
+                return (
+                    f"groups={groups} with out_channels={round_up(self.out_channels, everything)} "
+                    f"({everything // groups} qubits a filter)"
+                )
+        return "a smaller kernel"
+
+
+class QuantumConv2d(_QuantumConvNd):
+    """Slides quantum filters over images: ``(N, C_in, H, W)`` to ``(N, C_out, H_out, W_out)``.
+
+    The positional arguments and ``padding_mode`` mean what they mean in ``torch.nn.Conv2d``. A
+    filter sees all channels of its group, in the order of ``torch.nn.functional.unfold``, and gives
+    one channel for each of its observables. So ``out_channels`` sets the number of filters, and
+    channels run filter by filter.
+
+    Pixels become rotation angles: scale them to about [-1, 1] first.
+
+    Args:
+        circuit: The filter. The default is ``reuploading_circuit`` with a qubit for each pixel.
+        backend: A name, the result of ``get_backend``, or any ``BaseEstimatorV2``.
+        trainable: ``False`` freezes the weights. Inputs still get their gradients.
+
+    Example:
+        >>> layer = QuantumConv2d(1, 4, 2, stride=2)
+        >>> layer(torch.rand(8, 1, 28, 28) * 2 - 1).shape, layer.weight.shape
+        (torch.Size([8, 4, 14, 14]), torch.Size([1, 4]))
+    """
+
+    _dims = 2
+
+
+class QuantumConv3d(_QuantumConvNd):
+    """``QuantumConv2d`` for volumes ``(N, C_in, D, H, W)``.
+
+    Example:
+        >>> layer = QuantumConv3d(8, 64, 2, stride=2, groups=8)
+        >>> layer(torch.rand(2, 8, 7, 7, 3)).shape, layer.weight.shape
+        (torch.Size([2, 64, 3, 3, 1]), torch.Size([8, 8]))
+    """
+
+    _dims = 3

@@ -1,0 +1,128 @@
+"""A filter on a back end, as a differentiable function of windows and weights."""
+
+import torch
+from qiskit.primitives import BaseEstimatorV2
+from torch import Tensor
+
+from qiskit_qccnn.circuits import FilterCircuit, Grid, find_grid
+from qiskit_qccnn.circuits.constants import Constant
+from qiskit_qccnn.nn.backends import Backend
+from qiskit_qccnn.nn.connector import AngleConnector
+from qiskit_qccnn.simulator import Simulator, chunked
+from qiskit_qccnn.simulator.costs import Cost
+
+MAX_GRID_NODES = 2**20
+
+
+class Evaluator:
+    """Takes windows ``(1 or F, K, W)`` and weights ``(F, P, 1)`` to outputs ``(F, O, W)``.
+
+    Attributes:
+        simulator: The built-in simulator, unless gradients come from the shift rule.
+        connector: The way to the estimator, unless the simulator does everything.
+        exact: Whether the same arguments always give the same outputs.
+    """
+
+    def __init__(self, circuit: FilterCircuit, backend: BaseEstimatorV2) -> None:
+        self.circuit, self.backend = circuit, backend
+        # Nothing is known of another estimator's statistics, so it gets no shortcuts.
+        ours = backend if isinstance(backend, Backend) else None
+        self.exact = ours is not None and ours.shots is None
+        self.simulator: Simulator | None = None
+        self.connector: AngleConnector | None = None
+        backprop = ours is not None and ours.gradient == "backprop"
+        if not (ours and ours.name == "torch" and self.exact and backprop):
+            self.connector = AngleConnector(circuit, backend)
+        if backprop:
+            self.simulator = Simulator(circuit.measurements, circuit.angles)
+        if ours and self.connector:  # an empty pass refuses what the back end cannot run
+            self.connector(torch.zeros(0, len(circuit.angles)))
+        self._grid_forced = bool(ours and ours.grid)
+        self._grid = (
+            _usable_grid(circuit, self._grid_forced) if ours and ours.grid is not False else None
+        )
+        self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
+
+    def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
+        """The outputs of each filter for each window."""
+        filters, count = weights.shape[0], windows.shape[2]
+        if not count:
+            empty = windows[:, :1] + weights[:, :0].sum()
+            return empty.expand(filters, self.circuit.num_outputs, 0)
+        if (grid := self._grid) and self._grid_pays(grid, filters, count):
+            at_nodes = self._run(grid.nodes.like(weights), weights)
+            rows = self._interpolation_cost(grid).chunk(windows.device.type)
+            values = chunked(grid.interpolate, windows, at_nodes, max(1, rows // filters))
+        else:
+            values = self._run(windows, weights)
+        if self.exact:
+            # Rounding can leave a value just outside its range. Its gradient is still right.
+            values.detach().clamp_(self._bounds[0].like(values), self._bounds[1].like(values))
+        return values
+
+    def linearised(self, windows: Tensor, weights: Tensor) -> Tensor:
+        """A tensor with the gradients of the outputs, found without paying for their values."""
+        if self.simulator:
+            return self.simulator(windows, weights)
+        assert self.connector
+        rows, columns = self._rows(windows, weights)
+        jacobian = self.connector.neural_network.jacobian(rows.numpy(force=True), columns)
+        return _by_filter((rows.new_tensor(jacobian) * rows[:, None, columns]).sum(2), weights)
+
+    def _run(self, windows: Tensor, weights: Tensor) -> Tensor:
+        if not self.connector:
+            return self.linearised(windows, weights)
+        if not self.simulator:
+            return _by_filter(self.connector(*self._rows(windows, weights)), weights)
+        with torch.no_grad():
+            values = _by_filter(self.connector(*self._rows(windows, weights)), weights)
+        if not (torch.is_grad_enabled() and (windows.requires_grad or weights.requires_grad)):
+            return values
+        simulated = self.simulator(windows, weights)
+        return values + (simulated - simulated.detach())
+
+    def _rows(self, windows: Tensor, weights: Tensor) -> tuple[Tensor, list[int]]:
+        """The angles of each filter and window, and those among them that need a gradient."""
+        angle_map = self.circuit.angles
+        angles = angle_map(windows.double(), weights.double()).transpose(1, 2).flatten(0, 1)
+        columns = angle_map.depending_on(
+            inputs=windows.requires_grad, weights=weights.requires_grad
+        )
+        return angles + windows[:, :0].sum() + weights[:, :0].sum(), columns
+
+    def _grid_pays(self, grid: Grid, filters: int, count: int) -> bool:
+        if self._grid_forced or grid.size >= count:
+            return self._grid_forced
+        if self.connector or not self.simulator:
+            return True
+        interpolation = self._interpolation_cost(grid).nanoseconds(filters * count)
+        nodes = self.simulator.nanoseconds(filters * grid.size)
+        return nodes + interpolation < self.simulator.nanoseconds(filters * count)
+
+    def _interpolation_cost(self, grid: Grid) -> Cost:
+        outputs = self.circuit.num_outputs
+        numbers = grid.footprint(outputs)
+        return Cost(25, 0.7 * numbers + 0.12 * outputs * grid.size, numbers // 2, numbers)
+
+
+def _by_filter(values: Tensor, weights: Tensor) -> Tensor:
+    """Rows of outputs as (filters, outputs, windows), in the precision of ``weights``."""
+    return values.unflatten(0, (len(weights), -1)).transpose(1, 2).to(weights.dtype, copy=True)
+
+
+def _usable_grid(circuit: FilterCircuit, required: bool) -> Grid | None:
+    grid = find_grid(circuit)
+    if required and grid is None:
+        raise ValueError(
+            "grid=True needs a circuit in which each input turns gates by whole multiples of one "
+            "fixed scale, as in RX or RY encoding. Products of inputs, trainable scales, and "
+            "threshold and amplitude encoding have no grid."
+        )
+    if grid is None or grid.size <= MAX_GRID_NODES:
+        return grid
+    if required:
+        raise ValueError(
+            f"grid=True would need {grid.size:,} nodes, and the limit is {MAX_GRID_NODES:,}. "
+            f"Use fewer inputs or layers, or leave the grid off."
+        )
+    return None

@@ -1,0 +1,52 @@
+"""The quantum counterpart of ``torch.nn.Linear``."""
+
+import torch
+from qiskit.primitives import BaseEstimatorV2
+from torch import Tensor
+
+from qiskit_qccnn._checks import check_count
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.nn.base import QuantumLayer, count_filters, resolve_circuit
+
+
+class QuantumLinear(QuantumLayer):
+    """Applies quantum filters to the last axis: ``(*, in_features)`` to ``(*, out_features)``.
+
+    The arguments after the first two are those of ``QuantumConv2d``. Each filter gives one feature
+    for each observable, so ``out_features`` sets the number of filters.
+
+    Example:
+        >>> QuantumLinear(3, 6)(torch.rand(5, 3)).shape
+        torch.Size([5, 6])
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        *,
+        circuit: FilterCircuit | None = None,
+        backend: str | BaseEstimatorV2 = "torch",
+        trainable: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.in_features = check_count("in_features", in_features)
+        self.out_features = check_count("out_features", out_features)
+        circuit = resolve_circuit(circuit, self.in_features, "a Linear layer first, to narrow it")
+        filters = count_filters("out_features", self.out_features, circuit)
+        super().__init__(
+            circuit, filters, backend=backend, trainable=trainable, device=device, dtype=dtype
+        )
+
+    def extra_repr(self) -> str:
+        return f"{self.in_features}, {self.out_features}, {self._describe()}"
+
+    def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
+        if input.shape[-1:] != (self.in_features,):
+            raise ValueError(
+                f"QuantumLinear expects {self.in_features} features on the last axis, "
+                f"got an input of shape {tuple(input.shape)}."
+            )
+        values = self.evaluator(input.reshape(-1, self.in_features).T[None], weights)
+        return values.flatten(0, 1).T.contiguous().view(*input.shape[:-1], self.out_features)

@@ -1,0 +1,88 @@
+"""A filter as an ``EstimatorQNN``, for Qiskit Machine Learning's own tools."""
+
+import numpy as np
+import torch
+from qiskit.primitives import BaseEstimatorV2
+from qiskit_machine_learning.neural_networks import EstimatorQNN
+
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.nn.backends import as_estimator
+from qiskit_qccnn.nn.evaluator import Evaluator
+
+
+class FilterQNN(EstimatorQNN):
+    """An ``EstimatorQNN`` from windows and weights to a filter's outputs, on any back end.
+
+    It works with the stock ``TorchConnector``. Give that class 2-D input: for more dimensions its
+    input gradients are wrong.
+
+    Args:
+        circuit: The filter.
+        backend: A name, the result of ``get_backend``, or any ``BaseEstimatorV2``.
+        input_gradients: Whether ``backward`` gives them. Without them, layers before this one do
+            not learn, so unlike in ``EstimatorQNN`` they are on by default.
+
+    Example:
+        >>> from qiskit_machine_learning.connectors import TorchConnector
+        >>> from qiskit_qccnn import reuploading_circuit
+        >>> TorchConnector(FilterQNN(reuploading_circuit(3)))(torch.rand(5, 3)).shape
+        torch.Size([5, 3])
+    """
+
+    def __init__(
+        self,
+        circuit: FilterCircuit,
+        backend: str | BaseEstimatorV2 = "torch",
+        *,
+        input_gradients: bool = True,
+    ) -> None:
+        self._evaluator = Evaluator(circuit, as_estimator(backend))
+        # The base class insists that every listed parameter is in the circuit.
+        complete = circuit.circuit.copy()
+        for parameter in {*circuit.input_params, *circuit.weight_params} - {*complete.parameters}:
+            complete.global_phase += parameter
+        super().__init__(
+            circuit=complete,
+            estimator=self._evaluator.backend,
+            observables=circuit.observables,
+            input_params=circuit.input_params,
+            weight_params=circuit.weight_params,
+            input_gradients=input_gradients,
+            default_precision=0.0,
+        )
+        self._num_inputs = circuit.num_inputs  # pixels, which a pixel map turns into parameters
+
+    def _forward(self, input_data: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
+        windows, row = self._tensors(input_data, weights)
+        return self._evaluator(windows.T[None], row[None, :, None])[0].T.numpy()
+
+    def _backward(
+        self, input_data: np.ndarray | None, weights: np.ndarray | None
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        windows, row = self._tensors(input_data, weights)
+        # Each sample is a filter of its own, so that one backward pass serves an output for all.
+        leaves = [row.repeat(len(windows), 1), windows][: 1 + self.input_gradients]
+        with torch.enable_grad():
+            for leaf in leaves:
+                leaf.requires_grad_()
+            totals = self._evaluator.linearised(windows[..., None], leaves[0][..., None]).sum(
+                (0, 2)
+            )
+            slopes = [
+                torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
+                for total in totals
+            ]
+        of_weights, *of_inputs = (torch.stack(s, 1).numpy() for s in zip(*slopes, strict=True))
+        return (of_inputs[0] if of_inputs else None), of_weights
+
+    def _tensors(
+        self, input_data: np.ndarray | None, weights: np.ndarray | None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        windows = np.zeros((1, 0)) if input_data is None else input_data
+        row = np.zeros(0) if weights is None else weights
+        if (windows.shape[1], len(row)) != (self.num_inputs, self.num_weights):
+            raise ValueError(
+                f"The filter takes {self.num_inputs} inputs and {self.num_weights} weights, "
+                f"got {windows.shape[1]} and {len(row)}."
+            )
+        return torch.tensor(windows), torch.tensor(row)

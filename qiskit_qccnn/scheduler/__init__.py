@@ -1,0 +1,6 @@
+"""Rows of gate angles, batched into a few primitive jobs."""
+
+from qiskit_qccnn.scheduler.scheduler import PatchScheduler
+from qiskit_qccnn.scheduler.steps import Usage
+
+__all__ = ["PatchScheduler", "Usage"]

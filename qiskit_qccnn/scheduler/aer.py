@@ -1,0 +1,68 @@
+"""Runs rows of gate angles on Aer."""
+
+import math
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+from qiskit_aer import AerSimulator
+
+from qiskit_qccnn.circuits.lowering import to_circuit
+from qiskit_qccnn.circuits.measurements import Measurement
+
+MAX_QUBITS = 25
+"""The widest light cone that is sent to Aer: a state vector of 512 MiB."""
+
+_MAX_REPEATS = 32
+_MAX_REPEATED_QUBITS = 10
+
+
+class AerProgram:
+    """One measurement as an Aer job that gives the exact distribution of its outcomes.
+
+    For a small circuit, Aer spends far longer on setting up and reporting an experiment than on
+    simulating it. So one experiment holds the circuit several times over, each copy starting from
+    |0…0⟩ with angles of its own.
+    """
+
+    def __init__(self, measurement: Measurement) -> None:
+        if measurement.num_qubits > MAX_QUBITS:
+            raise ValueError(
+                f"The circuit is too wide for Aer: its outputs depend on {measurement.num_qubits} "
+                f"qubits, and the limit is {MAX_QUBITS}. Use fewer qubits (a smaller kernel, more "
+                f"groups, or amplitude encoding), or the 'torch' backend if the circuit is shallow."
+            )
+        self._measurement = measurement.in_z_basis()
+        self._circuits: dict[int, tuple[QuantumCircuit, ParameterVector]] = {}
+        self._simulator = AerSimulator(method="statevector", runtime_parameter_bind_enable=True)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        """The probability of each outcome for each row."""
+        # Each copy costs Python time in every job, and each experiment saved repays some of it.
+        repeats = min(2 ** int(math.log(max(len(rows) / 4, 1), 4)), _MAX_REPEATS)
+        if self._measurement.num_qubits > _MAX_REPEATED_QUBITS:
+            repeats = 1
+        if repeats not in self._circuits:
+            self._circuits[repeats] = self._repeat(repeats)
+        circuit, angles = self._circuits[repeats]
+        experiments = -(-len(rows) // repeats)
+        columns = np.resize(rows, (experiments, len(angles))).T.tolist()
+        binds = [dict(zip(angles, columns, strict=True))] if columns else None
+        result = self._simulator.run(circuit, parameter_binds=binds, shots=1).result()
+        if not result.success:
+            raise RuntimeError(f"Aer failed to simulate the circuit: {result.status}")
+        saved = [getattr(e.data, f"p{copy}") for e in result.results for copy in range(repeats)]
+        return np.array(saved[: len(rows)])
+
+    def _repeat(self, repeats: int) -> tuple[QuantumCircuit, ParameterVector]:
+        measurement = self._measurement
+        width, count = measurement.num_qubits, len(measurement.angles)
+        angles = ParameterVector("θ", repeats * count)
+        circuit = QuantumCircuit(width)
+        for copy in range(repeats):
+            if copy:
+                circuit.set_statevector(np.eye(1, 2**width)[0])
+            own = dict(zip(measurement.angles, angles[copy * count :], strict=False))
+            circuit.compose(to_circuit(measurement.gates, width, own), inplace=True, copy=False)
+            circuit.save_probabilities(measurement.qubits, label=f"p{copy}")
+        return circuit, angles

@@ -1,0 +1,154 @@
+"""An estimator that turns many small requests into a few jobs."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from qiskit import QuantumCircuit
+from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveResult, PubResult
+from qiskit.primitives.containers import EstimatorPubLike
+from qiskit.primitives.containers.estimator_pub import EstimatorPub
+from qiskit.quantum_info import SparsePauliOp
+
+from qiskit_qccnn._checks import check_count
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.scheduler.aer import AerProgram
+from qiskit_qccnn.scheduler.job import FinishedJob
+from qiskit_qccnn.scheduler.steps import Program, Usage, estimate_rows
+
+Terms = tuple[tuple[str, float], ...]
+"""An observable as its Pauli labels and their coefficients."""
+
+_REMEMBERED_CIRCUITS = 64
+
+
+class _Prepared(NamedTuple):
+    observables: list[Terms]
+    circuit: FilterCircuit
+    programs: list[tuple[Measurement, Program]]
+
+
+class PatchScheduler(BaseEstimatorV2):
+    """A ``BaseEstimatorV2`` for running one circuit on very many sets of parameters.
+
+    All PUBs of a call that share a circuit are served together: equal rows are merged, observables
+    that share a basis are read from the same shots, and the rows go out as one job for each basis.
+    Each circuit is prepared once. It need not be transpiled, and idle qubits cost nothing.
+
+    Args:
+        shots: Shots for each row, drawn from the joint distribution of the measured qubits, or
+            ``None`` for exact values. A PUB's ``precision`` overrides it with ``1 / precision²``
+            shots, and a precision of 0 means exact.
+        seed: Seeds the shots. Successive calls draw different ones.
+        runner: Makes the program that runs a measurement. The default runs it on Aer.
+
+    Attributes:
+        usage: The rows, jobs and shots so far.
+
+    Example:
+        >>> from qiskit.circuit import Parameter, QuantumCircuit
+        >>> circuit = QuantumCircuit(1)
+        >>> _ = circuit.rx(Parameter("x"), 0)
+        >>> scheduler = PatchScheduler()
+        >>> scheduler.run([(circuit, "Z", [[0.0], [1.0], [0.0]])]).result()[0].data.evs.round(2)
+        array([1.  , 0.54, 1.  ])
+        >>> scheduler.usage
+        Usage(rows_requested=3, rows=2, jobs=1, shots=0)
+    """
+
+    def __init__(
+        self,
+        *,
+        shots: int | None = None,
+        seed: int | np.random.Generator | None = None,
+        runner: Callable[[Measurement], Program] = AerProgram,
+    ) -> None:
+        self.shots = None if shots is None else check_count("shots", shots)
+        self.usage = Usage()
+        self._rng = np.random.default_rng(seed)
+        self._runner = runner
+        self._prepared: deque[_Prepared] = deque(maxlen=_REMEMBERED_CIRCUITS)
+
+    def run(
+        self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None
+    ) -> FinishedJob:
+        """Estimate the expectation values of each PUB."""
+        coerced = [EstimatorPub.coerce(pub, precision) for pub in pubs]
+        batches: dict[tuple[int, int | None], list[int]] = defaultdict(list)
+        for index, pub in enumerate(coerced):
+            batches[id(pub.circuit), self._shots_for(pub.precision)].append(index)
+        results: dict[int, PubResult] = {}
+        for (_, shots), indices in batches.items():
+            batch = self._run_batch([coerced[index] for index in indices], shots)
+            results.update(zip(indices, batch, strict=True))
+        ordered = [results[index] for index in range(len(coerced))]
+        return FinishedJob(PrimitiveResult(ordered, metadata={"version": 2}))
+
+    def _shots_for(self, precision: float | None) -> int | None:
+        if precision is None:
+            return self.shots
+        return math.ceil(precision**-2 - 1e-9) if precision else None
+
+    def _run_batch(self, pubs: list[EstimatorPub], shots: int | None) -> list[PubResult]:
+        circuit = pubs[0].circuit
+        parameters = list(circuit.parameters)
+        numbers: dict[Terms, int] = {}
+        blocks, entries, start = [], [], 0
+        for pub in pubs:
+            values, observables = pub.parameter_values, pub.observables
+            blocks.append(values.as_array(parameters).reshape(values.size, len(parameters)))
+            rows = np.arange(start, start + values.size).reshape(values.shape)
+            terms = [tuple(observable.items()) for observable in np.asarray(observables).flat]
+            columns = np.array([numbers.setdefault(t, len(numbers)) for t in terms], dtype=int)
+            entries.append((rows, columns.reshape(observables.shape)))
+            start += values.size
+        wanted = np.zeros((start, len(numbers)), dtype=bool)
+        for entry in entries:
+            wanted[entry] = True
+        prepared = self._prepare(circuit, list(numbers))
+        means, variances = self._estimate(prepared, np.concatenate(blocks), wanted, shots)
+        return [
+            PubResult(
+                DataBin(
+                    evs=np.asarray(means[entry]),
+                    stds=np.asarray(np.sqrt(variances[entry])),
+                    shape=pub.shape,
+                ),
+                {"target_precision": shots**-0.5 if shots else 0.0, "shots": shots},
+            )
+            for pub, entry in zip(pubs, entries, strict=True)
+        ]
+
+    def _prepare(self, circuit: QuantumCircuit, observables: list[Terms]) -> _Prepared:
+        # Circuits can be changed in place, so a known one is recognised by its contents.
+        for known in reversed(self._prepared):
+            if known.observables == observables and known.circuit.circuit == circuit:
+                return known
+        operators = [
+            SparsePauliOp.from_list(terms, num_qubits=circuit.num_qubits) for terms in observables
+        ]
+        lowered = FilterCircuit(circuit, circuit.parameters, [], operators)
+        programs = [(m, self._runner(m)) for m in lowered.measurements]
+        self._prepared.append(_Prepared(observables, lowered, programs))
+        return self._prepared[-1]
+
+    def _estimate(
+        self, prepared: _Prepared, values: np.ndarray, wanted: np.ndarray, shots: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and its variance for each row and observable that is ``wanted``."""
+        inputs = torch.from_numpy(values).to(torch.float64).T[None]
+        angles = prepared.circuit.angles(inputs, inputs[:, :0, :1])[0].T.numpy()
+        if not np.isfinite(angles).all():
+            raise ValueError("Gate angles must be finite, but some are NaN or infinite.")
+        totals = np.zeros((2, *wanted.shape))
+        for measurement, program in prepared.programs:
+            rows = np.flatnonzero(wanted[:, measurement.coefficients.any(1)].any(1))
+            own = angles[np.ix_(rows, measurement.angles)]
+            totals[:, rows] += estimate_rows(
+                measurement, program, own, shots, self._rng, self.usage
+            )
+        return totals[0], totals[1]

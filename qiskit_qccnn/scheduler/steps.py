@@ -1,0 +1,81 @@
+"""The scheduler's steps, as plain functions over rows of gate angles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiskit_qccnn.circuits.measurements import Measurement
+
+MAX_JOB_ROWS = 100_000
+MAX_JOB_OUTCOMES = 2**24
+"""A job has no more rows than ``MAX_JOB_ROWS``, and no more probabilities than this."""
+
+Program = Callable[[np.ndarray], np.ndarray]
+"""One job: rows of a measurement's ``angles`` to the probability of each outcome in each row."""
+
+
+@dataclass
+class Usage:
+    """What a scheduler has done so far. A row is one set of angles in one measurement basis.
+
+    Attributes:
+        rows_requested: Rows asked for.
+        rows: Rows run, after equal ones were merged.
+        jobs: Jobs that those rows took.
+        shots: Shots drawn.
+    """
+
+    rows_requested: int = 0
+    rows: int = 0
+    jobs: int = 0
+    shots: int = 0
+
+
+def merge_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, and the place of each original row among them."""
+    if not rows.shape[1]:
+        return rows[:1], np.zeros(len(rows), dtype=int)
+    rows = np.ascontiguousarray(rows) + 0.0  # -0.0 becomes 0.0
+    keys = rows.view(np.dtype((np.void, rows.strides[0]))).ravel()
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    return rows[first], places
+
+
+def sample_shots(probabilities: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+    """How often each outcome comes up in ``shots`` shots of each row, as a fraction."""
+    probabilities = probabilities.clip(min=0)
+    return rng.multinomial(shots, probabilities / probabilities.sum(1, keepdims=True)) / shots
+
+
+def estimate_rows(
+    measurement: Measurement,
+    program: Program,
+    rows: np.ndarray,
+    shots: int | None,
+    rng: np.random.Generator,
+    usage: Usage,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A measurement's share of each observable in each row, and that estimate's variance.
+
+    Equal rows are simulated once, but each draws shots of its own.
+    """
+    table = measurement.table.T
+    distinct, places = merge_rows(rows)
+    means, variances = np.zeros((2, len(rows), table.shape[1]))
+    size = max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES // len(table)))
+    for start in range(0, len(distinct), size):
+        probabilities = program(distinct[start : start + size])
+        usage.jobs += 1
+        usage.rows += len(probabilities)
+        served = np.flatnonzero((places >= start) & (places < start + size))
+        if shots is None:
+            means[served] = (probabilities @ table)[places[served] - start]
+            continue
+        for part in np.split(served, range(size, len(served), size)):
+            frequencies = sample_shots(probabilities[places[part] - start], shots, rng)
+            means[part] = frequencies @ table
+            variances[part] = (frequencies @ table**2 - means[part] ** 2).clip(min=0) / shots
+    usage.rows_requested += len(rows)
+    usage.shots += len(rows) * (shots or 0)
+    return means, variances
