@@ -35,11 +35,6 @@ class Affine:
         moving = self.moving.times(window_terms)
         return moving + rows if self.trains or self._shifted else moving
 
-    def take(self, rows: Sequence[int]) -> "Affine":
-        """The same map with only some of its rows."""
-        rows = list(rows)
-        return Affine(self.moving.array[rows], self.still.array[rows], self.offset.array[:, rows])
-
 
 class AngleMap:
     """Gate angles as an affine function of terms.

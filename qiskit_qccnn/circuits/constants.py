@@ -11,6 +11,7 @@ class Constant:
     def __init__(self, array: np.ndarray) -> None:
         self.array = np.array(array, order="C")
         self._copies: dict[tuple[torch.device, torch.dtype], Tensor] = {}
+        self._stacks: dict[tuple[torch.device, torch.dtype], Tensor] = {}
 
     def like(self, other: Tensor) -> Tensor:
         """The array on the device of ``other`` and, unless it holds indices, in its precision."""
@@ -25,7 +26,12 @@ class Constant:
 
     def times(self, batch: Tensor) -> Tensor:
         """Multiply each matrix of ``batch`` by this matrix from the left."""
-        return torch.bmm(self.like(batch).expand(batch.shape[0], -1, -1), batch)
+        key = batch.device, batch.dtype
+        matrices = self._stacks.get(key)
+        if matrices is None or matrices.shape[0] != batch.shape[0]:
+            with torch.inference_mode(False):
+                matrices = self._stacks[key] = self.like(batch).expand(batch.shape[0], -1, -1)
+        return torch.bmm(matrices, batch)
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return Constant, (self.array,)

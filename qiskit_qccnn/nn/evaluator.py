@@ -51,8 +51,8 @@ class Evaluator:
             return empty.expand(filters, self.circuit.num_outputs, 0)
         if (grid := self._grid) and self._grid_pays(grid, filters, count):
             at_nodes = self._run(grid.nodes.like(weights), weights)
-            rows = self._interpolation_cost(grid).chunk(windows.device.type)
-            values = chunked(grid.interpolate, windows, at_nodes, max(1, rows // filters))
+            size, keep = self._interpolation_cost(grid).slicing(windows.device.type, filters)
+            values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
         else:
             values = self._run(windows, weights)
         if self.exact:

@@ -10,15 +10,20 @@ from torch.autograd.function import once_differentiable
 Function = Callable[[Tensor, Tensor], Tensor]
 
 
-def chunked(function: Function, sliced: Tensor, shared: Tensor, size: int, dim: int = 2) -> Tensor:
+def chunked(
+    function: Function, sliced: Tensor, shared: Tensor, size: int, *, keep: int = 0, dim: int = 2
+) -> Tensor:
     """``function(sliced, shared)``, in slices of about ``size`` along ``dim`` of input and output.
 
-    Nothing but the arguments is kept for the backward pass, which runs each slice again. That has
-    its price, so up to two slices are run as one.
+    Up to a length of ``keep``, autograd records the slices as usual. Past it, nothing but the
+    arguments is kept, and the backward pass runs each slice again.
     """
     length = sliced.shape[dim]
-    if length <= 2 * size:
+    if length <= size:
         return function(sliced, shared)
+    size = -(-length // -(-length // size))  # as many slices, but of even length
+    if length <= keep:
+        return torch.cat([function(part, shared) for part in sliced.split(size, dim)], dim)
     return _Chunked.apply(function, sliced, shared, size, dim)
 
 

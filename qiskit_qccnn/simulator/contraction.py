@@ -15,8 +15,11 @@ from qiskit_qccnn.simulator.costs import Cost
 WINDOWS, FILTERS = -1, -2
 """The legs of tensors that vary with the window, and with the weights."""
 
+TINY = 4096
+"""A contraction of weights with no more products than this needs no call of its own."""
+
 _TYPICAL = {WINDOWS: 1024, FILTERS: 2}
-_SEARCH_BUDGET = 1500
+_SEARCH_BUDGET = 3000
 """Trials times tensors."""
 
 Legs = frozenset[int]
@@ -82,15 +85,16 @@ def _estimate(leaves: list[Legs], order: list[Step], lengths: dict[int, int]) ->
         return math.prod(lengths[leg] for leg in legs if leg >= 0)
 
     tensors = leaves + [step.legs for step in order]
-    calls, work, widest, stored, fixed = 2 * len(leaves), 0.0, 1, 1, 0
+    calls, work, widest, stored, fixed = 40.0, 1.0, 1, 1, 0
     for left, right, legs in order:
         moving = [size(t) for t in (tensors[left], tensors[right], legs) if WINDOWS in t]
-        products = size(tensors[left] | tensors[right])
-        calls += 6 * (FILTERS in legs or WINDOWS in legs)
+        products = min(size(tensors[left] | tensors[right]), 10**100)
         if moving:
-            work += min(1.0 * sum(moving) + 0.1 * products, 1e100)
-            widest, stored = max(widest, *moving), stored + sum(moving)
+            elementwise = len(moving) == 3
+            calls += 30 if elementwise else 12
+            work += 0.25 * min(sum(moving), products) + (0.25 if elementwise else 0.1) * products
+            widest, stored = max(widest, *moving), stored + sum(moving[:-1])
         else:
-            calls += products // 10**5
+            calls += (12 * (products > TINY) + products / 10**5) * (FILTERS in legs)
             fixed += size(legs)
-    return Cost(min(calls, 10**100), work + 1, widest, stored, fixed)
+    return Cost(round(calls), work, widest, stored + widest, fixed)

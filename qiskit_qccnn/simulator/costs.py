@@ -36,12 +36,12 @@ class Cost(NamedTuple):
         """The time for ``rows`` windows times filters."""
         return self.calls * _NANOSECONDS_A_CALL + rows * self.work
 
-    def chunk(self, device: str) -> int:
-        """How many windows times filters to run at once.
+    def slicing(self, device: str, filters: int) -> tuple[int, int]:
+        """How many windows to run at once, and how many can be kept for the backward pass.
 
-        On a CPU that is as many as stay in cache, or more if the calls would then outweigh the
-        work. Memory is the limit on any device.
+        On a CPU a slice stays in cache, unless the calls would then outweigh the work.
         """
+        kept = _STORED_NUMBERS.get(device, 2**28) // self.stored
         cached = _CACHED_NUMBERS.get(device, 2**28) // self.widest
         busy = int(10 * self.calls * _NANOSECONDS_A_CALL / self.work)
-        return max(1, min(max(cached, busy), _STORED_NUMBERS.get(device, 2**28) // self.stored))
+        return max(1, min(max(cached, busy), kept) // filters), kept // filters

@@ -1,6 +1,7 @@
 """Computes a plan's diagonals from the terms, many in one call, and carries gradients back."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.measurements import parity_signs
 from qiskit_qccnn.simulator.stages import Diagonal
+from qiskit_qccnn.simulator.steps import as_real
 
 BANK_ENTRIES = 2**18
 """Diagonals share a table while it has no more entries than this."""
@@ -20,11 +22,12 @@ class Bank:
     Attributes:
         numbers: The diagonals' numbers in their plan.
         moving: Whether they are functions of the window terms rather than the weight terms.
+        varies: Whether they depend on any term at all.
     """
 
     def __init__(self, numbers: list[int], diagonals: Sequence[Diagonal]) -> None:
         members = [diagonals[number] for number in numbers]
-        self.numbers, self.moving = numbers, members[0].moving
+        self.numbers, self.moving, self.varies = numbers, members[0].moving, members[0].varies
         self._sizes = [2**diagonal.width for diagonal in members]
         used = np.vstack([diagonal.coefficients for diagonal in members]).any(0)
         used[-1] = True
@@ -36,33 +39,38 @@ class Bank:
         )
         self._table, self._transposed = Constant(table[:, :-1]), Constant(table[:, :-1].T)
         self._offset = Constant(table[:, -1:]) if table[:, -1].any() else None
+        self._fixed = None if self.varies else Constant(np.exp(1j * table[None, :, -1:]))
 
     def evaluate(self, terms: Tensor) -> Sequence[Tensor]:
         """Each diagonal as a complex tensor ``(filters, 2**width, windows)``."""
-        if self._columns is not None:
-            terms = terms.index_select(1, self._columns.like(terms))
-        phases = self._table.times(terms)
-        if self._offset is not None:
-            phases += self._offset.like(phases)
-        values = torch.complex(phases.cos(), phases.sin())
+        values = self._compute(terms) if self._fixed is None else self._fixed.like(terms)
         return values.split_with_sizes(self._sizes, 1) if len(self._sizes) > 1 else [values]
 
     def pull_back(self, slopes: list[Tensor], num_terms: int) -> Tensor:
-        """The gradient of the terms, given that of each diagonal's phases."""
-        gradient = self._transposed.times(torch.cat(slopes, 1))
+        """The gradient of the terms, given each diagonal's slope as an imaginary part."""
+        joined = torch.cat(slopes, 1) if len(slopes) > 1 else slopes[0]
+        gradient = self._transposed.times(as_real(joined))[..., 1::2]
         if self._columns is None:
             return gradient
         whole = gradient.new_zeros(gradient.shape[0], num_terms, gradient.shape[2])
         return whole.index_copy_(1, self._columns.like(gradient), gradient)
 
+    def _compute(self, terms: Tensor) -> Tensor:
+        if self._columns is not None:
+            terms = terms.index_select(1, self._columns.like(terms))
+        phases = self._table.times(terms)
+        if self._offset is not None:
+            phases += self._offset.like(phases)
+        return torch.complex(phases.cos(), phases.sin())
+
 
 def fill_banks(diagonals: Sequence[Diagonal]) -> list[Bank]:
     """Share out ``diagonals`` among as few banks as their size allows."""
     groups: list[list[int]] = []
-    for moving in False, True:
+    for kind in product([False, True], repeat=2):
         entries = BANK_ENTRIES
         for number, diagonal in enumerate(diagonals):
-            if diagonal.moving == moving:
+            if (diagonal.moving, diagonal.varies) == kind:
                 size = 2**diagonal.width * len(diagonal.coefficients[0])
                 if entries + size > BANK_ENTRIES:
                     groups.append([])

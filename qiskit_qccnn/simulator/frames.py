@@ -54,7 +54,11 @@ def ry_matrix(theta: float) -> np.ndarray:
 def to_moves(measurement: Measurement) -> tuple[list[Move], list[bool]]:
     """The moves of a measurement, and for each measured qubit whether its stored bit is negated."""
     frames = _Frames(measurement.num_qubits)
-    for gate in measurement.gates:
+    final = _final_cnots(measurement)
+    for number, gate in enumerate(measurement.gates):
+        if number in final:  # in the measured basis, a CNOT only renames outcomes
+            for qubit in gate.qubits:
+                frames.align(qubit, "Z")
         if gate.angle is not None:
             sign = math.prod(map(frames.align, gate.qubits, gate.paulis))
             frames.moves.append(Phase(gate.qubits, sign, gate.angle))
@@ -64,6 +68,18 @@ def to_moves(measurement: Measurement) -> tuple[list[Move], list[bool]]:
             frames.cnot(*gate.qubits)
     signs = list(map(frames.align, measurement.qubits, measurement.bases))
     return frames.moves, [sign < 0 for sign in signs]
+
+
+def _final_cnots(measurement: Measurement) -> set[int]:
+    """The CNOTs that only other CNOTs and measurements of Z follow."""
+    pairs = zip(measurement.qubits, measurement.bases, strict=True)
+    blocked, final = {qubit for qubit, basis in pairs if basis != "Z"}, set()
+    for number, gate in reversed(list(enumerate(measurement.gates))):
+        if gate.operation.name == "cx" and blocked.isdisjoint(gate.qubits):
+            final.add(number)
+        else:
+            blocked.update(gate.qubits)
+    return final
 
 
 class _Frames:

@@ -1,8 +1,8 @@
 """Runs a measurement as a tensor network, for noisy circuits and for wide, shallow ones."""
 
+import math
 from functools import cached_property
-from string import ascii_letters
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 import torch
@@ -11,78 +11,133 @@ from torch import Tensor
 from qiskit_qccnn.circuits.angles import Affine
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.simulator.contraction import FILTERS, WINDOWS, find_order
-from qiskit_qccnn.simulator.paulis import leg_lengths, to_network
-
-
-class _Program(NamedTuple):
-    constants: dict[int, Constant]
-    steps: list[tuple[int, int, int, str]]
-    result: int
-    arrangement: str
+from qiskit_qccnn.simulator.contraction import FILTERS, TINY, WINDOWS, Step, find_order
+from qiskit_qccnn.simulator.paulis import Node, leg_lengths, to_network, wave_phases
+from qiskit_qccnn.simulator.products import Labels, Ledger, WindowProduct
 
 
 class Network:
     """The executor whose cost follows a circuit's entanglement rather than its width.
 
-    Its arguments are those of ``StateVector``. Every tensor has the axes (filters, windows, legs…).
+    Its arguments are those of ``StateVector``. Its tensors are numbered: first the nodes, which are
+    constant, then the waves of each angle, then the result of each contraction.
     """
 
     def __init__(self, measurement: Measurement, angles: Affine, distribution: bool) -> None:
-        self._nodes, self._open_legs = to_network(measurement, distribution)
+        nodes, self._open_legs = to_network(measurement, angles, distribution)
         self._coefficients = None if distribution else Constant(measurement.coefficients)
+        self._lengths = leg_lengths(nodes)
+        self._arrays = [node.array[0] if node.angle is None else node.array for node in nodes]
+        self._legs = [node.legs for node in nodes]
+        turned = [number for number, node in enumerate(nodes) if node.angle is not None]
         moves = angles.moving.array.any(1)
-        batch = {None: []} | {a: [FILTERS] + [WINDOWS] * int(moves[a]) for a in measurement.angles}
-        legs = [frozenset([*node.legs, *batch[node.angle]]) for node in self._nodes]
-        self._order, self.cost = find_order(legs, self._open_legs, leg_lengths(self._nodes))
-        self._rotations = []
+        names = count(max(self._lengths) + 1)
+        batch: list[Labels] = [()] * len(nodes)
+        self._waves = []
         for moving in False, True:
-            turned = {
-                number: node.angle
-                for number, node in enumerate(self._nodes)
-                if node.angle is not None and moves[node.angle] == moving
-            }
-            self._rotations.append((list(turned), angles.take(list(turned.values()))))
+            members = [number for number in turned if moves[nodes[number].angle] == moving]
+            self._waves.append(_Waves([nodes[n] for n in members], angles, len(self._legs)))
+            for number in members:
+                leg = next(names)
+                self._lengths[leg] = len(nodes[number].array)
+                self._legs[number] = (leg, *self._legs[number])
+                self._legs.append((leg,))
+                batch.append((FILTERS, WINDOWS) if moving else (FILTERS,))
+        tensors = [frozenset(a + b) for a, b in zip(self._legs, batch, strict=True)]
+        self._order, self.cost = find_order(tensors, self._open_legs, self._lengths)
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
         """The outputs, as (filters, outputs, windows)."""
         program = self._program
         tensors = {number: c.like(weight_terms) for number, c in program.constants.items()}
-        for numbers, affine in self._rotations:
-            angles = affine(window_terms, weight_terms).transpose(0, 1)
-            waves = torch.stack([torch.ones_like(angles), angles.cos(), angles.sin()], dim=-1)
-            for number, wave in zip(numbers, waves, strict=True):
-                tensors[number] = torch.tensordot(wave, tensors[number], 1)
-        for left, right, result, equation in program.steps:
-            tensors[result] = torch.einsum(equation, tensors.pop(left), tensors.pop(right))
-        values = torch.einsum(program.arrangement, tensors[program.result]).flatten(1, -2)
+        still, moving = self._waves
+        if still.sizes:
+            results = program.ledger(still(window_terms, weight_terms)[..., 0])
+            tensors.update(zip(program.in_ledger, results, strict=True))
+        if moving.sizes:
+            waves = moving(window_terms, weight_terms).split(moving.sizes, 1)
+            tensors.update(zip(moving.numbers, waves, strict=True))
+        for left, right, result, (a, b, c) in program.steps:
+            x, y = tensors.pop(left), tensors.pop(right)
+            if x.shape[-1] > 1 and y.shape[-1] > 1:
+                tensors[result] = WindowProduct.apply(x, y, (a, b, c))
+            elif x.shape[-1] > 1:
+                tensors[result] = torch.einsum(y, b, x, a, c)
+            else:
+                tensors[result] = torch.einsum(x, a, y, b, c)
+        (values,) = tensors.values()
+        values = values.permute(program.arrangement).flatten(1, -2)
         return values if self._coefficients is None else self._coefficients.times(values)
 
     @cached_property
-    def _program(self) -> _Program:
-        """The contractions as equations, with those between constants already done."""
-        legs = [node.legs for node in self._nodes]
-        arrays = {number: node.array for number, node in enumerate(self._nodes)}
-        fixed = {number for number, node in enumerate(self._nodes) if node.angle is None}
-        arrays |= {number: arrays[number][None, None] for number in fixed}
-        steps = []
-        for left, right, kept in self._order:
-            result = len(legs)
-            legs.append(
-                tuple(leg for leg in dict.fromkeys(legs[left] + legs[right]) if leg in kept)
-            )
-            batched = [(FILTERS, WINDOWS, *legs[number]) for number in (left, right, result)]
-            equation = "{},{}->{}".format(*_spell(batched))
-            if fixed.issuperset([left, right]):
-                arrays[result] = np.einsum(equation, arrays.pop(left), arrays.pop(right))
-                fixed.add(result)
+    def _program(self) -> "_Program":
+        return _Program(
+            self._arrays, self._waves[0], self._legs, self._lengths, self._order, self._open_legs
+        )
+
+
+class _Waves:
+    """The waves of some nodes' angles, one node after another."""
+
+    def __init__(self, nodes: list[Node], angles: Affine, first_number: int) -> None:
+        self.sizes = [len(node.array) for node in nodes]
+        self.numbers = range(first_number, first_number + len(nodes))
+        rows = [node.angle for node in nodes for _ in node.array]
+        orders, lags = np.hstack([np.zeros((2, 0)), *map(wave_phases, self.sizes)])[:, :, None]
+        self._phases = Affine(
+            orders * angles.moving.array[rows],
+            orders * angles.still.array[rows],
+            orders * angles.offset.array[:, rows] - lags,
+        )
+
+    def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
+        return self._phases(window_terms, weight_terms).cos()
+
+
+class _Program:
+    """The contractions, sorted by when they can be done.
+
+    Those of constants are done here, once. Tiny ones that need only the weights go into a ledger.
+    The rest are ``steps``, on tensors with the axes (filters, legs…, windows).
+    """
+
+    def __init__(
+        self,
+        constants: list[np.ndarray],
+        still: _Waves,
+        legs: list[Labels],
+        lengths: dict[int, int],
+        order: list[Step],
+        open_legs: list[int],
+    ) -> None:
+        legs, arrays = list(legs), dict(enumerate(constants))
+        self.ledger = Ledger(sum(still.sizes))
+        starts = np.cumsum([0, *still.sizes])
+        places = dict(zip(still.numbers, map(np.arange, starts, starts[1:]), strict=True))
+        self.steps: list[tuple[int, int, int, list[Labels]]] = []
+        for left, right, kept in order:
+            result, pair = len(legs), (left, right)
+            both = dict.fromkeys(legs[left] + legs[right])
+            legs.append(tuple(leg for leg in both if leg in kept))
+            label = {leg: place for place, leg in enumerate(both, 2)}
+            a, b, c = (tuple(label[leg] for leg in legs[n]) for n in (left, right, result))
+            if WINDOWS not in kept and FILTERS not in kept:
+                large = math.prod(lengths[leg] for leg in both) > TINY
+                arrays[result] = np.einsum(
+                    arrays.pop(left), a, arrays.pop(right), b, c, optimize=large
+                )
+            elif all(n in places or n in arrays for n in pair) and (
+                math.prod(lengths[leg] for leg in both) <= TINY
+            ):
+                x, y = (
+                    places.pop(n) if n in places else self.ledger.constant(arrays.pop(n))
+                    for n in pair
+                )
+                places[result] = self.ledger.contract(x, y, (a, b, c))
             else:
-                steps.append((left, right, result, equation))
-        ends = [(FILTERS, WINDOWS, *legs[-1]), (FILTERS, *self._open_legs, WINDOWS)]
-        constants = {number: Constant(array) for number, array in arrays.items()}
-        return _Program(constants, steps, len(legs) - 1, "{}->{}".format(*_spell(ends)))
-
-
-def _spell(tensors: list[tuple[int, ...]]) -> list[str]:
-    letters = dict(zip(dict.fromkeys(sum(tensors, ())), ascii_letters, strict=False))
-    return ["".join(letters[leg] for leg in legs) for legs in tensors]
+                self.steps.append((left, right, result, [(0, *own, 1) for own in (a, b, c)]))
+        if places:
+            self.ledger.finish(list(places.values()))
+        self.in_ledger = list(places)
+        self.constants = {n: Constant(np.asarray(a)[None, ..., None]) for n, a in arrays.items()}
+        self.arrangement = [0, *(1 + legs[-1].index(leg) for leg in open_legs), -1]

@@ -37,14 +37,17 @@ class Simulator:
         self, measurements: Sequence[Measurement], angles: AngleMap, *, distribution: bool = False
     ) -> None:
         self._angles = angles
+        # glibc returns freed memory to the system, to fault it in again on the next step, until it
+        # has seen one large block freed. Showing it one, untouched, halves the time of large steps.
+        torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
         self._choices = [_Choice(m, angles.affine, distribution) for m in measurements]
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
         filters = weights.shape[0]
         executors = [choice.best(filters * windows.shape[2]) for choice in self._choices]
-        rows = min(executor.cost.chunk(windows.device.type) for executor in executors)
-        return chunked(partial(self._run, executors), windows, weights, max(1, rows // filters))
+        size, keep = min(e.cost.slicing(windows.device.type, filters) for e in executors)
+        return chunked(partial(self._run, executors), windows, weights, size, keep=keep)
 
     def nanoseconds(self, rows: int) -> float:
         """The estimated time of a forward and backward pass over ``rows`` windows times filters."""

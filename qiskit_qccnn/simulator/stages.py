@@ -9,6 +9,7 @@ Nothing here has an entry for each amplitude, so a plan is cheap even where runn
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -38,6 +39,11 @@ class Diagonal(NamedTuple):
     masks: tuple[int, ...]
     coefficients: tuple[tuple[float, ...], ...]
 
+    @property
+    def varies(self) -> bool:
+        """Whether it depends on any term at all."""
+        return any(any(row[:-1]) for row in self.coefficients)
+
 
 class Turn(NamedTuple):
     """Multiply by diagonals, each given by its number in the plan and its lowest qubit."""
@@ -65,6 +71,11 @@ class Chain(NamedTuple):
     sources: list["Chain"]
     start: list[float]
     steps: list[Turn | Shuffle | Mix]
+
+    def is_shared(self, step: Turn | Shuffle | Mix, diagonals: Sequence[Diagonal]) -> bool:
+        """Whether ``step`` is a small matrix on the whole chain, the same for every window."""
+        numbers = [number for number, _ in step.diagonals] if isinstance(step, Turn) else []
+        return self.width <= WHOLE_QUBITS and not any(diagonals[n].moving for n in numbers)
 
 
 @dataclass
@@ -112,20 +123,19 @@ class Plan:
         self.diagonals: dict[Diagonal, int] = {}
         moves, negated = to_moves(measurement)
         width = measurement.num_qubits
+        moves, renaming = _split_ending(moves, width)
+        self.readout = list(zip([renaming[q] for q in measurement.qubits], negated, strict=True))
         spans, sources = _spans(width), []
         if len(spans) > 1:
             prefixes, moves = _split_prefixes(moves, spans)
             for prefix, span in zip(prefixes, spans, strict=True):
-                sources.append(self._chain(_stages(prefix, len(span)), len(span), []))
-        # No measurement can see the last stage's phases, and its permutation only renames outcomes.
-        *stages, last = _stages(moves, width)
-        self.chain = self._chain(stages, width, sources)
-        masks = [last.masks[qubit] for qubit in measurement.qubits]
-        self.readout = list(zip(masks, negated, strict=True))
+                sources.append(self._chain(prefix, len(span), []))
+        self.chain = self._chain(moves, width, sources)
 
-    def _chain(self, stages: list[_Stage], width: int, sources: list[Chain]) -> Chain:
-        start = [0.0] * width
-        if stages and not sources:  # phases and CNOTs leave |0…0⟩ as it is
+    def _chain(self, moves: list[Move], width: int, sources: list[Chain]) -> Chain:
+        data = set(np.flatnonzero(self._angles.moving.array.any(1)).tolist())
+        stages, start = _stages(moves, width, data), [0.0] * width
+        if not sources:  # phases and CNOTs leave |0…0⟩ as it is
             start = [stages[0].thetas.get(qubit, 0.0) for qubit in range(width)]
             stages = stages[1:]
         steps: list[Turn | Shuffle | Mix] = []
@@ -197,6 +207,23 @@ def _place(term: _Term, spans: list[range], late: bool) -> tuple[bool, range] | 
     return None
 
 
+def _split_ending(moves: list[Move], width: int) -> tuple[list[Move], list[int]]:
+    """Set aside the moves that no basis change follows, and give the permutation that they make.
+
+    No measurement can see their phases, and their permutation only renames its outcomes.
+    """
+    mixed_later: set[int] = set()
+    body: list[Move] = []
+    ending: list[Move] = []
+    for move in reversed(moves):
+        if isinstance(move, Tilt) or mixed_later.intersection(move.qubits):
+            mixed_later.update(move.qubits)
+            body.append(move)
+        else:
+            ending.append(move)
+    return body[::-1], _stages(ending[::-1], width, set())[0].masks
+
+
 def _split_prefixes(moves: list[Move], spans: list[range]) -> tuple[list[list[Move]], list[Move]]:
     """The moves that each span makes before it meets another, renumbered, and all the others."""
     owner = [index for index, span in enumerate(spans) for _ in span]
@@ -214,15 +241,34 @@ def _split_prefixes(moves: list[Move], spans: list[range]) -> tuple[list[list[Mo
     return prefixes, rest
 
 
-def _stages(moves: list[Move], width: int) -> list[_Stage]:
-    """Put each move in the earliest stage it can be in. The last stage changes no basis."""
-    stages, level = [_Stage(_identity(width))], [0] * width
-    for move in moves:
-        index = max(level[qubit] for qubit in move.qubits)
-        stages[index].add(move)
-        index += isinstance(move, Tilt)
-        for qubit in move.qubits:
-            level[qubit] = index
-        if index == len(stages):
-            stages.append(_Stage(_identity(width)))
+def _stages(moves: list[Move], width: int, data: set[int]) -> list[_Stage]:
+    """Put the moves in as few stages as possible, and the phases of ``data`` angles in fewer still.
+
+    Such a phase waits for others where that delays nothing, so an upload stays one diagonal.
+    """
+    earliest = _levels(moves, width, {})
+    following = _levels(moves[::-1], width, {})[::-1]  # the basis changes that must come later
+    depth = max(
+        (e + f + isinstance(m, Tilt) for e, f, m in zip(earliest, following, moves, strict=True)),
+        default=0,
+    )
+    latest = [depth - count for count in following]
+    uploads = [k for k, move in enumerate(moves) if isinstance(move, Phase) and move.angle in data]
+    meetings, meeting = {}, -1
+    for k in sorted(uploads, key=latest.__getitem__):
+        meeting = meetings[k] = meeting if meeting >= earliest[k] else latest[k]
+    levels = _levels(moves, width, meetings)
+    stages = [_Stage(_identity(width)) for _ in range(max(levels, default=0) + 1)]
+    for level, move in zip(levels, moves, strict=True):
+        stages[level].add(move)
     return stages
+
+
+def _levels(moves: list[Move], width: int, floors: dict[int, int]) -> list[int]:
+    """The earliest stage for each move, and for those in ``floors`` no earlier than that."""
+    levels, ready = [], [0] * width
+    for number, move in enumerate(moves):
+        levels.append(max(floors.get(number, 0), *(ready[qubit] for qubit in move.qubits)))
+        for qubit in move.qubits:
+            ready[qubit] = levels[-1] + isinstance(move, Tilt)
+    return levels
