@@ -7,7 +7,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import SparsePauliOp, Statevector
 
-from qiskit_qccnn import FilterCircuit
+from qiskit_qccnn import FilterCircuit, QuantumLinear
 
 STANDARD_GATES = {
     name: gate
@@ -72,3 +72,31 @@ def random_filter(rng, num_qubits, num_gates, *, names=None, angle=random_angle)
         [random_observable(rng, num_qubits, letters) for _ in range(2)] if letters else None
     )
     return FilterCircuit(circuit, x, w, observables)
+
+
+def check_against_statevector(function, circuit, rng, *, windows=2, filters=2):
+    """Compare ``function(x (B, K), w (F, P))`` and its gradients with the slow way."""
+    x = rng.normal(size=(windows, circuit.num_inputs))
+    w = rng.normal(size=(filters, circuit.num_weights))
+    leaves = [torch.tensor(each, requires_grad=True) for each in (x, w)]
+    values = function(*leaves)
+    # Only the first windows are followed up, which keeps large batches quick.
+    x, shown = x[:3], values[:3]
+    np.testing.assert_allclose(shown.detach(), linear_outputs(circuit, x, w), atol=1e-10)
+    slope = rng.normal(size=shown.shape)
+    of_x, of_w = torch.autograd.grad(shown, leaves, torch.tensor(slope), materialize_grads=True)
+    for gradient, point, outputs in [
+        (of_x[:3], x, lambda p: linear_outputs(circuit, p, w)),
+        (of_w, w, lambda p: linear_outputs(circuit, x, p)),
+    ]:
+        direction = rng.normal(size=point.shape)
+        expected = (directional_derivative(outputs, point, direction) * slope).sum()
+        np.testing.assert_allclose((gradient.numpy() * direction).sum(), expected, atol=1e-6)
+
+
+def through_layer(circuit, backend, filters=2):
+    """``QuantumLinear`` as a function of its input and its weights."""
+    layer = QuantumLinear(
+        circuit.num_inputs, filters * circuit.num_outputs, circuit=circuit, backend=backend
+    )
+    return lambda x, w: torch.func.functional_call(layer, {"weight": w}, x)

@@ -23,6 +23,7 @@ class Affine:
     def __init__(self, moving: np.ndarray, still: np.ndarray, offset: np.ndarray) -> None:
         self.moving, self.still, self.offset = Constant(moving), Constant(still), Constant(offset)
         self.moves, self.trains, self._shifted = moving.any(), still.any(), offset.any()
+        self.moving_rows = set(np.flatnonzero(moving.any(1)).tolist())
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
         """Evaluate the rows."""

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from numpy import pi
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import RXGate, RYGate, RZGate
-from numpy import pi
 
 
 def angle_encoding(inputs: Sequence[Parameter], scale: float, *, gate: type) -> QuantumCircuit:

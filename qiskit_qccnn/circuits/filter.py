@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -16,7 +17,7 @@ from qiskit_qccnn.circuits.lowering import lower
 from qiskit_qccnn.circuits.measurements import Measurement, split_measurements
 from qiskit_qccnn.circuits.pixel_maps import PixelMap
 
-Observable = SparsePauliOp | SparseObservable | Pauli | str
+Observable: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str
 
 
 class FilterCircuit:

@@ -52,7 +52,13 @@ class Grid:
         partial = values.reshape(filters, -1, tail.shape[1]) @ tail
         if not half:
             return partial
-        return (partial.unflatten(1, (outputs, -1)) * _outer(factors[:half])[:, None]).sum(2)
+        # Term by term, because sum() rounds a window differently depending on its place in a batch.
+        heads = _outer(factors[:half]).split(1, dim=1)
+        terms = partial.unflatten(1, (outputs, -1)).unbind(2)
+        total = terms[0] * heads[0]
+        for term, head in zip(terms[1:], heads[1:], strict=True):
+            total = torch.addcmul(total, term, head)
+        return total
 
     def footprint(self, num_outputs: int) -> int:
         """About how many numbers interpolation handles for one window and filter."""

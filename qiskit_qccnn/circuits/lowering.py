@@ -26,7 +26,7 @@ GENERATORS = {"rx": "X", "ry": "Y", "rz": "Z", "rxx": "XX", "ryy": "YY", "rzz": 
 
 
 class Gate(NamedTuple):
-    """A fixed one-qubit gate, a CNOT, or a rotation ``exp(-i θ P / 2)`` by angle number ``angle``."""
+    """A fixed one-qubit gate, a CNOT, or a rotation ``exp(-iθP/2)`` by angle number ``angle``."""
 
     operation: Instruction
     qubits: tuple[int, ...]
@@ -67,7 +67,8 @@ def to_circuit(
 
 
 def _is_parameterised(operation: Instruction) -> bool:
-    return any(isinstance(p, ParameterExpression) and p.parameters for p in operation.params)
+    params = getattr(operation, "params", ())
+    return any(isinstance(p, ParameterExpression) and p.parameters for p in params)
 
 
 def _unroll(
@@ -87,9 +88,8 @@ def _unroll(
             continue
         # Only a standard gate's name says what it does: users may call their own gate "rx".
         name = operation.name if instruction.is_standard_gate() else None
-        if name == "cx" or (name and len(qubits) == 1 and not _is_parameterised(operation)):
-            yield operation, qubits
-        elif name in GENERATORS and _is_parameterised(operation):
+        fixed = name == "cx" or (name is not None and len(qubits) == 1)
+        if name in GENERATORS if _is_parameterised(operation) else fixed:
             yield operation, qubits
         elif name == "u":
             theta, phi, lam = operation.params

@@ -63,8 +63,8 @@ class Amplitudes:
         precision = torch.finfo(windows.dtype)
         norms = singles.times(sizes) + (sums.times(sizes * sizes) + precision.tiny).sqrt()
         lower, upper = norms.chunk(2, dim=1)
-        empty = (lower + upper).detach() < precision.eps
-        turns = torch.atan2(upper, lower + empty)
+        lower = lower + ((lower + upper).detach() < precision.eps)  # no turn for an empty branch
+        turns = (upper / (lower + (lower * lower + upper * upper).sqrt())).atan()  # half of atan2
         return torch.cat([to_ry.times(turns), to_rz.times(negative)], dim=1)
 
     @cached_property
@@ -90,7 +90,7 @@ class Amplitudes:
         return (
             Constant((halves * single)[:, pixels]),
             Constant((halves * ~single)[:, pixels]),
-            Constant(2 * to_gates),
+            Constant(4 * to_gates),
             Constant(-math.pi * (to_gates @ mean_difference)[:, pixels]),
         )
 

@@ -22,7 +22,8 @@ def pooling_tree(num_qubits: int) -> list[tuple[int, int]]:
         >>> pooling_tree(5)
         [(1, 2), (3, 4), (2, 4), (0, 4)]
     """
-    alive, waiting, pairs = list(range(num_qubits)), [], []
+    alive, waiting = list(range(num_qubits)), []
+    pairs: list[tuple[int, int]] = []
     while len(alive) > 1:
         if len(alive) % 2:
             waiting.append(alive.pop(0))

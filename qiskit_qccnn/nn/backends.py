@@ -1,5 +1,6 @@
 """Where a layer's circuits run, and how its gradients are found."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from qiskit_qccnn.circuits.expressions import Term
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.aer import AerProgram
+from qiskit_qccnn.scheduler.steps import Program
 from qiskit_qccnn.simulator import Simulator
 
 Gradient = Literal["auto", "backprop", "shift"]
@@ -33,7 +35,10 @@ class TorchProgram:
         return self._simulator(inputs, inputs[:, :0, :1])[0].T.numpy()
 
 
-_RUNNERS = {"torch": TorchProgram, "aer_simulator": AerProgram}
+_RUNNERS: dict[str, Callable[[Measurement], Program]] = {
+    "torch": TorchProgram,
+    "aer_simulator": AerProgram,
+}
 
 
 class Backend(PatchScheduler):

@@ -23,7 +23,7 @@ from qiskit_qccnn.simulator import chunked
 Size = int | Sequence[int]
 
 MAX_WINDOW_VALUES = 2**25
-"""Overlapping windows are a larger copy of the input. Past this, images are taken a few at a time."""
+"""Overlapping windows are a larger copy of the input. Past this, it is made in slices."""
 
 _PAD_MODES = {
     "zeros": "constant",

@@ -46,6 +46,8 @@ class Evaluator:
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs of each filter for each window."""
         filters, count = weights.shape[0], windows.shape[2]
+        if self.connector and isinstance(self.backend, Backend):
+            self.backend.usage.windows += filters * count
         if not count:
             empty = windows[:, :1] + weights[:, :0].sum()
             return empty.expand(filters, self.circuit.num_outputs, 0)

@@ -48,6 +48,7 @@ class PatchScheduler(BaseEstimatorV2):
 
     Attributes:
         usage: The rows, jobs and shots so far.
+        rng: The generator that draws the shots.
 
     Example:
         >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -57,7 +58,7 @@ class PatchScheduler(BaseEstimatorV2):
         >>> scheduler.run([(circuit, "Z", [[0.0], [1.0], [0.0]])]).result()[0].data.evs.round(2)
         array([1.  , 0.54, 1.  ])
         >>> scheduler.usage
-        Usage(rows_requested=3, rows=2, jobs=1, shots=0)
+        Usage(windows=0, rows_requested=3, rows=2, jobs=1, shots=0)
     """
 
     def __init__(
@@ -69,7 +70,7 @@ class PatchScheduler(BaseEstimatorV2):
     ) -> None:
         self.shots = None if shots is None else check_count("shots", shots)
         self.usage = Usage()
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
         self._runner = runner
         self._prepared: deque[_Prepared] = deque(maxlen=_REMEMBERED_CIRCUITS)
 
@@ -147,8 +148,6 @@ class PatchScheduler(BaseEstimatorV2):
         totals = np.zeros((2, *wanted.shape))
         for measurement, program in prepared.programs:
             rows = np.flatnonzero(wanted[:, measurement.coefficients.any(1)].any(1))
-            own = angles[np.ix_(rows, measurement.angles)]
-            totals[:, rows] += estimate_rows(
-                measurement, program, own, shots, self._rng, self.usage
-            )
+            own = angles[:, measurement.angles][rows]
+            totals[:, rows] += estimate_rows(measurement, program, own, shots, self.rng, self.usage)
         return totals[0], totals[1]

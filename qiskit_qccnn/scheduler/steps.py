@@ -20,12 +20,14 @@ class Usage:
     """What a scheduler has done so far. A row is one set of angles in one measurement basis.
 
     Attributes:
-        rows_requested: Rows asked for.
+        windows: Windows times filters in the forward passes of the layers that use it.
+        rows_requested: Rows asked for. Where a layer uses the grid, they are far fewer.
         rows: Rows run, after equal ones were merged.
         jobs: Jobs that those rows took.
         shots: Shots drawn.
     """
 
+    windows: int = 0
     rows_requested: int = 0
     rows: int = 0
     jobs: int = 0

@@ -47,7 +47,7 @@ def find_order(
         known = dict(enumerate(numbers))
         legs = [tensors[number] for number in numbers]
         if len(legs) > 1:
-            for left, right in ssa_greedy_optimize(legs, output, lengths, cost_fn=score):  # type: ignore[arg-type]
+            for left, right in ssa_greedy_optimize(legs, output, lengths, cost_fn=score):
                 known[len(legs)] = len(tensors) + len(legs) - len(numbers)
                 legs.append((legs[left] ^ legs[right]) | (legs[left] & output))
                 yield Step(known[left], known[right], legs[-1])

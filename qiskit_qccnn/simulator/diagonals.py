@@ -29,7 +29,7 @@ class Bank:
         members = [diagonals[number] for number in numbers]
         self.numbers, self.moving, self.varies = numbers, members[0].moving, members[0].varies
         self._sizes = [2**diagonal.width for diagonal in members]
-        used = np.vstack([diagonal.coefficients for diagonal in members]).any(0)
+        used = np.count_nonzero(np.vstack([d.coefficients for d in members]), axis=0) > 0
         used[-1] = True
         # Picking out the terms in use is a call of its own, which only a long table repays.
         used |= sum(self._sizes) * len(used) <= BANK_ENTRIES

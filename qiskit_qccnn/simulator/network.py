@@ -30,12 +30,13 @@ class Network:
         self._arrays = [node.array[0] if node.angle is None else node.array for node in nodes]
         self._legs = [node.legs for node in nodes]
         turned = [number for number, node in enumerate(nodes) if node.angle is not None]
-        moves = angles.moving.array.any(1)
         names = count(max(self._lengths) + 1)
         batch: list[Labels] = [()] * len(nodes)
         self._waves = []
         for moving in False, True:
-            members = [number for number in turned if moves[nodes[number].angle] == moving]
+            members = [
+                number for number in turned if (nodes[number].angle in angles.moving_rows) == moving
+            ]
             self._waves.append(_Waves([nodes[n] for n in members], angles, len(self._legs)))
             for number in members:
                 leg = next(names)
@@ -82,7 +83,7 @@ class _Waves:
     def __init__(self, nodes: list[Node], angles: Affine, first_number: int) -> None:
         self.sizes = [len(node.array) for node in nodes]
         self.numbers = range(first_number, first_number + len(nodes))
-        rows = [node.angle for node in nodes for _ in node.array]
+        rows = np.array([node.angle for node in nodes for _ in node.array], int)
         orders, lags = np.hstack([np.zeros((2, 0)), *map(wave_phases, self.sizes)])[:, :, None]
         self._phases = Affine(
             orders * angles.moving.array[rows],

@@ -108,8 +108,8 @@ class Ledger:
         self._levels = []
         for depth, products in sorted(self._products.items()):
             left, right, targets = rank[np.hstack(products)]
-            indices = np.concatenate([left, right]), targets - np.sum(depths < depth)
-            self._levels.append((*map(Constant, indices), int(np.sum(depths == depth))))
+            sources, places = np.concatenate([left, right]), targets - np.sum(depths < depth)
+            self._levels.append((Constant(sources), Constant(places), int(np.sum(depths == depth))))
         self._shapes = [tensor.shape for tensor in tensors]
         self._sizes = [tensor.size for tensor in tensors]
         self._results = Constant(rank[np.concatenate([tensor.ravel() for tensor in tensors])])

@@ -133,8 +133,7 @@ class Plan:
         self.chain = self._chain(moves, width, sources)
 
     def _chain(self, moves: list[Move], width: int, sources: list[Chain]) -> Chain:
-        data = set(np.flatnonzero(self._angles.moving.array.any(1)).tolist())
-        stages, start = _stages(moves, width, data), [0.0] * width
+        stages, start = _stages(moves, width, self._angles.moving_rows), [0.0] * width
         if not sources:  # phases and CNOTs leave |0…0⟩ as it is
             start = [stages[0].thetas.get(qubit, 0.0) for qubit in range(width)]
             stages = stages[1:]

@@ -1,4 +1,4 @@
-"""Runs a measurement on the state vectors of many windows at once, with an adjoint backward pass."""
+"""Runs a measurement on the state vectors of many windows, with an adjoint backward pass."""
 
 from functools import cached_property, reduce
 from itertools import groupby
@@ -52,7 +52,7 @@ class StateVector:
         return values[0] if coefficients is None else coefficients.times(reduce(torch.mul, values))
 
     @cached_property
-    def readouts(self) -> tuple[list[Averages] | list[Distribution], Constant | None]:
+    def readouts(self) -> tuple[list[Averages | Distribution], Constant | None]:
         """The readout of each register and, if there are several, each term's coefficients."""
         if self._distribution:
             return [Distribution(self._plan)], None

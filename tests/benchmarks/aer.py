@@ -1,4 +1,4 @@
-"""Forward and backward through the layer on ``aer_simulator``, beside the stock ``EstimatorQNN``."""
+"""Forward and backward on ``aer_simulator``, beside the stock ``EstimatorQNN``."""
 
 import peers
 from cases import HIGHER_ORDER, RX, Workload

@@ -1,0 +1,94 @@
+"""Reading and writing files, the same way everywhere."""
+
+import csv
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import pydantic
+
+from qiskit_qccnn._checks import unknown_name
+
+
+def shipped(folder: str, suffix: str) -> dict[str, Path]:
+    """The files of ``jobs/`` or ``calibrations/`` by name, in a wheel or in a checkout."""
+    package = Path(__file__).parent
+    root = package / "_shipped" if (package / "_shipped").is_dir() else package.parent
+    return {path.stem: path for path in sorted((root / folder).glob(f"*{suffix}"))}
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces ``path`` once the block has written it whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write ``text`` atomically."""
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file, with or without a byte-order mark."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def write_csv(target: Path | TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write rows so that a spreadsheet never takes their text for a formula."""
+    if isinstance(target, Path):
+        with atomic(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+            return write_csv(file, rows)
+    risky = tuple("=+-@\t\r\n")
+    return csv.writer(target).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(risky) else cell for cell in row]
+        for row in rows
+    )
+
+
+def check_version(path: Path, kind: str, found: object, supported: int) -> None:
+    """Refuse a file that is not of this ``kind``, or comes from a later release."""
+    if not isinstance(found, int):
+        raise ValueError(f"{path} is not a {kind} of qiskit_qccnn.")
+    if found > supported:
+        raise ValueError(
+            f"{path} is a {kind} of format {found}, and this release reads up to format "
+            f"{supported}. Upgrade qiskit_qccnn."
+        )
+
+
+class Schema(pydantic.BaseModel):
+    """An immutable record that refuses unknown keys and numbers that are not finite."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def explain(error: pydantic.ValidationError, schema: type[Schema]) -> str:
+    """One sentence for each of the first few faults in a record."""
+    sentences = []
+    for fault in error.errors()[:5]:
+        where = ".".join(map(str, fault["loc"]))
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            sentences.append(unknown_name("key", where, schema.model_fields))
+        elif fault["type"] == "value_error":
+            sentences.append(f"{where}: {message}" if "." in where else message)
+        elif fault["type"] in ("missing", "json_invalid"):
+            sentences.append(f"{where}: {message}.".removeprefix(": "))
+        else:
+            sentences.append(f"{where}: {message}, got {fault['input']!r:.60}.")
+    return " ".join(sentences)

@@ -1,0 +1,62 @@
+"""The commands. Each parses its arguments, calls a workflow and prints.
+
+They import the workflows only when called, so that ``--help`` answers at once.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from qiskit_qccnn import __version__
+from qiskit_qccnn.cli.predict import predict
+from qiskit_qccnn.cli.run import run
+
+
+def _new_app() -> typer.Typer:
+    # Tracebacks must not show local variables, which could hold patient data or a key.
+    return typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+app = _new_app()
+for command in run, predict:
+    app.command()(command)
+
+
+@app.callback(no_args_is_help=True)
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Quantum-classical convolutional networks for medical images."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """``qiskit-qccnn``."""
+    _call(app, arguments)
+
+
+def run_alone() -> None:
+    """``python -m qiskit_qccnn.run``."""
+    single = _new_app()
+    single.command()(run)
+    _call(single, None)
+
+
+def _call(application: typer.Typer, arguments: list[str] | None) -> None:
+    try:
+        application(arguments)
+    except (ValueError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None

@@ -1,0 +1,39 @@
+"""Options that several commands share. ``None`` stands for a flag that was not given."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+
+def option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
+    """An option whose default is stated in its help, because the workflow supplies it."""
+    return Option(*names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def refuse_to_overwrite(*paths: Path | None) -> None:
+    """Stop before any work if an output would replace a file."""
+    for path in paths:
+        if path and path.exists():
+            raise FileExistsError(
+                f"{path} exists, and nothing was overwritten. Choose another name."
+            )
+
+
+RUNNING = "Where it runs"
+
+BackendName = Annotated[
+    str | None, option("torch (default) or aer_simulator.", RUNNING, metavar="NAME")
+]
+Shots = Annotated[int | None, option("Shots for each window. Default: exact values.", RUNNING)]
+Seed = Annotated[int | None, option("Seeds weights, batches and shots. Default: 0.", RUNNING)]
+Grid = Annotated[
+    bool | None,
+    option("Interpolate from a few exact nodes. Default: where it helps, without shots.", RUNNING),
+]
+Json = Annotated[bool, option("Print one JSON object instead.", None, "--json")]

@@ -1,0 +1,113 @@
+"""The ``run`` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qiskit_qccnn.cli.options import RUNNING, BackendName, Grid, Json, Seed, Shots, given, option
+from qiskit_qccnn.cli.summary import report_epoch, summary
+
+_DATA, _MODEL, _TRAINING = "Data", "Model", "Training"
+
+
+def run(
+    context: typer.Context,
+    job: Annotated[
+        str | None, typer.Argument(help="A TOML job file, or a shipped job's name.")
+    ] = None,
+    out: Annotated[Path | None, option("The run folder. Default: a new one in runs/.")] = None,
+    as_json: Json = False,
+    dataset: Annotated[
+        str | None,
+        option(
+            "digits (default), a MedMNIST name, an .npz file, class folders or a label sheet.",
+            _DATA,
+            metavar="NAME_OR_PATH",
+        ),
+    ] = None,
+    size: Annotated[
+        str | None, option("Resize to 64, or 64x48. Default: 28 for image files.", _DATA)
+    ] = None,
+    colour: Annotated[
+        bool | None,
+        option("Keep colour, with filters for each. Default: grey.", _DATA, "--colour/--grey"),
+    ] = None,
+    window: Annotated[
+        str | None, option("Clip to LOW,HIGH, or lung, abdomen, bone or brain.", _DATA)
+    ] = None,
+    spacing: Annotated[
+        float | None, option("Millimetres a voxel. Default: fit each volume.", _DATA)
+    ] = None,
+    normalisation: Annotated[
+        str | None, option("symmetric (default), unit or standard.", _DATA)
+    ] = None,
+    file_column: Annotated[str | None, option("The sheet's column of images.", _DATA)] = None,
+    label_column: Annotated[
+        str | None, option("Its column of labels, or several as A,B,C.", _DATA)
+    ] = None,
+    patient_column: Annotated[str | None, option("Its column of patients.", _DATA)] = None,
+    patient_pattern: Annotated[
+        str | None, option("A regex that finds the patient in a file name.", _DATA)
+    ] = None,
+    positive_class: Annotated[
+        str | None, option("The class that sensitivity is about.", _DATA)
+    ] = None,
+    train_size: Annotated[int | None, option("Use only this many training images.", _DATA)] = None,
+    val_size: Annotated[int | None, option("Use only this many validation images.", _DATA)] = None,
+    test_size: Annotated[int | None, option("Use only this many test images.", _DATA)] = None,
+    split_seed: Annotated[
+        int | None, option("Seeds splits and subsets. Default: 0.", _DATA)
+    ] = None,
+    model: Annotated[
+        str | None, option("qccnn (default), or its classical twin: classical.", _MODEL)
+    ] = None,
+    encoding: Annotated[
+        str | None, option("rx (default), ry, higher_order, amplitude or threshold.", _MODEL)
+    ] = None,
+    ansatz: Annotated[str | None, option("basic (default) or strongly.", _MODEL)] = None,
+    layers: Annotated[int | None, option("Uploads of the data. Default: 1.", _MODEL)] = None,
+    ansatz_reps: Annotated[
+        int | None, option("Ansatz layers after each upload. Default: 1.", _MODEL)
+    ] = None,
+    scale: Annotated[
+        float | None, option("Radians for a pixel of 1. Default: pi/4.", _MODEL)
+    ] = None,
+    filters: Annotated[int | None, option("Filters for each channel. Default: 1.", _MODEL)] = None,
+    kernel_size: Annotated[int | None, option("The side of a window. Default: 2.", _MODEL)] = None,
+    stride: Annotated[int | None, option("The step between windows. Default: 2.", _MODEL)] = None,
+    trainable: Annotated[
+        bool | None, option("Train the filters (default), or not.", _MODEL, "--trainable/--frozen")
+    ] = None,
+    epochs: Annotated[int | None, option("Default: 20.", _TRAINING)] = None,
+    batch_size: Annotated[
+        int | None, option("Default: 8, or 32 for the digits.", _TRAINING)
+    ] = None,
+    learning_rate: Annotated[
+        float | None, option("Adam's. Default: 0.001, or 0.02 for the digits.", _TRAINING)
+    ] = None,
+    backend: BackendName = None,
+    shots: Shots = None,
+    seed: Seed = None,
+    gradient: Annotated[str | None, option("auto (default), backprop or shift.", RUNNING)] = None,
+    grid: Grid = None,
+    device: Annotated[str | None, option("auto (default), cpu or cuda.", RUNNING)] = None,
+) -> None:
+    """Train a model and score it. Flags override the job file."""
+    from qiskit_qccnn import workflows
+
+    settings = given(**context.params)
+    del settings["as_json"]
+    try:
+        result = workflows.run(on_epoch=report_epoch, progress=True, **settings)
+    except KeyboardInterrupt:
+        print("\nStopped. The same command continues from the last epoch.", file=sys.stderr)
+        raise
+    print(result.model_dump_json() if as_json else summary(result))
+    if result.settings["dataset"] == "digits":
+        print(
+            f"\nNext, train on breast ultrasound images (a download of 0.6 MB):\n  python -m "
+            f"qiskit_qccnn.run --backend {result.settings['backend']} --dataset breastmnist",
+            file=sys.stderr if as_json else sys.stdout,
+        )

@@ -1,0 +1,63 @@
+"""What the commands say about a run."""
+
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qiskit_qccnn.experiments import Epoch, Run
+
+_GRADIENTS = {"backprop": "backpropagation through the torch simulator", "shift": "the shift rule"}
+
+
+def report_epoch(epoch: "Epoch") -> None:
+    """Print one line of progress."""
+    print(
+        f"Epoch {epoch.epoch:3}: loss {epoch.train_loss:.3f}, accuracy {epoch.train_accuracy:.3f}; "
+        f"validation loss {epoch.val_loss:.3f}, accuracy {epoch.val_accuracy:.3f}",
+        file=sys.stderr,
+    )
+
+
+def summary(run: "Run") -> str:
+    """The results of a run, in a few lines."""
+    sizes = ", ".join(f"{count:,} {split}" for split, count in run.split_sizes.items())
+    lines = {"Data": f"{run.settings['dataset']}: {sizes}", **_scores(run), **_execution(run)}
+    lines["Saved in"] = str(run.folder)
+    notes = [f"Note: {note}" for note in run.notes]
+    return "\n".join([*(f"{name:21}{text}" for name, text in lines.items()), *notes])
+
+
+def _scores(run: "Run") -> dict[str, str]:
+    test = run.test
+    chosen = f"in epoch {run.best_epoch}, the best of {len(run.history)}"
+    beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
+    about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
+    specificity = f"specificity {_number(test.specificity)}"
+    lines = {
+        "Validation accuracy": f"{run.val_accuracy:.3f} {chosen}",
+        "Test accuracy": f"{test.accuracy:.3f} ({beside})",
+        "Test AUC": _number(test.auc),
+        "Sensitivity": f"{_number(test.sensitivity)}, {specificity} ({about})",
+    }
+    if test.auc_interval:
+        lines["Test AUC"] += " (95% interval {:.3f} to {:.3f})".format(*test.auc_interval)
+    if test.positive_class:
+        rows = enumerate(zip(run.task.classes, test.confusion, strict=True))
+        lines["Correct"] = ", ".join(f"{row[k]} of {sum(row)} {name!r}" for k, (name, row) in rows)
+    return lines
+
+
+def _execution(run: "Run") -> dict[str, str]:
+    execution, usage = run.execution, run.execution.usage
+    backend = run.settings["backend"] if run.settings["model"] == "qccnn" else "torch"
+    lines = {"Ran on": f"{backend} ({execution.device}) in {execution.seconds:.1f} s"}
+    if usage.jobs:
+        work = f"{usage.rows:,} rows in {usage.jobs:,} jobs for {usage.windows:,} windows"
+        lines["Circuits"] = work + (f", {usage.shots:,} shots" if usage.shots else "")
+        if execution.gradients:
+            lines["Gradients"] = _GRADIENTS[execution.gradients]
+    return lines
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"

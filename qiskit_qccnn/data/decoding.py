@@ -1,0 +1,63 @@
+"""Decodes image files. Pillow, pydicom and nibabel do the work."""
+
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from qiskit_qccnn.data.images import NIFTI, Image, check_pixels, is_dicom, upright_volume
+
+_JPEG_MARGIN = 4
+"""A JPEG is decoded at a fraction of its size that is still this many times the size wanted."""
+
+
+def read_image(path: Path, side: int) -> Image:
+    """Decode a file, or a folder that holds a DICOM series, to be shrunk to about ``side`` pixels.
+
+    Raises:
+        ValueError: Naming the file, if it is missing, corrupt or too large.
+    """
+    try:
+        if path.is_dir() or is_dicom(path):
+            from qiskit_qccnn.data.dicom import read_dicom
+
+            image = read_dicom(path)
+        elif path.name.lower().endswith(NIFTI):
+            image = _read_nifti(path)
+        else:
+            image = _read_picture(path, side)
+    except Exception as error:  # each decoder has exceptions of its own for a damaged file
+        raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+    if image.pixels.dtype.kind == "f" and not np.isfinite(image.pixels).all():
+        raise ValueError(f"{path} holds NaN or infinite pixels.")
+    return image
+
+
+def _read_picture(path: Path, side: int) -> Image:
+    with PIL.Image.open(path) as file:
+        if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
+            raise ValueError("it has several pages; save a volume as NIfTI or DICOM")
+        file.draft(None, (_JPEG_MARGIN * side,) * 2)
+        picture = PIL.ImageOps.exif_transpose(file)
+    if picture.mode.startswith("I;16"):
+        return Image(np.asarray(picture, np.float32)[None] / 257, True)
+    if picture.mode in ("I", "F"):
+        return Image(np.asarray(picture, np.float32)[None], False)
+    if picture.mode in ("1", "L", "LA"):
+        return Image(np.asarray(picture.convert("L"))[None], True)
+    picture.info.pop("transparency", None)
+    return Image(np.asarray(picture.convert("RGB")).transpose(2, 0, 1), True)
+
+
+def _read_nifti(path: Path) -> Image:
+    import nibabel
+
+    file = nibabel.load(path)
+    assert isinstance(file, nibabel.Nifti1Image)  # NIfTI-2 is a subclass
+    check_pixels(int(np.prod(file.shape, dtype=object)))
+    if np.prod(file.shape[3:]) > 1:
+        raise ValueError(f"it has the shape {file.shape}; only single volumes are supported")
+    voxels = file.get_fdata(dtype=np.float32).reshape((*file.shape, 1, 1)[:3])
+    millimetres = {"meter": 1e3, "micron": 1e-3}.get(file.header.get_xyzt_units()[0], 1)
+    return upright_volume(voxels, millimetres * file.affine)

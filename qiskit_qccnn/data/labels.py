@@ -1,0 +1,81 @@
+"""Turns labels as people write them into classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._files import Schema
+
+_DISEASED = re.compile(r"malig|mel|pneumon|cancer|tumou?r|abnorm|aneurysm|pos|yes$|true$|sick")
+_HEALTHY = re.compile(r"normal|benign|healthy|control|neg|no\b|no_|non|not|false$")
+
+
+class Task(Schema):
+    """What a model predicts.
+
+    Attributes:
+        classes: The name of each output.
+        multilabel: Whether an image can have any number of the classes, rather than exactly one.
+        positive: In a binary task, the class whose recall is the sensitivity.
+    """
+
+    classes: tuple[str, ...]
+    multilabel: bool = False
+    positive: int | None = None
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Class numbers ``(N,)``, or flags ``(N, classes)`` for a multi-label task, and their names."""
+
+    values: np.ndarray
+    classes: tuple[str, ...]
+
+    @classmethod
+    def from_flags(cls, flags: np.ndarray, classes: Sequence[str]) -> "Labels":
+        """Labels from a column of 0 and 1 for each class. One 1 in each row means plain classes."""
+        one_hot = (flags.sum(1) == 1).all()
+        return cls(flags.argmax(1) if one_hot else flags.astype(np.int64), tuple(classes))
+
+    def task(self, positive_class: str | None) -> Task:
+        """The task. Unless named, the positive class is the one that sounds ill, else the last."""
+        keys = [label_key(name) for name in self.classes]
+        if self.values.ndim == 2 or len(keys) != 2:
+            if positive_class is not None:
+                raise ValueError("positive_class applies only to a task with two classes.")
+            return Task(classes=self.classes, multilabel=self.values.ndim == 2)
+        if positive_class is None:
+            ill = [bool(_DISEASED.match(key)) - bool(_HEALTHY.match(key)) for key in keys]
+            return Task(classes=self.classes, positive=int(ill[1] >= ill[0]))
+        if label_key(positive_class) not in keys:
+            raise ValueError(unknown_name("positive_class", positive_class, self.classes))
+        return Task(classes=self.classes, positive=keys.index(label_key(positive_class)))
+
+
+def label_key(text: str) -> str:
+    """What decides whether two spellings are one class: not case, spacing, or ``1.0`` for ``1``."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.split()).casefold())
+
+
+def read_labels(texts: Sequence[Sequence[str]]) -> Labels:
+    """Labels from the class names of each image. Classes are in alphabetical or numeric order."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for names in texts:
+        for name in names:
+            key = label_key(name)
+            spellings[key][key if key.lstrip("-").isdecimal() else " ".join(name.split())] += 1
+    keys = sorted(
+        spellings, key=lambda k: (0, int(k), k) if k.lstrip("-").isdecimal() else (1, 0, k)
+    )
+    number = {key: place for place, key in enumerate(keys)}
+    classes = tuple(max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in keys)
+    if all(len(names) == 1 for names in texts):
+        return Labels(np.array([number[label_key(name)] for (name,) in texts], int), classes)
+    flags = np.zeros((len(texts), len(keys)), np.int64)
+    for row, names in zip(flags, texts, strict=True):
+        row[[number[label_key(name)] for name in names]] = 1
+    return Labels(flags, classes)

@@ -1,0 +1,172 @@
+"""From a decoded image to a model's input."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch.nn.functional import interpolate, pad
+
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn._progress import tracked
+from qiskit_qccnn.data.decoding import read_image
+from qiskit_qccnn.data.images import Image
+from qiskit_qccnn.data.settings import DataSettings, Normalisation
+
+MAX_DATASET_BYTES = 2**33
+"""The most memory that all images may take once they are resized."""
+
+_LUMA = torch.tensor([0.299, 0.587, 0.114])
+_BATCH_VALUES = 2**24
+
+
+class Preprocessing(Schema):
+    """Windowing, grey conversion, resizing and normalisation, in that order.
+
+    Attributes:
+        size: The height and width, or the three sides of a volume.
+        channels: 1 for grey, 3 for colour.
+        grey_levels: Whether the images are pictures from black to white, or in their own units.
+        window: The range that values are clipped to.
+        spacing: Millimetres for each voxel. Without it, each volume is scaled to fit ``size``.
+        centre: The value that becomes 0.
+        spread: The distance from ``centre`` that becomes 1.
+    """
+
+    size: tuple[int, ...]
+    channels: int = 1
+    grey_levels: bool = True
+    window: tuple[float, float] | None = None
+    spacing: float | None = None
+    centre: float = 127.5
+    spread: float = 127.5
+
+    @classmethod
+    def plan(cls, settings: DataSettings, example: Image, default_size: Sequence[int]) -> Self:
+        """The steps before normalisation, for images like ``example``."""
+        dims = example.pixels.ndim - 1
+        size = settings.size or tuple(default_size)
+        if len(size) not in (1, dims):
+            raise ValueError(f"size must be one number or {dims} for these images, got {size}.")
+        if settings.spacing and not example.spacing:
+            raise ValueError("spacing applies only to NIfTI volumes and DICOM series.")
+        return cls(
+            size=size * (dims // len(size)),
+            channels=3 if settings.colour else 1,
+            grey_levels=example.grey_levels,
+            window=settings.window,
+            spacing=settings.spacing,
+        )
+
+    def fitted(self, training: np.ndarray, normalisation: Normalisation) -> Self:
+        """The same steps, with the normalisation fitted to resized training images."""
+        if training.min() == training.max():
+            hint = f" after the window {self.window}" if self.window else ""
+            raise ValueError(f"All pixels of the training images are equal{hint}.")
+        low, high = self.window or (float(training.min()), float(training.max()))
+        if normalisation == "standard":
+            spread, centre = map(float, torch.std_mean(torch.from_numpy(training), correction=0))
+        else:
+            spread = (high - low) / (1 if normalisation == "unit" else 2)
+            centre = high - spread
+        return self.model_copy(update={"centre": centre, "spread": spread})
+
+    def normalise(self, resized: np.ndarray) -> torch.Tensor:
+        """The last step, done in place."""
+        return torch.from_numpy(resized).sub_(self.centre).div_(self.spread)
+
+    def resize_arrays(self, images: np.ndarray) -> np.ndarray:
+        """The steps before normalisation, for images ``(N, channels, …)`` of one size."""
+        self._check_kind("Each image of the array", Image.from_array(images[0]))
+        resized = self._allocate(len(images))
+        step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
+        for start in range(0, len(images), step):
+            resized[start : start + step] = self._resize(images[start : start + step], None)
+        return resized
+
+    def resize_files(
+        self, paths: Sequence[Path], progress: bool = False
+    ) -> tuple[np.ndarray, list[str | None]]:
+        """The steps before normalisation for each file, and the patient that each file names.
+
+        Raises:
+            ValueError: Naming the files that cannot be used.
+        """
+        resized = self._allocate(len(paths))
+        patients: list[str | None] = [None] * len(paths)
+
+        def load(index: int) -> str | None:
+            try:
+                image = read_image(paths[index], max(self.size))
+                self._check_kind(paths[index], image)
+            except ValueError as error:
+                return str(error)
+            resized[index] = self._resize(image.pixels[None], image.spacing)[0]
+            patients[index] = image.patient
+            return None
+
+        with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+            results = tracked(pool.map(load, range(len(paths))), len(paths), "Reading", progress)
+            faults = [fault for fault in results if fault]
+        if faults:
+            more = [f"And {len(faults) - 10} more."] * (len(faults) > 10)
+            raise ValueError("\n".join(faults[:10] + more))
+        return resized, patients
+
+    def _allocate(self, count: int) -> np.ndarray:
+        shape = count, self.channels, *self.size
+        if 4 * math.prod(shape) > MAX_DATASET_BYTES:
+            raise ValueError(
+                f"{count:,} images of size {self.size} would take {math.prod(shape) / 2**28:.1f} "
+                f"GiB, and the limit is {MAX_DATASET_BYTES >> 30} GiB. Use a smaller size."
+            )
+        return np.empty(shape, np.float32)
+
+    def _check_kind(self, name: Path | str, image: Image) -> None:
+        def kind(dims: int, grey_levels: bool) -> str:
+            units = (
+                "grey levels (uint8, in an array)"
+                if grey_levels
+                else "its own units (such as Hounsfield's)"
+            )
+            return "a volume" if dims == 3 else f"a picture in {units}"
+
+        found = kind(image.pixels.ndim - 1, image.grey_levels)
+        if found != (expected := kind(len(self.size), self.grey_levels)):
+            raise ValueError(f"{name} is {found}, but the model's images must all be {expected}.")
+
+    def _resize(self, pixels: np.ndarray, spacing: Sequence[float] | None) -> np.ndarray:
+        images = torch.from_numpy(np.array(pixels, np.float32, order="C"))
+        if self.window:
+            images.clamp_(*self.window)
+        if images.shape[1] > self.channels:
+            images = (images.movedim(1, -1) @ _LUMA)[:, None]
+        if spacing is None:
+            return _stretch(images, self.size).numpy()
+        # A volume keeps its proportions, and is padded with its background or cut to its middle.
+        extent = np.multiply(images.shape[2:], spacing)
+        voxel = self.spacing or (extent / self.size).max()
+        excess = np.maximum(images.shape[2:] - np.ceil(np.multiply(self.size, voxel) / spacing), 0)
+        background = self.window[0] if self.window else images.min().item()
+        images = _grow(images, -excess.astype(int), background)
+        shape = (np.multiply(images.shape[2:], spacing) / voxel).round().clip(1).astype(int)
+        return _grow(_stretch(images, shape.tolist()), self.size - shape, background).numpy()
+
+
+def _stretch(images: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
+    """Linear resampling that averages when it shrinks."""
+    if list(images.shape[2:]) == list(size):
+        return images
+    if len(size) == 2:
+        return interpolate(images, list(size), mode="bilinear", antialias=True)
+    slices = _stretch(images.flatten(0, 1), size[1:]).flatten(2)
+    return _stretch(slices[None], [size[0], slices.shape[2]]).reshape(*images.shape[:2], *size)
+
+
+def _grow(images: torch.Tensor, amounts: np.ndarray, value: float) -> torch.Tensor:
+    """Pad, or with negative amounts cut, both ends of each axis."""
+    ends = [int(end) for amount in amounts[::-1] for end in (amount // 2, amount - amount // 2)]
+    return pad(images, ends, value=value)

@@ -1,0 +1,75 @@
+"""The settings that say which images to use and how to prepare them."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._files import Schema
+
+MAX_SIDE = 1024
+CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300), "brain": (0, 80)}
+
+Normalisation = Literal["symmetric", "unit", "standard"]
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+
+
+class DataSettings(Schema):
+    """A dataset and its preparation. ``docs/commands.md`` describes each field."""
+
+    dataset: str = "digits"
+    size: tuple[Side, ...] | None = Field(default=None, min_length=1, max_length=3)
+    colour: bool = False
+    window: tuple[float, float] | None = None
+    spacing: PositiveFloat | None = None
+    normalisation: Normalisation = "symmetric"
+    file_column: str | None = None
+    label_column: tuple[str, ...] | None = None
+    patient_column: str | None = None
+    patient_pattern: str | None = None
+    positive_class: str | None = None
+    train_size: PositiveInt | None = None
+    val_size: PositiveInt | None = None
+    test_size: PositiveInt | None = None
+    split_seed: NonNegativeInt = 0
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _read_size(cls, size: object) -> object:
+        return re.split("[x×,]", str(size).lower()) if isinstance(size, int | str) else size
+
+    @field_validator("label_column", mode="before")
+    @classmethod
+    def _read_columns(cls, columns: object) -> object:
+        return columns.split(",") if isinstance(columns, str) else columns
+
+    @field_validator("positive_class", mode="before")
+    @classmethod
+    def _read_class(cls, name: object) -> object:
+        return str(name) if isinstance(name, int) else name
+
+    @field_validator("window", mode="before")
+    @classmethod
+    def _read_window(cls, window: object) -> object:
+        if not isinstance(window, str):
+            return window
+        if "," in window:
+            return window.split(",")
+        return CT_WINDOWS[check_name("window", window, CT_WINDOWS)]
+
+    @field_validator("window")
+    @classmethod
+    def _check_window(cls, window: tuple[float, float] | None) -> tuple[float, float] | None:
+        if window and window[0] >= window[1]:
+            raise ValueError(f"window is the lowest and the highest value to keep, got {window}.")
+        return window
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"patient_pattern is not a regular expression: {error}.") from None
+        return pattern

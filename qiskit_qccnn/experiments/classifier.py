@@ -1,0 +1,160 @@
+"""A network together with what it needs to be used, and its file."""
+
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import safetensors
+import safetensors.torch
+import torch
+from pydantic import ValidationError
+from qiskit import qpy
+from qiskit.circuit import Parameter
+from qiskit.primitives import BaseEstimatorV2
+from qiskit.quantum_info import SparsePauliOp
+from torch import Tensor, nn
+
+from qiskit_qccnn._files import Schema, atomic, check_version, explain
+from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
+from qiskit_qccnn.data import Preprocessing, Task
+from qiskit_qccnn.experiments.training import apply, seeded
+from qiskit_qccnn.models import Architecture, build_network
+
+FORMAT_VERSION = 1
+
+_OLDEST_SAFE_QPY = 13
+"""Older QPY holds expressions as text that Qiskit evaluates."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A network, its circuit, the preprocessing of its inputs and the meaning of its outputs."""
+
+    network: nn.Sequential
+    architecture: Architecture
+    circuit: FilterCircuit
+    preprocessing: Preprocessing
+    task: Task
+
+    def logits(self, images: Tensor) -> Tensor:
+        """The outputs for images that have been through ``preprocessing``."""
+        return apply(self.network, images, next(self.network.parameters()).device).cpu()
+
+    def feature_maps(self, images: Tensor) -> Tensor:
+        """The outputs of the first layer for such images."""
+        return apply(self.network[0], images, next(self.network.parameters()).device).cpu()
+
+    def save(self, path: str | Path) -> None:
+        """Write the model file. It names no back end, account, image or patient."""
+        circuit, buffer = self.circuit, io.BytesIO()
+        bare = circuit.circuit.copy(name="filter")
+        bare.metadata = {}
+        qpy.dump(bare, buffer)
+        description = _Description(
+            format_version=FORMAT_VERSION,
+            architecture=self.architecture,
+            preprocessing=self.preprocessing,
+            task=self.task,
+            input_params=[parameter.name for parameter in circuit.input_params],
+            weight_params=[parameter.name for parameter in circuit.weight_params],
+            observables=[[(p, c.real) for p, c in each.to_list()] for each in circuit.observables],
+            pixel_map=None if circuit.pixel_map is None else _PixelMap.of(circuit.pixel_map),
+        )
+        tensors = self.network.state_dict()
+        tensors["circuit"] = torch.frombuffer(bytearray(buffer.getvalue()), dtype=torch.uint8)
+        save_tensors(Path(path), tensors, description.model_dump_json())
+
+
+def load_model(path: str | Path, backend: str | BaseEstimatorV2 = "torch") -> Classifier:
+    """Read a model file, or the one in a run folder, and put its filter on ``backend``."""
+    path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
+    tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
+    try:
+        description = _Description.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(
+            f"{path} is not a valid model file. {explain(error, _Description)}"
+        ) from None
+    circuit = _read_circuit(
+        path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
+    )
+    with seeded(None, 0):  # the initial weights are thrown away, and so should draw nothing
+        network = build_network(description.architecture, circuit, backend)
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError:
+        raise ValueError(f"{path} is damaged: its weights do not fit its network.") from None
+    return Classifier(
+        network.eval(),
+        description.architecture,
+        circuit,
+        description.preprocessing,
+        description.task,
+    )
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], description: str) -> None:
+    """Write tensors, and a description in JSON, as one safetensors file."""
+    content = safetensors.torch.save(tensors, {"qiskit_qccnn": description})
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor], dict]:
+    """What ``save_tensors`` wrote."""
+    if not path.is_file():
+        raise FileNotFoundError(f"The {kind} {path} does not exist.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            fields = dict(json.loads((file.metadata() or {}).get("qiskit_qccnn", "{}")))
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged, or is not a {kind}: {error}.") from None
+    check_version(path, kind, fields.get("format_version"), version)
+    return tensors, fields
+
+
+class _PixelMap(Schema):
+    name: Literal["threshold", "amplitudes"]
+    num_pixels: int
+    threshold: float = 0.0
+
+    @classmethod
+    def of(cls, step: Threshold | Amplitudes) -> "_PixelMap":
+        if isinstance(step, Threshold):
+            return cls(name="threshold", num_pixels=step.num_pixels, threshold=step.threshold)
+        return cls(name="amplitudes", num_pixels=step.num_pixels)
+
+    def build(self) -> Threshold | Amplitudes:
+        if self.name == "threshold":
+            return Threshold(self.num_pixels, self.threshold)
+        return Amplitudes(self.num_pixels)
+
+
+class _Description(Schema):
+    format_version: int
+    architecture: Architecture
+    preprocessing: Preprocessing
+    task: Task
+    input_params: list[str]
+    weight_params: list[str]
+    observables: list[list[tuple[str, float]]]
+    pixel_map: _PixelMap | None
+
+
+def _read_circuit(path: Path, content: bytes, description: _Description) -> FilterCircuit:
+    try:
+        if qpy.get_qpy_version(io.BytesIO(content)) < _OLDEST_SAFE_QPY:
+            raise ValueError("its format is too old")
+        (circuit,) = qpy.load(io.BytesIO(content))
+    except Exception as error:  # QPY reports damage with many different exceptions
+        raise ValueError(f"The circuit in {path} cannot be read: {error}.") from None
+    inputs, weights = (
+        [circuit.get_parameter(name, Parameter(name)) for name in names]
+        for names in (description.input_params, description.weight_params)
+    )
+    observables = [SparsePauliOp.from_list(terms) for terms in description.observables]
+    pixel_map = description.pixel_map.build() if description.pixel_map else None
+    return FilterCircuit(circuit, inputs, weights, observables, pixel_map=pixel_map)

@@ -1,0 +1,150 @@
+"""The folder in which a run keeps its checkpoint and its results."""
+
+import itertools
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+from pydantic import ValidationError
+
+from qiskit_qccnn import __version__
+from qiskit_qccnn._files import Schema, check_version, explain, read_text, write_csv, write_text
+from qiskit_qccnn.data import Task
+from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
+from qiskit_qccnn.experiments.scores import Scores
+from qiskit_qccnn.experiments.training import Epoch, Trainer
+from qiskit_qccnn.scheduler import Usage
+
+FORMAT_VERSION = 1
+
+_RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.safetensors", ".lock"
+_PACKAGES = "torch", "numpy", "qiskit", "qiskit-aer", "qiskit-machine-learning", "scikit-learn"
+
+
+class Execution(Schema):
+    """How a run was carried out.
+
+    Attributes:
+        device: The torch device.
+        gradients: ``"backprop"`` through the built-in simulator, ``"shift"`` on the back end, or
+            ``None`` if no filter was trained.
+        usage: The windows, rows, jobs and shots that went through the scheduler.
+        seconds: The time spent training and testing.
+    """
+
+    device: str
+    gradients: str | None
+    usage: Usage
+    seconds: float
+
+
+class Run(Schema):
+    """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found."""
+
+    format_version: int = FORMAT_VERSION
+    folder: Path
+    val_accuracy: float
+    test_accuracy: float
+    test_auc: float | None
+    best_epoch: int
+    test: Scores
+    task: Task
+    split_sizes: dict[str, int]
+    notes: list[str]
+    execution: Execution
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    history: list[Epoch]
+
+
+def load_run(folder: str | Path) -> Run:
+    """Read a finished run."""
+    path = Path(folder, _RECORD)
+    try:
+        fields = dict(json.loads(read_text(path)))
+        check_version(path, "run record", fields.get("format_version"), FORMAT_VERSION)
+        return Run.model_validate(fields | {"folder": folder})
+    except ValidationError as error:
+        raise ValueError(f"{path} is not a valid run record. {explain(error, Run)}") from None
+    except (json.JSONDecodeError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from None
+
+
+def versions() -> dict[str, str]:
+    """The versions of what a result depends on."""
+    own = {"python": platform.python_version(), "qiskit-qccnn": __version__}
+    return own | {package: version(package) for package in _PACKAGES}
+
+
+class RunFolder:
+    """A folder that one unfinished run has to itself.
+
+    Args:
+        path: The folder.
+        key: A digest of all that determines the run's result.
+    """
+
+    def __init__(self, path: Path, key: str) -> None:
+        self.path, self._key = path, key
+
+    def obstacle(self) -> str | None:
+        """Why this run cannot use the folder, if it cannot."""
+        if self.path.is_file():
+            return "is a file"
+        if (self.path / _RECORD).exists():
+            return "holds a finished run"
+        if (self.path / _CHECKPOINT).exists():
+            key = load_tensors(self.path / _CHECKPOINT, "checkpoint", FORMAT_VERSION)[1]["key"]
+            return (
+                None if key == self._key else "holds an unfinished run with other settings or data"
+            )
+        return "holds other files" if any(self.path.glob("[!.]*")) else None
+
+    def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
+        """Save what it takes to continue after the trainer's last epoch."""
+        fields = {"format_version": FORMAT_VERSION, "key": self._key, "history": trainer.history}
+        fields |= {"usage": asdict(usage), "seconds": seconds}
+        save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))
+
+    def resume(self, trainer: Trainer) -> tuple[Usage, float] | None:
+        """Bring the trainer to the checkpoint, if any, and return what was spent up to it."""
+        if not (self.path / _CHECKPOINT).exists():
+            return None
+        tensors, fields = load_tensors(self.path / _CHECKPOINT, "checkpoint", FORMAT_VERSION)
+        trainer.resume(tensors, [Epoch(*epoch) for epoch in fields["history"]])
+        return Usage(**fields["usage"]), fields["seconds"]
+
+    def finish(self, run: Run) -> None:
+        """Write the record, which marks the run as finished."""
+        write_csv(self.path / "history.csv", [Epoch._fields, *run.history])
+        write_text(self.path / _RECORD, run.model_dump_json(indent=2, exclude={"folder"}) + "\n")
+        (self.path / _CHECKPOINT).unlink(missing_ok=True)
+
+
+@contextmanager
+def claim_folder(out: Path | None, name: str, key: str) -> Iterator[RunFolder]:
+    """Lock ``out`` or, by default, the first folder of this run's name that it can use."""
+    first = Path("runs", f"{name}-{key[:8]}")
+    later = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
+    for path in [out] if out else itertools.chain([first], later):
+        folder, lock = RunFolder(path, key), filelock.FileLock(path / _LOCK, blocking=False)
+        if obstacle := folder.obstacle():
+            continue
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            obstacle = "is in use by another run"
+            continue
+        try:
+            if not (obstacle := folder.obstacle()):  # another run may have got in before the lock
+                yield folder
+                return
+        finally:
+            lock.release()
+    raise FileExistsError(f"{out} {obstacle}, and nothing was overwritten. Choose another --out.")

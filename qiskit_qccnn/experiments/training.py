@@ -1,0 +1,147 @@
+"""A seeded trainer that keeps the weights of the best epoch on the validation split."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from qiskit_qccnn.data import Split
+from qiskit_qccnn.experiments.scores import accuracy, loss
+from qiskit_qccnn.nn import QuantumLayer
+from qiskit_qccnn.scheduler import PatchScheduler
+
+_EVALUATION_VALUES = 2**22
+"""How many pixels are passed through a network at once when no gradient is needed."""
+
+
+class Epoch(NamedTuple):
+    """One epoch's results. The training figures are averages over its batches."""
+
+    epoch: int
+    train_loss: float
+    train_accuracy: float
+    val_loss: float
+    val_accuracy: float
+
+
+class Trainer:
+    """Trains with Adam. An epoch depends only on the seed, its number and the state before it.
+
+    Leading modules that have nothing to learn and no noise are applied once, not in each epoch.
+
+    Attributes:
+        history: The epochs so far.
+    """
+
+    def __init__(
+        self,
+        network: nn.Sequential,
+        train: Split,
+        val: Split,
+        *,
+        batch_size: int,
+        learning_rate: float,
+        seed: int,
+    ) -> None:
+        self.network, self.history = network, list[Epoch]()
+        self._batch_size, self._seed = batch_size, seed
+        fixed = next(place for place, module in enumerate(network) if not _is_fixed(module))
+        self._learning = network[fixed:]
+        device = next(network.parameters()).device
+        self._train, self._val = (
+            (
+                apply(network[:fixed], split.images, device) if fixed else split.images.to(device),
+                split.labels.to(device),
+            )
+            for split in (train, val)
+        )
+        trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._optimiser = torch.optim.Adam(trainable, learning_rate, fused=True)
+        self._best: dict[str, Tensor] = {}
+
+    @property
+    def best(self) -> Epoch:
+        """The epoch with the highest validation accuracy and, among equals, the lowest loss."""
+        return max(self.history, key=lambda epoch: (epoch.val_accuracy, -epoch.val_loss))
+
+    def run_epoch(self) -> Epoch:
+        """Train for one more epoch."""
+        number = len(self.history) + 1
+        images, labels = self._train
+        with seeded(self.network, self._seed, number):
+            order = torch.randperm(len(images)).to(images.device)
+            labels, outputs = labels[order], []
+            self._learning.train()
+            batches = zip(
+                order.split(self._batch_size), labels.split(self._batch_size), strict=True
+            )
+            for indices, targets in batches:
+                self._optimiser.zero_grad()
+                logits = self._learning(images.index_select(0, indices))
+                loss(logits, targets).backward()
+                self._optimiser.step()
+                outputs.append(logits.detach())
+            validation = apply(self._learning, self._val[0], images.device), self._val[1]
+        pairs = (torch.cat(outputs), labels), validation
+        figures = [figure for pair in pairs for figure in (loss(*pair).item(), accuracy(*pair))]
+        if not all(map(math.isfinite, figures)):
+            raise ValueError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
+        self.history.append(Epoch(number, *figures))
+        if self.best.epoch == number:
+            self._best = {name: t.clone() for name, t in self.network.state_dict().items()}
+        return self.history[-1]
+
+    def restore_best(self) -> None:
+        """Give the network the weights of the best epoch."""
+        self.network.load_state_dict(self._best)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All the state that ``resume`` needs besides the history."""
+        groups = {"now": self.network.state_dict(), "best": self._best}
+        groups |= {
+            f"adam{index}": own for index, own in self._optimiser.state_dict()["state"].items()
+        }
+        return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
+
+    def resume(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
+        """Continue from an earlier trainer's ``tensors`` and ``history``."""
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor
+        self.network.load_state_dict(groups.pop("now"))
+        self._best, self.history = groups.pop("best"), list(history)
+        moments = {int(group.removeprefix("adam")): own for group, own in groups.items()}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+
+
+def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
+    """The outputs of ``network`` for any number of images, in evaluation mode."""
+    network.eval()
+    size = max(1, _EVALUATION_VALUES // math.prod(images.shape[1:]))
+    with torch.no_grad():
+        return torch.cat([network(part.to(device)) for part in images.split(size)])
+
+
+@contextmanager
+def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
+    """Seed torch, for the block alone, and the shots of the network's quantum layers."""
+    rng = np.random.default_rng(entropy)
+    for module in network.modules() if network else []:
+        if isinstance(module, QuantumLayer) and isinstance(module.backend, PatchScheduler):
+            module.backend.rng = rng
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        yield
+
+
+def _is_fixed(module: nn.Module) -> bool:
+    if any(parameter.requires_grad and parameter.numel() for parameter in module.parameters()):
+        return False
+    if isinstance(module, QuantumLayer):
+        return module.evaluator.exact
+    return isinstance(module, nn.Flatten | nn.Conv2d | nn.Conv3d)

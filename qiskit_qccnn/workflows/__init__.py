@@ -1,0 +1,6 @@
+"""What the commands do, as Python functions."""
+
+from qiskit_qccnn.workflows.prediction import predict
+from qiskit_qccnn.workflows.training import run
+
+__all__ = ["predict", "run"]

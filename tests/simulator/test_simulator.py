@@ -1,0 +1,145 @@
+"""Each executor, and each way of slicing its work, against ``Statevector``."""
+
+import numpy as np
+import pytest
+import torch
+from qiskit.quantum_info import Statevector
+from reference import check_against_statevector, random_filter, through_layer
+
+from qiskit_qccnn import QuantumConv2d, QuantumLinear, pooling_circuit, reuploading_circuit
+from qiskit_qccnn.circuits.lowering import to_circuit
+from qiskit_qccnn.nn import conv
+from qiskit_qccnn.simulator import costs, diagonals, simulator
+from qiskit_qccnn.simulator.network import Network
+from qiskit_qccnn.simulator.statevector import StateVector
+
+
+@pytest.fixture(params=[StateVector, Network])
+def executor(request, monkeypatch):
+    monkeypatch.setattr(
+        simulator._Choice, "best", lambda self, rows: request.param(*self._arguments)
+    )
+    return request.param
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_circuits(seed, executor):
+    rng = np.random.default_rng(seed)
+    width = [1, 2, 3, 4, 5, 6, 7, 9, 11, 12][seed % 10]
+    circuit = random_filter(rng, width, rng.integers(14 if executor is Network else 25))
+    filters, windows = rng.integers(1, 3), rng.choice([1, 2, 40])
+    function = through_layer(circuit, "torch", filters)
+    check_against_statevector(function, circuit, rng, windows=windows, filters=filters)
+
+
+@pytest.mark.parametrize("encoding", ["rx", "ry", "higher_order"])
+@pytest.mark.parametrize(("width", "layers", "reps"), [(4, 3, 2), (8, 1, 1), (7, 2, 1), (11, 2, 1)])
+def test_layered_circuits_in_small_tables(encoding, width, layers, reps, rng, monkeypatch):
+    monkeypatch.setattr(diagonals, "BANK_ENTRIES", 200)
+    circuit = reuploading_circuit(
+        width, encoding=encoding, ansatz="strongly", layers=layers, ansatz_reps=reps
+    )
+    check_against_statevector(
+        through_layer(circuit, "torch", 1), circuit, rng, windows=33, filters=1
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_distributions(seed, executor):
+    rng = np.random.default_rng(seed)
+    circuit = random_filter(rng, 1 + seed % 7, 10)
+    x, w = torch.tensor(rng.normal(size=(1, 3, 2))), torch.tensor(rng.normal(size=(1, 4, 1)))
+    angles = circuit.angles(x, w)[0, :, 1].tolist()
+    for measurement in circuit.measurements:
+        ours = simulator.Simulator([measurement], circuit.angles, distribution=True)(x, w)
+        plain = to_circuit(measurement.in_z_basis().gates, measurement.num_qubits, angles)
+        expected = Statevector(plain).probabilities(measurement.qubits)
+        np.testing.assert_allclose(ours[0, :, 1], expected, atol=1e-12)
+
+
+def step(layer, images):
+    images = images.clone().requires_grad_()
+    values = layer(images)
+    return values, *torch.autograd.grad(values.sin().sum(), (images, layer.weight))
+
+
+@pytest.mark.parametrize("stored", [2**12, 2**26], ids=["recomputed", "kept"])
+def test_slices_change_nothing(executor, stored, monkeypatch):
+    layer = QuantumConv2d(
+        2, 16, 2, groups=2, circuit=reuploading_circuit(4, encoding="ry"), dtype=torch.float64
+    )
+    images = torch.randn(5, 2, 6, 6, dtype=torch.float64)
+    whole = step(layer, images)
+    monkeypatch.setattr(costs, "_NANOSECONDS_A_CALL", 0)
+    monkeypatch.setitem(costs._CACHED_NUMBERS, "cpu", 2**11)
+    monkeypatch.setitem(costs._STORED_NUMBERS, "cpu", stored)
+    monkeypatch.setattr(conv, "MAX_WINDOW_VALUES", 600)
+    torch.testing.assert_close(step(layer, images), whole)
+
+
+def test_what_is_kept_for_backward_does_not_grow_with_the_batch(monkeypatch):
+    monkeypatch.setitem(costs._STORED_NUMBERS, "cpu", 2**18)
+    layer, x, kept = (
+        QuantumLinear(6, 6, circuit=reuploading_circuit(6, encoding="ry", layers=3)),
+        torch.rand(5000, 6),
+        [],
+    )
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: kept.append(t.numel()) or t, lambda t: t
+    ):
+        layer(x)
+    assert sum(kept) == x.numel() + layer.weight.numel()
+
+
+def test_single_precision(executor):
+    layer = QuantumLinear(6, 1, circuit=pooling_circuit(6))
+    x = torch.rand(50, 6)
+    single, double = step(layer, x), step(layer.double(), x.double())
+    assert single[0].dtype == torch.float32
+    torch.testing.assert_close(single, double, atol=1e-4, rtol=0, check_dtype=False)
+
+
+def test_the_executor_follows_the_structure():
+    def chosen(circuit):
+        return type(
+            simulator.Simulator(circuit.measurements, circuit.angles)._choices[0].best(4000)
+        )
+
+    assert chosen(pooling_circuit(16)) is Network
+    assert chosen(reuploading_circuit(9, encoding="higher_order", layers=2)) is StateVector
+
+
+def test_a_wide_shallow_circuit_runs():
+    layer, x = (
+        QuantumLinear(70, 70, circuit=reuploading_circuit(70), dtype=torch.float64),
+        torch.rand(70).double(),
+    )
+    with torch.no_grad():
+        layer.weight /= 50
+        expected = (np.pi / 4 * x + layer.weight[0]).cos().cumprod(0)
+        torch.testing.assert_close(layer(x)[1:], expected[1:])
+
+
+@pytest.mark.parametrize("backend", ["torch", "aer_simulator"])
+def test_a_circuit_too_wide_for_memory_is_refused_when_built(backend):
+    circuit = reuploading_circuit(32, encoding="higher_order", layers=2)
+    with pytest.raises(ValueError, match=r"too wide.*32 qubits"):
+        QuantumLinear(32, 32, circuit=circuit, backend=backend)
+
+
+@pytest.mark.parametrize("encoding", ["rx", "higher_order", "amplitude"])
+def test_a_step_stays_on_its_device(executor, encoding):
+    """Meta tensors have no values, so any copy to the host or mixing of devices fails."""
+    circuit = reuploading_circuit(6, encoding=encoding, ansatz="strongly")
+    layer = QuantumConv2d(1, circuit.num_outputs, (2, 3), circuit=circuit, device="meta")
+    assert all(tensor.is_meta for tensor in step(layer, torch.empty(2, 1, 9, 9, device="meta")))
+
+
+def test_first_use_in_inference_mode_does_not_spoil_training(executor):
+    layer, x = (
+        QuantumLinear(3, 3, circuit=reuploading_circuit(3, encoding="higher_order")),
+        torch.rand(4, 3),
+    )
+    with torch.inference_mode():
+        values = layer(x)
+    torch.testing.assert_close(step(layer, x)[0], values.clone())
