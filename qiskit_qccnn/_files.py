@@ -1,16 +1,19 @@
 """Reading and writing files, the same way everywhere."""
 
 import csv
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pydantic
 
 from qiskit_qccnn._checks import unknown_name
+
+MAX_JSON_BYTES = 2**26
 
 
 def shipped(folder: str, suffix: str) -> dict[str, Path]:
@@ -60,9 +63,23 @@ def write_csv(target: Path | TextIO, rows: Iterable[Sequence[object]]) -> None:
     )
 
 
+def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """The fields of a file of this ``kind``, in a format no later than ``version``."""
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise ValueError(
+            f"{path} is too large for a {kind}: the limit is {MAX_JSON_BYTES >> 20} MiB."
+        )
+    try:
+        fields = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is cut short, or is not a {kind}: {error}.") from None
+    check_version(path, kind, isinstance(fields, dict) and fields.get("format_version"), version)
+    return fields
+
+
 def check_version(path: Path, kind: str, found: object, supported: int) -> None:
     """Refuse a file that is not of this ``kind``, or comes from a later release."""
-    if not isinstance(found, int):
+    if type(found) is not int:
         raise ValueError(f"{path} is not a {kind} of qiskit_qccnn.")
     if found > supported:
         raise ValueError(

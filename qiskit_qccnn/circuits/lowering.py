@@ -24,9 +24,12 @@ from qiskit.circuit.library import RYGate, RZGate
 GENERATORS = {"rx": "X", "ry": "Y", "rz": "Z", "rxx": "XX", "ryy": "YY", "rzz": "ZZ", "rzx": "ZX"}
 """The Pauli that each rotation applies to each of its qubits, in the gate's own qubit order."""
 
+CHANNEL = "superop"
+"""The name of a fixed operation that is noise: Aer's instruction for a superoperator."""
+
 
 class Gate(NamedTuple):
-    """A fixed one-qubit gate, a CNOT, or a rotation ``exp(-iθP/2)`` by angle number ``angle``."""
+    """A fixed one-qubit gate, a CNOT, a channel, or ``exp(-iθP/2)`` by angle number ``angle``."""
 
     operation: Instruction
     qubits: tuple[int, ...]

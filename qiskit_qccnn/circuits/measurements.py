@@ -8,7 +8,7 @@ import numpy as np
 from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
 
-from qiskit_qccnn.circuits.lowering import Gate
+from qiskit_qccnn.circuits.lowering import CHANNEL, Gate
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Measurement:
     Qubits outside the light cone of the measured ones are left out, and the rest are renumbered.
 
     Attributes:
-        num_qubits: The width of the light cone.
+        wires: The number that each qubit of the light cone has in the circuit, or on a device.
         gates: The gates in the light cone.
         qubits: The measured qubits. Bit ``j`` of an outcome belongs to ``qubits[j]``.
         bases: The Pauli that each of those qubits is measured in.
@@ -26,12 +26,22 @@ class Measurement:
         coefficients: ``(observables, T)``; the share of each term in each observable.
     """
 
-    num_qubits: int
+    wires: tuple[int, ...]
     gates: tuple[Gate, ...]
     qubits: tuple[int, ...]
     bases: str
     strings: np.ndarray
     coefficients: np.ndarray
+
+    @property
+    def num_qubits(self) -> int:
+        """The width of the light cone."""
+        return len(self.wires)
+
+    @property
+    def noisy(self) -> bool:
+        """Whether it takes a density matrix rather than a state vector."""
+        return any(gate.operation.name == CHANNEL for gate in self.gates)
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -74,7 +84,7 @@ def split_measurements(
         cone, wire = _light_cone(gates, measured)
         measurements.append(
             Measurement(
-                num_qubits=len(wire),
+                wires=tuple(wire),
                 gates=tuple(g._replace(qubits=tuple(wire[q] for q in g.qubits)) for g in cone),
                 qubits=tuple(wire[q] for q in measured),
                 bases="".join("Y" if x[q] and z[q] else "X" if x[q] else "Z" for q in measured),

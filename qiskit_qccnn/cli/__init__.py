@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
 from qiskit_qccnn.cli.run import run
 
@@ -29,7 +30,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict:
+for command in run, predict, calibrate, robustness:
     app.command()(command)
 
 

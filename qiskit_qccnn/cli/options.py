@@ -1,9 +1,12 @@
 """Options that several commands share. ``None`` stands for a flag that was not given."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Option
+
+T = TypeVar("T")
 
 
 def option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -14,6 +17,14 @@ def option(help: str, panel: str | None = None, *names: str, metavar: str | None
 def given(**values: Any) -> dict[str, Any]:
     """The options that the user set."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def numbers(name: str, text: str | None, kind: Callable[[str], T]) -> list[T] | None:
+    """The numbers in an option such as ``1,2,3``."""
+    try:
+        return None if text is None else [kind(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--{name} takes numbers separated by commas, got {text!r}.") from None
 
 
 def refuse_to_overwrite(*paths: Path | None) -> None:
@@ -31,6 +42,12 @@ BackendName = Annotated[
     str | None, option("torch (default) or aer_simulator.", RUNNING, metavar="NAME")
 ]
 Shots = Annotated[int | None, option("Shots for each window. Default: exact values.", RUNNING)]
+CalibrationName = Annotated[
+    str | None,
+    option("Simulate this snapshot's noise, as ibm_brisbane.", RUNNING, metavar="NAME_OR_PATH"),
+]
+Qubits = Annotated[str | None, option("Its qubits to use, as 0,1,2,3. Default: the best.", RUNNING)]
+Mitigation = Annotated[bool | None, option("Correct for its readout errors.", RUNNING)]
 Seed = Annotated[int | None, option("Seeds weights, batches and shots. Default: 0.", RUNNING)]
 Grid = Annotated[
     bool | None,

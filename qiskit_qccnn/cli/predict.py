@@ -9,10 +9,14 @@ import typer
 
 from qiskit_qccnn.cli.options import (
     BackendName,
+    CalibrationName,
     Grid,
     Json,
+    Mitigation,
+    Qubits,
     Seed,
     Shots,
+    numbers,
     option,
     refuse_to_overwrite,
 )
@@ -27,6 +31,9 @@ def predict(
     as_json: Json = False,
     backend: BackendName = None,
     shots: Shots = None,
+    calibration: CalibrationName = None,
+    qubits: Qubits = None,
+    mitigation: Mitigation = None,
     seed: Seed = None,
     grid: Grid = None,
 ) -> None:
@@ -34,7 +41,15 @@ def predict(
     refuse_to_overwrite(out, feature_maps)
     from qiskit_qccnn import get_backend, workflows
 
-    chosen = get_backend(backend or "torch", shots=shots, seed=seed or 0, grid=grid)
+    chosen = get_backend(
+        backend or "torch",
+        shots=shots,
+        calibration=calibration,
+        seed=seed or 0,
+        grid=grid,
+        qubits=numbers("qubits", qubits, int),
+        mitigation=bool(mitigation),
+    )
     result = workflows.predict(
         model, images, backend=chosen, split=split, feature_maps=feature_maps, progress=True
     )
@@ -46,5 +61,5 @@ def predict(
             "images": result.names,
             "predictions": result.classes,
         }
-        numbers = {"probabilities": result.probabilities.tolist(), "logits": result.logits.tolist()}
-        print(json.dumps(fields | numbers))
+        figures = {"probabilities": result.probabilities.tolist(), "logits": result.logits.tolist()}
+        print(json.dumps(fields | figures))

@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from qiskit_qccnn.cli.options import RUNNING, BackendName, Grid, Json, Seed, Shots, given, option
+from qiskit_qccnn.cli.options import (
+    RUNNING,
+    BackendName,
+    CalibrationName,
+    Grid,
+    Json,
+    Mitigation,
+    Qubits,
+    Seed,
+    Shots,
+    given,
+    numbers,
+    option,
+)
 from qiskit_qccnn.cli.summary import report_epoch, summary
 
 _DATA, _MODEL, _TRAINING = "Data", "Model", "Training"
@@ -89,6 +102,9 @@ def run(
     ] = None,
     backend: BackendName = None,
     shots: Shots = None,
+    calibration: CalibrationName = None,
+    qubits: Qubits = None,
+    mitigation: Mitigation = None,
     seed: Seed = None,
     gradient: Annotated[str | None, option("auto (default), backprop or shift.", RUNNING)] = None,
     grid: Grid = None,
@@ -97,7 +113,7 @@ def run(
     """Train a model and score it. Flags override the job file."""
     from qiskit_qccnn import workflows
 
-    settings = given(**context.params)
+    settings = given(**context.params | {"qubits": numbers("qubits", qubits, int)})
     del settings["as_json"]
     try:
         result = workflows.run(on_epoch=report_epoch, progress=True, **settings)

@@ -51,6 +51,8 @@ def _execution(run: "Run") -> dict[str, str]:
     execution, usage = run.execution, run.execution.usage
     backend = run.settings["backend"] if run.settings["model"] == "qccnn" else "torch"
     lines = {"Ran on": f"{backend} ({execution.device}) in {execution.seconds:.1f} s"}
+    if execution.qubits:
+        lines["Noise"] = f"{execution.calibration}, qubits {', '.join(map(str, execution.qubits))}"
     if usage.jobs:
         work = f"{usage.rows:,} rows in {usage.jobs:,} jobs for {usage.windows:,} windows"
         lines["Circuits"] = work + (f", {usage.shots:,} shots" if usage.shots else "")

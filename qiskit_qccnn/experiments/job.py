@@ -58,6 +58,9 @@ class Job(DataSettings):
 
     backend: str = "torch"
     shots: PositiveInt | None = Field(None, lt=2**63)
+    calibration: str | None = None
+    qubits: tuple[NonNegativeInt, ...] | None = None
+    mitigation: bool = False
     gradient: Gradient = "auto"
     grid: bool | None = None
     device: str = "auto"
@@ -92,8 +95,8 @@ class Job(DataSettings):
 
     def make_backend(self) -> Backend:
         """The back end."""
-        options = self.model_dump(include={"shots", "seed", "gradient", "grid"})
-        return get_backend(self.backend, **options)
+        names = {"shots", "calibration", "seed", "gradient", "grid", "qubits", "mitigation"}
+        return get_backend(self.backend, **self.model_dump(include=names))
 
 
 def load_job(source: str | Path | None = None, **overrides: Any) -> Job:

@@ -14,7 +14,7 @@ import filelock
 from pydantic import ValidationError
 
 from qiskit_qccnn import __version__
-from qiskit_qccnn._files import Schema, check_version, explain, read_text, write_csv, write_text
+from qiskit_qccnn._files import Schema, explain, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 from qiskit_qccnn.experiments.scores import Scores
@@ -32,6 +32,8 @@ class Execution(Schema):
 
     Attributes:
         device: The torch device.
+        calibration: The name of the snapshot whose noise was simulated.
+        qubits: The qubits of that device that were used.
         gradients: ``"backprop"`` through the built-in simulator, ``"shift"`` on the back end, or
             ``None`` if no filter was trained.
         usage: The windows, rows, jobs and shots that went through the scheduler.
@@ -39,6 +41,8 @@ class Execution(Schema):
     """
 
     device: str
+    calibration: str | None
+    qubits: list[int] | None
     gradients: str | None
     usage: Usage
     seconds: float
@@ -56,6 +60,7 @@ class Run(Schema):
     test: Scores
     task: Task
     split_sizes: dict[str, int]
+    data_digest: str
     notes: list[str]
     execution: Execution
     settings: dict[str, Any]
@@ -66,14 +71,14 @@ class Run(Schema):
 def load_run(folder: str | Path) -> Run:
     """Read a finished run."""
     path = Path(folder, _RECORD)
+    if not path.is_file():
+        raise FileNotFoundError(f"{folder} holds no finished run.")
     try:
-        fields = dict(json.loads(read_text(path)))
-        check_version(path, "run record", fields.get("format_version"), FORMAT_VERSION)
-        return Run.model_validate(fields | {"folder": folder})
+        return Run.model_validate(
+            read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
+        )
     except ValidationError as error:
         raise ValueError(f"{path} is not a valid run record. {explain(error, Run)}") from None
-    except (json.JSONDecodeError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: {error}.") from None
 
 
 def versions() -> dict[str, str]:

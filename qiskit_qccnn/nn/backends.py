@@ -1,16 +1,18 @@
 """Where a layer's circuits run, and how its gradients are found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 import torch
 from qiskit.primitives import BaseEstimatorV2
+from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Term
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.aer import AerProgram
 from qiskit_qccnn.scheduler.steps import Program
@@ -55,34 +57,46 @@ class Backend(PatchScheduler):
         name: str,
         *,
         shots: int | None,
+        calibration: Calibration | NoiseModel | Device | None,
         seed: int | np.random.Generator | None,
         gradient: Gradient,
         grid: bool | None,
     ) -> None:
+        if str(name).startswith(("ibm_", "fake_")):
+            raise ValueError(
+                f"This release does not send jobs to devices. To simulate {name}, use the backend "
+                f"'torch' or 'aer_simulator' with {name!r} as its calibration."
+            )
         self.name = check_name("backend", name, _RUNNERS)
-        super().__init__(shots=shots, seed=seed, runner=_RUNNERS[name])
+        super().__init__(shots=shots, calibration=calibration, seed=seed, runner=_RUNNERS[name])
         check_name("gradient", gradient, ["auto", "backprop", "shift"])
         exact = shots is None
         self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
         self.grid = False if grid is None and not exact else grid
 
     def __repr__(self) -> str:
-        return f"Backend({self.name!r}, shots={self.shots}, gradient={self.gradient!r})"
+        noise = f", calibration={self.device!r}" if self.device else ""
+        return f"Backend({self.name!r}, shots={self.shots}{noise}, gradient={self.gradient!r})"
 
 
 def get_backend(
     name: str,
     *,
     shots: int | None = None,
+    calibration: Calibration | NoiseModel | Device | None = None,
     seed: int | np.random.Generator | None = None,
     gradient: Gradient = "auto",
     grid: bool | None = None,
+    qubits: Sequence[int] | None = None,
+    mitigation: bool = False,
 ) -> Backend:
     """A back end for the layers. It is also a ``PatchScheduler``, so any Qiskit code can use it.
 
     Args:
         name: ``"torch"`` for the built-in simulator, or ``"aer_simulator"``.
         shots: Shots for each window, or ``None`` for exact values.
+        calibration: Simulate a device's noise: a snapshot's name or path, a ``Snapshot``, an Aer
+            ``NoiseModel``, or a ``Device`` made from one of these with settings of its own.
         seed: Seeds the shots.
         gradient: ``"backprop"`` takes values from the back end and gradients from the built-in
             simulator; ``"shift"`` runs the parameter-shift rule on the back end. ``"auto"`` is the
@@ -90,12 +104,22 @@ def get_backend(
         grid: Run a few node windows and interpolate the rest exactly. By default this is done
             without shots, wherever the circuit allows it and it saves work. With shots, all windows
             would share the nodes' noise, so it must be asked for.
+        qubits: The device's qubit for each of the circuit's. The default is the best ones.
+        mitigation: Correct for the calibration's readout errors.
 
     Example:
         >>> get_backend("aer_simulator", shots=1024)
         Backend('aer_simulator', shots=1024, gradient='shift')
     """
-    return Backend(name, shots=shots, seed=seed, gradient=gradient, grid=grid)
+    if qubits is not None or mitigation:
+        if calibration is None:
+            raise ValueError("qubits and mitigation need a calibration.")
+        if isinstance(calibration, Device):
+            raise ValueError("Give qubits and mitigation to the Device itself.")
+        calibration = Device(calibration, qubits=qubits, mitigation=mitigation)
+    return Backend(
+        name, shots=shots, calibration=calibration, seed=seed, gradient=gradient, grid=grid
+    )
 
 
 def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:

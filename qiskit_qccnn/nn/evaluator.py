@@ -10,8 +10,12 @@ from qiskit_qccnn.nn.backends import Backend
 from qiskit_qccnn.nn.connector import AngleConnector
 from qiskit_qccnn.simulator import Simulator, chunked
 from qiskit_qccnn.simulator.costs import Cost
+from qiskit_qccnn.simulator.graphs import Replayer
 
 MAX_GRID_NODES = 2**20
+
+_LAUNCH_BOUND_NANOSECONDS = 1e8
+"""A step that would take a CPU less than this is, on a GPU, mostly the launching of kernels."""
 
 
 class Evaluator:
@@ -25,42 +29,42 @@ class Evaluator:
 
     def __init__(self, circuit: FilterCircuit, backend: BaseEstimatorV2) -> None:
         self.circuit, self.backend = circuit, backend
-        # Nothing is known of another estimator's statistics, so it gets no shortcuts.
-        ours = backend if isinstance(backend, Backend) else None
-        self.exact = ours is not None and ours.shots is None
         self.simulator: Simulator | None = None
         self.connector: AngleConnector | None = None
-        backprop = ours is not None and ours.gradient == "backprop"
-        if not (ours and ours.name == "torch" and self.exact and backprop):
-            self.connector = AngleConnector(circuit, backend)
-        if backprop:
-            self.simulator = Simulator(circuit.measurements, circuit.angles)
-        if ours and self.connector:  # an empty pass refuses what the back end cannot run
-            self.connector(torch.zeros(0, len(circuit.angles)))
-        self._grid_forced = bool(ours and ours.grid)
-        self._grid = (
-            _usable_grid(circuit, self._grid_forced) if ours and ours.grid is not False else None
-        )
+        self._grid: Grid | None = None
+        self.exact = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
+        self._replayer = Replayer()
+        if not isinstance(backend, Backend):
+            # Nothing is known of another estimator's statistics, so it gets no shortcuts.
+            self.connector = AngleConnector(circuit, backend)
+            return
+        self.exact = backend.shots is None
+        if not (backend.name == "torch" and self.exact and backend.gradient == "backprop"):
+            self.connector = AngleConnector(circuit, backend)
+            self.connector(torch.zeros(0, len(circuit.angles)))  # refuses what cannot be run
+        if backend.gradient == "backprop":
+            self.simulator = Simulator(backend.measurements(circuit), circuit.angles)
+        if backend.grid is not False:
+            self._grid_forced = bool(backend.grid)
+            self._grid = _usable_grid(circuit, self._grid_forced)
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs of each filter for each window."""
-        filters, count = weights.shape[0], windows.shape[2]
-        if self.connector and isinstance(self.backend, Backend):
-            self.backend.usage.windows += filters * count
-        if not count:
+        rows = weights.shape[0] * windows.shape[2]
+        if not rows:
             empty = windows[:, :1] + weights[:, :0].sum()
-            return empty.expand(filters, self.circuit.num_outputs, 0)
-        if (grid := self._grid) and self._grid_pays(grid, filters, count):
-            at_nodes = self._run(grid.nodes.like(weights), weights)
-            size, keep = self._interpolation_cost(grid).slicing(windows.device.type, filters)
-            values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
-        else:
-            values = self._run(windows, weights)
-        if self.exact:
-            # Rounding can leave a value just outside its range. Its gradient is still right.
-            values.detach().clamp_(self._bounds[0].like(values), self._bounds[1].like(values))
-        return values
+            return empty.expand(len(weights), self.circuit.num_outputs, 0)
+        if self.connector:
+            if isinstance(self.backend, Backend):
+                self.backend.usage.windows += rows
+        elif windows.is_cuda and self.nanoseconds(rows) < _LAUNCH_BOUND_NANOSECONDS:
+            return self._replayer(self._evaluate, windows, weights)
+        return self._evaluate(windows, weights)
+
+    def nanoseconds(self, rows: int) -> float:
+        """The built-in simulator's estimated time on a CPU, or 0 if it is not used."""
+        return self.simulator.nanoseconds(rows) if self.simulator else 0
 
     def linearised(self, windows: Tensor, weights: Tensor) -> Tensor:
         """A tensor with the gradients of the outputs, found without paying for their values."""
@@ -70,6 +74,19 @@ class Evaluator:
         rows, columns = self._rows(windows, weights)
         jacobian = self.connector.neural_network.jacobian(rows.numpy(force=True), columns)
         return _by_filter((rows.new_tensor(jacobian) * rows[:, None, columns]).sum(2), weights)
+
+    def _evaluate(self, windows: Tensor, weights: Tensor) -> Tensor:
+        filters = weights.shape[0]
+        if (grid := self._grid) and self._grid_pays(grid, filters, windows.shape[2]):
+            at_nodes = self._run(grid.nodes.like(weights), weights)
+            size, keep = self._interpolation_cost(grid).slicing(windows.device.type, filters)
+            values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
+        else:
+            values = self._run(windows, weights)
+        if self.exact:
+            # Rounding can leave a value just outside its range. Its gradient is still right.
+            values.detach().clamp_(self._bounds[0].like(values), self._bounds[1].like(values))
+        return values
 
     def _run(self, windows: Tensor, weights: Tensor) -> Tensor:
         if not self.connector:
@@ -90,21 +107,24 @@ class Evaluator:
         columns = angle_map.depending_on(
             inputs=windows.requires_grad, weights=weights.requires_grad
         )
+        # The empty sums give a gradient of zero to what no angle depends on.
         return angles + windows[:, :0].sum() + weights[:, :0].sum(), columns
 
     def _grid_pays(self, grid: Grid, filters: int, count: int) -> bool:
         if self._grid_forced or grid.size >= count:
             return self._grid_forced
-        if self.connector or not self.simulator:
+        if self.connector:
             return True
         interpolation = self._interpolation_cost(grid).nanoseconds(filters * count)
-        nodes = self.simulator.nanoseconds(filters * grid.size)
-        return nodes + interpolation < self.simulator.nanoseconds(filters * count)
+        return self.nanoseconds(filters * grid.size) + interpolation < self.nanoseconds(
+            filters * count
+        )
 
     def _interpolation_cost(self, grid: Grid) -> Cost:
         outputs = self.circuit.num_outputs
         numbers = grid.footprint(outputs)
-        return Cost(25, 0.7 * numbers + 0.12 * outputs * grid.size, numbers // 2, numbers)
+        calls = 25 + 2 * round(grid.size**0.5)
+        return Cost(calls, 0.5 * numbers + 0.1 * outputs * grid.size, numbers // 2, numbers)
 
 
 def _by_filter(values: Tensor, weights: Tensor) -> Tensor:

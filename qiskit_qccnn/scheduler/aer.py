@@ -26,21 +26,24 @@ class AerProgram:
     """
 
     def __init__(self, measurement: Measurement) -> None:
-        if measurement.num_qubits > MAX_QUBITS:
+        self._width = measurement.num_qubits * (1 + measurement.noisy)  # of the state, in bits
+        if self._width > MAX_QUBITS:
+            limit = f"{MAX_QUBITS // 2} for a density matrix" if measurement.noisy else MAX_QUBITS
             raise ValueError(
                 f"The circuit is too wide for Aer: its outputs depend on {measurement.num_qubits} "
-                f"qubits, and the limit is {MAX_QUBITS}. Use fewer qubits (a smaller kernel, more "
+                f"qubits, and the limit is {limit}. Use fewer qubits (a smaller kernel, more "
                 f"groups, or amplitude encoding), or the 'torch' backend if the circuit is shallow."
             )
         self._measurement = measurement.in_z_basis()
         self._circuits: dict[int, tuple[QuantumCircuit, ParameterVector]] = {}
-        self._simulator = AerSimulator(method="statevector", runtime_parameter_bind_enable=True)
+        method = "density_matrix" if measurement.noisy else "statevector"
+        self._simulator = AerSimulator(method=method, runtime_parameter_bind_enable=True)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The probability of each outcome for each row."""
         # Each copy costs Python time in every job, and each experiment saved repays some of it.
         repeats = min(2 ** int(math.log(max(len(rows) / 4, 1), 4)), _MAX_REPEATS)
-        if self._measurement.num_qubits > _MAX_REPEATED_QUBITS:
+        if self._width > _MAX_REPEATED_QUBITS:
             repeats = 1
         if repeats not in self._circuits:
             self._circuits[repeats] = self._repeat(repeats)
@@ -61,7 +64,10 @@ class AerProgram:
         circuit = QuantumCircuit(width)
         for copy in range(repeats):
             if copy:
-                circuit.set_statevector(np.eye(1, 2**width)[0])
+                restart = (
+                    circuit.set_density_matrix if measurement.noisy else circuit.set_statevector
+                )
+                restart(np.eye(1, 2**width)[0])
             own = dict(zip(measurement.angles, angles[copy * count :], strict=False))
             circuit.compose(to_circuit(measurement.gates, width, own), inplace=True, copy=False)
             circuit.save_probabilities(measurement.qubits, label=f"p{copy}")

@@ -12,10 +12,12 @@ from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveResult, PubResu
 from qiskit.primitives.containers import EstimatorPubLike
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import SparsePauliOp
+from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.scheduler.aer import AerProgram
 from qiskit_qccnn.scheduler.job import FinishedJob
 from qiskit_qccnn.scheduler.steps import Program, Usage, estimate_rows
@@ -43,10 +45,12 @@ class PatchScheduler(BaseEstimatorV2):
         shots: Shots for each row, drawn from the joint distribution of the measured qubits, or
             ``None`` for exact values. A PUB's ``precision`` overrides it with ``1 / precision²``
             shots, and a precision of 0 means exact.
+        calibration: The device whose noise to simulate, or anything that a ``Device`` is made from.
         seed: Seeds the shots. Successive calls draw different ones.
         runner: Makes the program that runs a measurement. The default runs it on Aer.
 
     Attributes:
+        device: The device whose noise is simulated, if any.
         usage: The rows, jobs and shots so far.
         rng: The generator that draws the shots.
 
@@ -65,10 +69,12 @@ class PatchScheduler(BaseEstimatorV2):
         self,
         *,
         shots: int | None = None,
+        calibration: Calibration | NoiseModel | Device | None = None,
         seed: int | np.random.Generator | None = None,
         runner: Callable[[Measurement], Program] = AerProgram,
     ) -> None:
         self.shots = None if shots is None else check_count("shots", shots)
+        self.device = calibration if isinstance(calibration, Device | None) else Device(calibration)
         self.usage = Usage()
         self.rng = np.random.default_rng(seed)
         self._runner = runner
@@ -88,6 +94,10 @@ class PatchScheduler(BaseEstimatorV2):
             results.update(zip(indices, batch, strict=True))
         ordered = [results[index] for index in range(len(coerced))]
         return FinishedJob(PrimitiveResult(ordered, metadata={"version": 2}))
+
+    def measurements(self, circuit: FilterCircuit) -> list[Measurement]:
+        """What is run for a filter, with the device's noise if there is one."""
+        return [self.device.apply(m) if self.device else m for m in circuit.measurements]
 
     def _shots_for(self, precision: float | None) -> int | None:
         if precision is None:
@@ -133,7 +143,7 @@ class PatchScheduler(BaseEstimatorV2):
             SparsePauliOp.from_list(terms, num_qubits=circuit.num_qubits) for terms in observables
         ]
         lowered = FilterCircuit(circuit, circuit.parameters, [], operators)
-        programs = [(m, self._runner(m)) for m in lowered.measurements]
+        programs = [(m, self._runner(m)) for m in self.measurements(lowered)]
         self._prepared.append(_Prepared(observables, lowered, programs))
         return self._prepared[-1]
 

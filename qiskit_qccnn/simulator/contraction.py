@@ -5,7 +5,8 @@ The windows count as one more leg, so the search keeps large tensors free of the
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 from opt_einsum.paths import ssa_greedy_optimize
@@ -35,41 +36,97 @@ class Step(NamedTuple):
 
 
 def find_order(
-    tensors: list[Legs], open_legs: list[int], lengths: dict[int, int]
+    tensors: list[Legs], times: list[int], open_legs: list[int], lengths: dict[int, int]
 ) -> tuple[list[Step], Cost]:
-    """The cheapest order found, and its cost. Each result takes the next free number."""
-    lengths, output = lengths | _TYPICAL, frozenset([*open_legs, *_TYPICAL])
+    """The cheapest order found, and its cost. Each result takes the next free number.
 
-    def size(legs: Legs) -> int:
-        return math.prod(lengths[leg] for leg in legs)
-
-    def search(numbers: list[int], score: Score) -> Iterator[Step]:
-        known = dict(enumerate(numbers))
-        legs = [tensors[number] for number in numbers]
-        if len(legs) > 1:
-            for left, right in ssa_greedy_optimize(legs, output, lengths, cost_fn=score):
-                known[len(legs)] = len(tensors) + len(legs) - len(numbers)
-                legs.append((legs[left] ^ legs[right]) | (legs[left] & output))
-                yield Step(known[left], known[right], legs[-1])
-
+    Args:
+        tensors: The legs of each tensor.
+        times: Where each tensor comes in the circuit.
+        open_legs: The legs of the result.
+        lengths: The length of each leg.
+    """
+    merged = _Order(tensors, times, frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
     # Merging neighbours into a tensor no larger than they are is always worthwhile. Doing that
     # first leaves few enough tensors for many randomised trials.
-    merges = []
-    everything = list(tensors)
-    for step in search(list(range(len(tensors))), lambda new, a, b, *_: (new > max(a, b), new)):
-        if size(step.legs) > max(size(everything[step.left]), size(everything[step.right])):
-            break
-        merges.append(step)
-        everything.append(step.legs)
-    tensors = everything
-    rest = sorted(set(range(len(tensors))).difference(*(step[:2] for step in merges)))
-    orders = [
-        merges + list(search(rest, _random_score(random.Random(trial))))
-        for trial in range(min(len(rest), max(4, _SEARCH_BUDGET // len(rest))))
-    ]
-    leaves = tensors[: len(tensors) - len(merges)]
-    costs = [_estimate(leaves, order, lengths) for order in orders]
-    return min(zip(orders, costs, strict=True), key=lambda pair: pair[1].nanoseconds(1024))
+    merged.greedy(lambda new, a, b, *_: (new > max(a, b), new), while_shrinking=True)
+    count = len(merged.remaining)
+    orders = [merged.copy().sweep()]
+    for trial in range(min(count, max(2, _SEARCH_BUDGET // count))):
+        orders.append(merged.copy().greedy(_random_score(random.Random(trial))))
+    costs = [(order.steps, _estimate(tensors, order.steps, lengths)) for order in orders]
+    return min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
+
+
+class _Order:
+    """A network that is being contracted."""
+
+    def __init__(
+        self, tensors: list[Legs], times: list[int], output: Legs, lengths: dict[int, int]
+    ) -> None:
+        self.remaining = dict(enumerate(tensors))
+        self.steps: list[Step] = []
+        self._times, self._output, self._lengths = list(times), output, lengths
+
+    def copy(self) -> "_Order":
+        other = _Order([], self._times, self._output, self._lengths)
+        other.remaining, other.steps = dict(self.remaining), list(self.steps)
+        return other
+
+    def greedy(self, score: Score, while_shrinking: bool = False) -> "_Order":
+        """Keep contracting the neighbours with the lowest score."""
+        numbers, legs = list(self.remaining), list(self.remaining.values())
+        path = ssa_greedy_optimize(legs, self._output, self._lengths, cost_fn=score)
+        for left, right in path if len(legs) > 1 else []:
+            a, b = self.remaining[numbers[left]], self.remaining[numbers[right]]
+            if while_shrinking and self._size(self._result(a, b)) > max(map(self._size, (a, b))):
+                break
+            numbers.append(self._contract(numbers[left], numbers[right]))
+        return self
+
+    def sweep(self) -> "_Order":
+        """Evolve the state up to the last data, and the observables back to there.
+
+        This suits deep, narrow circuits, in which a greedy search loses its way.
+        """
+        for wave in [n for n, legs in self.remaining.items() if WINDOWS in legs]:
+            if len(inner := self.remaining.get(wave, frozenset()) - self._output) == 1:
+                holders = [n for n, legs in self.remaining.items() if inner <= legs and n != wave]
+                self._contract(holders[0], wave)
+        timeline = sorted(self.remaining, key=self._times.__getitem__)
+        moving = [k for k, number in enumerate(timeline, 1) if WINDOWS in self.remaining[number]]
+        middle = max(moving, default=len(timeline))
+        ends = self._gather(timeline[:middle]) + self._gather(timeline[middle:][::-1])
+        reduce(self._contract, self._gather(ends))
+        return self
+
+    def _gather(self, numbers: list[int]) -> list[int]:
+        """Contract each tensor in turn with the earlier results that it touches."""
+        clusters: list[int] = []
+        for number in numbers:
+            inner = self.remaining[number] - self._output
+            for other in [each for each in clusters if self.remaining[each] & inner]:
+                clusters.remove(other)
+                number = self._contract(number, other)
+            clusters.append(number)
+        return clusters
+
+    def _contract(self, left: int, right: int) -> int:
+        a, b = self.remaining.pop(left), self.remaining.pop(right)
+        number, wider = (
+            len(self._times),
+            left if len(a - self._output) >= len(b - self._output) else right,
+        )
+        self._times.append(self._times[wider])
+        self.remaining[number] = self._result(a, b)
+        self.steps.append(Step(left, right, self.remaining[number]))
+        return number
+
+    def _result(self, a: Legs, b: Legs) -> Legs:
+        return (a ^ b) | (a & self._output)
+
+    def _size(self, legs: Legs) -> int:
+        return math.prod(self._lengths[leg] for leg in legs)
 
 
 def _random_score(generator: random.Random) -> Score:

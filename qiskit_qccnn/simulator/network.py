@@ -32,6 +32,7 @@ class Network:
         turned = [number for number, node in enumerate(nodes) if node.angle is not None]
         names = count(max(self._lengths) + 1)
         batch: list[Labels] = [()] * len(nodes)
+        times = list(range(len(nodes)))
         self._waves = []
         for moving in False, True:
             members = [
@@ -43,9 +44,10 @@ class Network:
                 self._lengths[leg] = len(nodes[number].array)
                 self._legs[number] = (leg, *self._legs[number])
                 self._legs.append((leg,))
+                times.append(number)
                 batch.append((FILTERS, WINDOWS) if moving else (FILTERS,))
         tensors = [frozenset(a + b) for a, b in zip(self._legs, batch, strict=True)]
-        self._order, self.cost = find_order(tensors, self._open_legs, self._lengths)
+        self._order, self.cost = find_order(tensors, times, self._open_legs, self._lengths)
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
         """The outputs, as (filters, outputs, windows)."""

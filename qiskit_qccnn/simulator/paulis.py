@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from qiskit.circuit import Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.quantum_info import PTM
+from qiskit.quantum_info import PTM, SuperOp
 
 from qiskit_qccnn.circuits.angles import Affine
+from qiskit_qccnn.circuits.lowering import CHANNEL
 from qiskit_qccnn.circuits.measurements import Measurement
 
 MAX_DEGREE = 12
@@ -76,7 +77,8 @@ def leg_lengths(nodes: list[Node]) -> dict[int, int]:
 
 def _transfer(operation: Instruction) -> np.ndarray:
     if operation.params or operation.name not in _TRANSFERS:
-        matrix = PTM(operation).data.real
+        channel = SuperOp(operation.params[0]) if operation.name == CHANNEL else operation
+        matrix = PTM(channel).data.real
         array = np.where(np.abs(matrix) < 1e-15, 0, matrix).reshape([4] * 2 * operation.num_qubits)
         if operation.params:
             return array

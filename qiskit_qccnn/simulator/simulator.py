@@ -9,7 +9,7 @@ from torch import Tensor
 from qiskit_qccnn.circuits.angles import Affine, AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.simulator.chunks import chunked
-from qiskit_qccnn.simulator.costs import MAX_BYTES, Cost
+from qiskit_qccnn.simulator.costs import MAX_BYTES
 from qiskit_qccnn.simulator.network import Network
 from qiskit_qccnn.simulator.stages import WHOLE_QUBITS
 from qiskit_qccnn.simulator.statevector import StateVector
@@ -71,21 +71,24 @@ class _Choice:
     def __init__(self, measurement: Measurement, angles: Affine, distribution: bool) -> None:
         self._arguments = measurement, angles, distribution
         self._narrow = measurement.num_qubits <= WHOLE_QUBITS
-        self._state_vector = StateVector(*self._arguments)
-        if not self._state_vector.cost.fits and not self._network.cost.fits:
+        pure = None if measurement.noisy else StateVector(*self._arguments)
+        self._state_vector = pure if pure and pure.cost.fits else None
+        if not self._state_vector and not self._network.cost.fits:
             raise ValueError(
-                f"The circuit is too wide to simulate: its outputs depend on "
-                f"{measurement.num_qubits} qubits, and one window would need more than "
-                f"{MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller kernel, more groups, or "
-                f"amplitude encoding) or fewer layers."
+                f"The circuit is too wide to simulate{' as a density matrix' * measurement.noisy}: "
+                f"its outputs depend on {measurement.num_qubits} qubits, and one window would need "
+                f"more than the limit of {MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller "
+                f"kernel, more groups, or amplitude encoding) or fewer layers."
             )
 
     def best(self, rows: int) -> Executor:
-        cost: Cost = self._state_vector.cost
-        if cost.fits and (self._narrow or cost.nanoseconds(rows) < _WORTH_A_SEARCH):
-            return self._state_vector
-        executors: list[Executor] = [e for e in (self._state_vector, self._network) if e.cost.fits]
-        return min(executors, key=lambda executor: executor.cost.nanoseconds(rows))
+        if not (pure := self._state_vector):
+            return self._network
+        time = pure.cost.nanoseconds(rows)
+        if self._narrow or time < _WORTH_A_SEARCH:
+            return pure
+        network = self._network
+        return network if network.cost.fits and network.cost.nanoseconds(rows) < time else pure
 
     @cached_property
     def _network(self) -> Network:

@@ -1,6 +1,7 @@
 """What the commands do, as Python functions."""
 
+from qiskit_qccnn.workflows.noise import calibrate, robustness
 from qiskit_qccnn.workflows.prediction import predict
 from qiskit_qccnn.workflows.training import run
 
-__all__ = ["predict", "run"]
+__all__ = ["calibrate", "predict", "robustness", "run"]

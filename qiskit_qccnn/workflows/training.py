@@ -26,6 +26,7 @@ from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_fold
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.models import Architecture, build_network
 from qiskit_qccnn.nn import Backend, QuantumLayer
+from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.report.figures import curves, save_figure
 
 _GPU_FROM_SECONDS = 10
@@ -60,12 +61,13 @@ def run(
     backend = job.make_backend()
     if job.device.startswith("cuda") and int(job.device[5:] or 0) >= torch.cuda.device_count():
         raise ValueError(f"device={job.device!r} is not available: torch sees no such GPU.")
+    snapshot = backend.device.snapshot if backend.device else None
     data = load_dataset(job, progress=progress)
     model = _build_model(job, data, circuit, backend)
     described = job.model_dump(mode="json") | ({"encoding": "custom"} if circuit else {})
     stem = re.sub(r"[^\w-]+", "_", Path(job.dataset).resolve().stem)[:60]
     name = f"{stem}-{described['encoding'] if job.model == 'qccnn' else job.model}"
-    with claim_folder(Path(out) if out else None, name, _key(job, data, model)) as folder:
+    with claim_folder(Path(out) if out else None, name, _key(job, data, model, snapshot)) as folder:
         trainer, execution = _train(job, data, model, backend, folder, on_epoch)
         with seeded(model.network, job.seed, 0):
             logits = model.logits(data.test.images)
@@ -79,6 +81,7 @@ def run(
             test=test,
             task=data.task,
             split_sizes={split: len(getattr(data, split).labels) for split in SPLITS},
+            data_digest=data.digest,
             notes=list(data.notes),
             execution=execution(),
             settings=described,
@@ -86,6 +89,8 @@ def run(
             history=trainer.history,
         )
         model.save(folder.path / "model.safetensors")
+        if snapshot:
+            snapshot.save(folder.path / "calibration.json")
         predictions = Predictions(data.test.names, logits, data.task)
         predictions.write_csv(folder.path / "test_predictions.csv", data.test.labels)
         save_figure(curves(result), folder.path / "curves.png")
@@ -114,12 +119,13 @@ def _build_model(
 def _gains_from_gpu(layer: torch.nn.Module, windows: int) -> bool:
     if not isinstance(layer, QuantumLayer) or not layer.weight.requires_grad:
         return False
-    simulator = None if layer.evaluator.connector else layer.evaluator.simulator
-    seconds = 1e-9 * simulator.nanoseconds(windows * len(layer.weight)) if simulator else 0
-    return seconds > _GPU_FROM_SECONDS and torch.cuda.is_available()
+    seconds = 1e-9 * layer.evaluator.nanoseconds(windows * len(layer.weight))
+    return (
+        not layer.evaluator.connector and seconds > _GPU_FROM_SECONDS and torch.cuda.is_available()
+    )
 
 
-def _key(job: Job, data: Dataset, model: Classifier) -> str:
+def _key(job: Job, data: Dataset, model: Classifier, snapshot: Snapshot | None) -> str:
     """A digest of all that determines the result, wherever the files are and whatever runs it."""
     circuit = model.circuit
     gates = [
@@ -127,7 +133,8 @@ def _key(job: Job, data: Dataset, model: Classifier) -> str:
     ]
     roles = [p.name for p in circuit.input_params + circuit.weight_params]
     observables = [each.to_list() for each in circuit.observables]
-    parts = job.model_dump(exclude={"dataset", "device"}), data.digest, gates, roles, observables
+    settings = job.model_dump(exclude={"dataset", "calibration", "device"})
+    parts = settings, data.digest, snapshot, gates, roles, observables
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -153,8 +160,11 @@ def _train(
             on_epoch(epoch)
     trainer.restore_best()
     learns = job.model == "qccnn" and job.trainable and model.circuit.num_weights
+    noise = backend.device if job.model == "qccnn" else None
     return trainer, lambda: Execution(
         device=str(next(model.network.parameters()).device),
+        calibration=noise.snapshot.name if noise and noise.snapshot else None,
+        qubits=noise.qubits(model.circuit) if noise else None,
         gradients=backend.gradient if learns else None,
         usage=backend.usage,
         seconds=time.perf_counter() - start,

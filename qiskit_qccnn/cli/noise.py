@@ -1,0 +1,138 @@
+"""The ``calibrate`` and ``robustness`` commands."""
+
+import datetime
+import json
+import statistics
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qiskit_qccnn.cli.options import (
+    CalibrationName,
+    Json,
+    Mitigation,
+    Qubits,
+    Seed,
+    given,
+    numbers,
+    option,
+    refuse_to_overwrite,
+)
+
+if TYPE_CHECKING:
+    from qiskit_qccnn.noise import Snapshot
+
+_SHOW = "With --show"
+
+
+def calibrate(
+    source: Annotated[
+        str | None, typer.Argument(help="ibm_* (live), fake_*, or a CSV export of IBM's console.")
+    ] = None,
+    out: Annotated[
+        Path | None, option("The snapshot to write or, with --show, the chip map.")
+    ] = None,
+    date: Annotated[
+        datetime.datetime | None, option("For a live device, a past day.", metavar="DATE")
+    ] = None,
+    list_them: Annotated[bool, option("List the snapshots.", None, "--list")] = False,
+    show: Annotated[
+        str | None, option("Summarise a snapshot and draw its chip.", metavar="NAME_OR_PATH")
+    ] = None,
+    qubits: Annotated[
+        str | None, option("Mark these qubits, as 0,1,2,3. Default: the best.", _SHOW)
+    ] = None,
+    encoding: Annotated[str, option("The filter to choose them for. Default: rx.", _SHOW)] = "rx",
+    inputs: Annotated[int, option("Its pixels. Default: 4.", _SHOW)] = 4,
+    layers: Annotated[int, option("Its uploads. Default: 1.", _SHOW)] = 1,
+) -> None:
+    """Write a calibration snapshot, list the snapshots, or show one."""
+    if sum(map(bool, [source, list_them, show])) > 1:
+        raise ValueError("Give only one of a source, --list and --show.")
+    from qiskit_qccnn import reuploading_circuit, workflows
+    from qiskit_qccnn.noise import Device, list_snapshots, load_snapshot
+
+    if source:
+        snapshot, path = workflows.calibrate(source, date=date, out=out)
+        print(f"{_summary(snapshot)}\nSaved in {path}")
+    elif show:
+        from qiskit_qccnn.report.figures import save_figure
+        from qiskit_qccnn.report.noise import chip_map
+        from qiskit_qccnn.workflows.noise import file_name
+
+        refuse_to_overwrite(out)
+        snapshot = load_snapshot(show)
+        print(_summary(snapshot))
+        circuit = reuploading_circuit(inputs, encoding=encoding, layers=layers)
+        device = Device(snapshot, qubits=numbers("qubits", qubits, int))
+        chosen, (native,) = device.qubits(circuit), device.transpile(circuit)
+        path = out or Path(f"{file_name(snapshot)}_map.png")
+        save_figure(chip_map(snapshot, chosen), path)
+        print(
+            f"Chosen for {encoding} on {inputs} pixels: qubits {', '.join(map(str, chosen))}, with "
+            f"{native.num_nonlocal_gates()} two-qubit gates\nChip map in {path}"
+        )
+    else:
+        for name, path in list_snapshots().items():
+            snapshot = load_snapshot(path)
+            print(f"{name:28}{len(snapshot.qubits):4} qubits  {snapshot.source}")
+
+
+def robustness(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    shots: Annotated[str | None, option("Shot counts. Default: 4,16,64,256,1024.")] = None,
+    strengths: Annotated[str | None, option("Factors on the noise. Default: 0,1,2,4,8.")] = None,
+    split: Annotated[str | None, option("test (default) or val.")] = None,
+    dataset: Annotated[str | None, option("Where the run's data are, if they have moved.")] = None,
+    repeats: Annotated[int | None, option("Trials of each shot count. Default: 5.")] = None,
+    as_json: Json = False,
+    calibration: CalibrationName = None,
+    qubits: Qubits = None,
+    mitigation: Mitigation = None,
+    seed: Seed = None,
+) -> None:
+    """Tabulate and plot a trained model's accuracy against shots and noise strength."""
+    options = given(
+        shots=numbers("shots", shots, int),
+        strengths=numbers("strengths", strengths, float),
+        qubits=numbers("qubits", qubits, int),
+        calibration=calibration,
+        mitigation=mitigation,
+        split=split,
+        dataset=dataset,
+        repeats=repeats,
+        seed=seed,
+    )
+    from qiskit_qccnn import workflows
+
+    trials, path = workflows.robustness(run, progress=True, **options)
+    if as_json:
+        print(json.dumps({"trials": [trial._asdict() for trial in trials], "table": str(path)}))
+        return
+    print("Noise   Shots  Accuracy        Same answer as ideal")
+    for strength, count, accuracy, deviation, agreement in trials:
+        spread = f" ± {deviation:.3f}" if count else ""
+        print(f"{strength:4g}× {count or 'exact':>7}  {accuracy:.3f}{spread:8}   {agreement:.3f}")
+    print(f"Saved in {path} and {path.with_suffix('.png')}")
+
+
+def _summary(snapshot: "Snapshot") -> str:
+    qubits = [snapshot.qubits[number] for number in snapshot.usable_qubits()]
+    couplings = snapshot.usable_couplings()
+
+    def median(items: list, field: str, factor: float, unit: str) -> str:
+        values = [factor * getattr(item, field) for item in items]
+        return f"{statistics.median(values):.3g}{unit}" if values else "none"
+
+    pairs = [{frozenset(each.qubits) for each in own} for own in (couplings, snapshot.couplings)]
+    one, two = median(qubits, "sx_error", 100, "%"), median(couplings, "error", 100, "%")
+    readout = median(qubits, "readout_error", 100, "%")
+    lines = [
+        f"{snapshot.name}, from: {snapshot.source}",
+        f"Usable: {len(qubits)} of {len(snapshot.qubits)} qubits, "
+        f"{len(pairs[0])} of {len(pairs[1])} couplings",
+        f"Median T1 {median(qubits, 't1', 1e6, ' µs')}, T2 {median(qubits, 't2', 1e6, ' µs')}",
+        f"Median errors: one-qubit gate {one}, two-qubit gate {two}, readout {readout}",
+    ]
+    return "\n".join(lines + [f"  {caveat}" for caveat in snapshot.caveats()])

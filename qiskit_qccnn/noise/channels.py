@@ -1,0 +1,202 @@
+"""Turns a native circuit and its noise into a measurement that either simulator can run.
+
+Whatever lies between rotations, fixed gates and noise alike, becomes superoperators on one or two
+qubits. The rotations keep their angles' numbers, so the shift rule and the grid still hold.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Instruction, Parameter
+from qiskit.circuit.library import XGate, ZGate
+from qiskit.quantum_info import SuperOp
+from qiskit_aer.noise import NoiseModel
+
+from qiskit_qccnn.circuits.expressions import read_expressions
+from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, lower
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise.chips import VIRTUAL_GATES, CalibratedChip, gate_error, readout_matrix
+
+MAX_MITIGATED_QUBITS = 16
+"""Mitigating a Pauli term on this many qubits turns it into 65,536 terms."""
+
+Native = list[tuple[Instruction, tuple[int, ...]]]
+"""Operations, and the numbers on the chip of their qubits."""
+
+
+def split_native(circuit: QuantumCircuit) -> tuple[Native, list[int]]:
+    """The gates of a native circuit, and the qubit that each of its bits is read from."""
+    gates, read = [], {}
+    for instruction in circuit.data:
+        qubits = tuple(circuit.find_bit(qubit).index for qubit in instruction.qubits)
+        if instruction.name == "measure":
+            read[circuit.find_bit(instruction.clbits[0]).index] = qubits[0]
+        elif instruction.name != "barrier":
+            gates.append((instruction.operation, qubits))
+    return gates, [read[bit] for bit in range(len(read))]
+
+
+def active_qubits(circuit: QuantumCircuit) -> list[int]:
+    """The qubits that a native circuit uses."""
+    gates, measured = split_native(circuit)
+    return sorted({*measured, *(qubit for _, qubits in gates for qubit in qubits)})
+
+
+def add_noise(
+    ideal: Measurement,
+    native: QuantumCircuit,
+    angles: Sequence[Parameter],
+    model: NoiseModel,
+    clock: CalibratedChip | None,
+) -> Measurement:
+    """``ideal`` as it comes out when run as ``native``. With a ``clock``, waiting qubits relax."""
+    gates, measured = split_native(native)
+    _check_coverage(gates, model)
+    active = active_qubits(native)
+    fuser, errors = _Fuser(active), {}
+    waits = _waits(gates, measured, clock.length) if clock else [{}] * len(gates)
+    for (operation, qubits), pauses in zip(gates, waits, strict=True):
+        fuser.add_gate(operation, qubits, angles)
+        if (key := (operation.name, qubits)) not in errors:
+            error = gate_error(model, *key)
+            errors[key] = None if error is None else SuperOp(error)
+        if errors[key] is not None:
+            fuser.add_channel(errors[key], qubits)
+        for qubit, seconds in pauses.items() if clock else []:
+            fuser.add_channel(clock.relaxation(qubit, seconds), (qubit,))
+    for qubit in measured:
+        if (error := gate_error(model, "measure", (qubit,))) is not None:
+            fuser.add_channel(SuperOp(error), (qubit,))
+        readout = np.zeros((4, 4))
+        readout[::3, ::3] = readout_matrix(model, qubit).T  # it acts on the diagonal of ρ
+        fuser.add_channel(SuperOp(readout), (qubit,))
+    return replace(
+        ideal,
+        wires=tuple(active),
+        gates=tuple(fuser.gates()),
+        qubits=tuple(map(active.index, measured)),
+        bases="Z" * len(measured),
+    )
+
+
+def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -> Measurement:
+    """Change what is made of the bits, so that known readout errors cancel on average.
+
+    A misread Z has the mean ``a ⟨Z⟩ + b``, so each Z in a term is replaced by ``(Z - b) / a``. This
+    needs no extra circuits, and multiplies the shot noise by ``1 / a`` for each qubit.
+
+    Args:
+        measurement: The measurement, simulated or real.
+        matrices: ``[true, read]`` for each measured qubit.
+    """
+    up, down = np.array(matrices)[:, 0, 1], np.array(matrices)[:, 1, 0]
+    a, b = 1 - up - down, down - up
+    if np.abs(a).min() < 1e-9 or measurement.strings.sum(1).max() > MAX_MITIGATED_QUBITS:
+        raise ValueError(
+            f"Readout mitigation needs readouts that are better than chance, and terms on no more "
+            f"than {MAX_MITIGATED_QUBITS} qubits."
+        )
+    terms: dict[tuple[bool, ...], np.ndarray] = {}
+    for string, column in zip(measurement.strings, measurement.coefficients.T, strict=True):
+        for kept in product(*([False, True] if used else [False] for used in string)):
+            factor = np.prod((np.where(kept, 1, -b) / a)[string])
+            terms[kept] = terms.get(kept, 0) + factor * column
+    return replace(
+        measurement, strings=np.array(list(terms)), coefficients=np.array(list(terms.values())).T
+    )
+
+
+def _check_coverage(gates: Native, model: NoiseModel) -> None:
+    """Refuse a gate that has no error where the model gives others of its width one."""
+    known = [*model._default_quantum_errors.items()]
+    known += [(n, e) for n, errors in model._local_quantum_errors.items() for e in errors.values()]
+    widths = {error.num_qubits for name, error in known if name not in ("measure", "reset", "id")}
+    for operation, qubits in gates:
+        name = operation.name
+        if name not in (*VIRTUAL_GATES, *model.noise_instructions) and len(qubits) in widths:
+            raise ValueError(
+                f"The circuit needs '{name}', which would run without noise because the noise "
+                f"model has errors only for: {', '.join(model.noise_instructions)}. Add an error "
+                f"for '{name}'."
+            )
+
+
+def _waits(
+    gates: Native, measured: list[int], length: Callable[[str, tuple[int, ...]], float]
+) -> list[dict[int, float]]:
+    """How long each gate's qubits wait after it, if every gate runs as late as it can."""
+    needed = dict.fromkeys(
+        measured, 0.0
+    )  # seconds before the readout at which a qubit is next used
+    waits = []
+    for operation, qubits in reversed(gates):
+        end = max(needed.get(qubit, 0.0) for qubit in qubits)
+        waits.append({q: end - needed[q] for q in qubits if end - needed.get(q, end) > 1e-15})
+        needed.update(dict.fromkeys(qubits, end + length(operation.name, qubits)))
+    return waits[::-1]
+
+
+class _Fuser:
+    """Collects rotations and channels, multiplying each channel into its neighbours."""
+
+    def __init__(self, active: list[int]) -> None:
+        self._active = active
+        self._items: list[tuple[Gate | SuperOp, tuple[int, ...]] | None] = []
+        self._last_channel: dict[int, int | None] = dict.fromkeys(active)
+
+    def add_gate(
+        self, operation: Instruction, qubits: tuple[int, ...], angles: Sequence[Parameter]
+    ) -> None:
+        if not operation.is_parameterized():
+            return self.add_channel(SuperOp(operation), qubits)
+        alone = QuantumCircuit(len(qubits))
+        alone.append(operation, alone.qubits)
+        pieces, expressions = lower(alone)
+        used = [k for k, angle in enumerate(angles) if angle in alone.parameters]
+        sums = read_expressions(expressions, [angles[k] for k in used], [])
+        for piece in pieces:
+            own = tuple(qubits[qubit] for qubit in piece.qubits)
+            if piece.angle is None:
+                self.add_channel(SuperOp(piece.operation), own)
+                continue
+            # The transpiler may have added up angles and constants, or negated an angle.
+            for term, factor in sums[piece.angle].items():
+                if term is None:
+                    self.add_channel(SuperOp(piece.operation.base_class(factor)), own)
+                elif term.operands or abs(abs(factor) - 1) > 1e-12:
+                    raise ValueError(f"The device's '{operation.name}' gate is not supported.")
+                else:
+                    self._add_rotation(piece._replace(angle=used[term.index]), own, factor < 0)
+        return None
+
+    def add_channel(self, channel: SuperOp, qubits: tuple[int, ...]) -> None:
+        earlier = [self._last_channel[qubit] for qubit in qubits]
+        if earlier[0] is not None and len(set(earlier)) == 1 and (item := self._items[earlier[0]]):
+            places = [item[1].index(qubit) for qubit in qubits]
+            self._items[earlier[0]] = item[0].compose(channel, places), item[1]
+            return
+        for place, index in enumerate(earlier):
+            if index is not None and (item := self._items[index]) and len(item[1]) == 1:
+                channel, self._items[index] = channel.compose(item[0], [place], front=True), None
+        self._last_channel.update(dict.fromkeys(qubits, len(self._items)))
+        self._items.append((channel, qubits))
+
+    def gates(self) -> Iterator[Gate]:
+        for item, qubits in filter(None, self._items):
+            own = tuple(map(self._active.index, qubits))
+            if isinstance(item, Gate):
+                yield item._replace(qubits=own)
+            else:
+                yield Gate(Instruction(CHANNEL, len(own), 0, [item.data]), own)
+
+    def _add_rotation(self, gate: Gate, qubits: tuple[int, ...], negated: bool) -> None:
+        mirror = SuperOp(ZGate() if gate.paulis[0] == "X" else XGate())
+        if negated:
+            self.add_channel(mirror, qubits[:1])
+        self._last_channel.update(dict.fromkeys(qubits))
+        self._items.append((gate, qubits))
+        if negated:
+            self.add_channel(mirror, qubits[:1])

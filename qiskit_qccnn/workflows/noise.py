@@ -1,0 +1,119 @@
+"""What ``qiskit-qccnn calibrate`` and ``qiskit-qccnn robustness`` do."""
+
+import datetime
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._files import write_csv
+from qiskit_qccnn._progress import tracked
+from qiskit_qccnn.data import DataSettings, load_dataset
+from qiskit_qccnn.experiments import load_model, load_run
+from qiskit_qccnn.experiments.robustness import Trial, measure_robustness
+from qiskit_qccnn.noise import Calibration, Device, Snapshot, load_snapshot
+from qiskit_qccnn.noise.lookup import LOCAL_FOLDER
+from qiskit_qccnn.noise.snapshot import read_snapshot
+from qiskit_qccnn.report.figures import save_figure
+from qiskit_qccnn.report.noise import robustness_plot
+
+
+def calibrate(
+    source: str | Path, *, date: datetime.datetime | None = None, out: str | Path | None = None
+) -> tuple[Snapshot, Path]:
+    """Write a snapshot, and return it with its path. A different snapshot is never overwritten.
+
+    Args:
+        source: A live device (``ibm_*``), a fake backend (``fake_*``), or a CSV export.
+        date: For a live device, a past moment.
+        out: The file. The default is ``calibrations/<device>_<day>.json``.
+    """
+    if re.fullmatch(r"ibm_\w+", str(source)):
+        from qiskit_qccnn.noise.runtime import live_snapshot
+
+        snapshot = live_snapshot(str(source), date)
+    elif date:
+        raise ValueError("A date applies only to a live device, whose name starts with ibm_.")
+    else:
+        snapshot = load_snapshot(source)
+    path = Path(out) if out else LOCAL_FOLDER / f"{file_name(snapshot)}.json"
+    if path.exists() and (path.suffix != ".json" or read_snapshot(path) != snapshot):
+        raise FileExistsError(f"{path} exists, and nothing was overwritten. Choose another --out.")
+    snapshot.save(path)
+    return snapshot, path
+
+
+def file_name(snapshot: Snapshot) -> str:
+    """A snapshot's name, with nothing in it that a path would take for more than a name."""
+    return re.sub(r"[^\w-]", "_", snapshot.name)
+
+
+def robustness(
+    run: str | Path,
+    *,
+    calibration: Calibration | None = None,
+    shots: Sequence[int] = (4, 16, 64, 256, 1024),
+    strengths: Sequence[float] = (0, 1, 2, 4, 8),
+    qubits: Sequence[int] | None = None,
+    mitigation: bool | None = None,
+    split: str = "test",
+    dataset: str | Path | None = None,
+    repeats: int = 5,
+    seed: int = 0,
+    progress: bool = False,
+) -> tuple[list[Trial], Path]:
+    """Score a run's model against shots and noise strength, and save a table and a plot.
+
+    Returns:
+        The trials, and the CSV file in the run folder. The plot lies beside it.
+
+    Args:
+        run: The run folder.
+        calibration: The device. The default is the run's, with its ``qubits`` and ``mitigation``;
+            without either, only the shots vary.
+        shots: The shot counts to try, besides exact values.
+        strengths: The factors on the calibration's noise to try.
+        qubits: The device's qubits to use.
+        mitigation: Whether to correct for readout errors.
+        split: ``"test"`` or ``"val"``.
+        dataset: Where the run's data are now, if they have moved.
+        repeats: How often each shot count is tried.
+        seed: Seeds the shots.
+        progress: Show a bar on standard error.
+    """
+    record, model = load_run(run), load_model(run)
+    check_name("split", split, ["test", "val"])
+    check_count("repeats", repeats, 2)
+    shots = sorted({check_count("shots", count) for count in shots})
+    if calibration is None and record.settings["calibration"]:
+        calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]
+        mitigation = record.settings["mitigation"] if mitigation is None else mitigation
+    devices: dict[float, Device | None] = {0: None}
+    snapshot = load_snapshot(calibration) if isinstance(calibration, str | Path) else calibration
+    if snapshot:
+        devices = {
+            s: Device(snapshot, qubits=qubits, mitigation=bool(mitigation), strength=s)
+            for s in sorted(strengths)
+        }
+    elif qubits or mitigation:
+        raise ValueError("qubits and mitigation need a calibration.")
+    settings = {name: record.settings[name] for name in DataSettings.model_fields}
+    data = load_dataset(
+        DataSettings(**settings | ({"dataset": str(dataset)} if dataset else {})), progress=progress
+    )
+    if data.digest != record.data_digest:
+        raise ValueError(f"The images or labels are no longer those that {run} was trained on.")
+    found = measure_robustness(model, getattr(data, split), devices, shots, repeats, seed)
+    trials = list(tracked(found, len(devices) * (len(shots) + 1), "Scoring", progress))
+    asked = snapshot, shots, list(devices), qubits, bool(mitigation), split, repeats, seed
+    path = Path(run, f"robustness-{hashlib.sha256(repr(asked).encode()).hexdigest()[:8]}.csv")
+    write_csv(
+        path,
+        [
+            ("calibration", "split", *Trial._fields),
+            *((snapshot and snapshot.name, split, *t) for t in trials),
+        ],
+    )
+    save_figure(robustness_plot(trials), path.with_suffix(".png"))
+    return trials, path
