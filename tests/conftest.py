@@ -1,24 +1,36 @@
 import os
-import socket
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from guard import SocketGuard
 
 from qiskit_qccnn.cli import main
 
 
 @pytest.fixture(autouse=True)
+def socket_guard(monkeypatch):
+    """Fails a test that reaches for any address but the loopback ports added to ``ports``."""
+    guard = SocketGuard()
+    guard.install(monkeypatch.setattr)
+    yield guard
+    assert not guard.refused, f"The test tried to reach {guard.refused}"
+
+
+@pytest.fixture
+def loopback(socket_guard):
+    """Allows 127.0.0.1, on any port, for servers that choose their own."""
+    socket_guard.any_port = True
+
+
+@pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path, request):
-    """No network, an empty home and working folder, and a seed of the test's own."""
-
-    def refuse(*arguments, **options):
-        raise OSError(f"Tests must not use the network: {arguments}")
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    """An empty home and working folder, no account or proxy, and a seed of the test's own."""
+    for name in list(os.environ):
+        if name.startswith("QISKIT_IBM_") or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()
     monkeypatch.chdir(tmp_path)
