@@ -1,0 +1,232 @@
+"""What a circuit's weights can do: Fisher information, effective dimension, and idle weights."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import logsumexp
+from torch import Tensor
+
+from qiskit_qccnn._checks import check_count
+from qiskit_qccnn.analysis.sampling import (
+    ANGLES,
+    NO_WEIGHTS,
+    PIXELS,
+    Circuit,
+    Estimate,
+    Seed,
+    Values,
+    as_filter,
+    check_time,
+    columns,
+    draw,
+    joint_terms,
+    per_window_angles,
+)
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.simulator import Simulator
+from qiskit_qccnn.simulator.chunks import Function
+from qiskit_qccnn.simulator.network import Network
+
+_NANOSECONDS_AT_ONCE = 1e7
+_NANOSECONDS_AN_ENTRY = 5
+_NARROW = 9
+_CERTAIN = 1e-12
+"""An output with less variance than this is certain, and its information is 0 / 0."""
+_ROUNDING = 1e-11
+"""A slope below this, of an output that spans [-1, 1], is rounding."""
+_GENERIC_DRAWS = 3
+
+
+def fisher_information(
+    circuit: Circuit,
+    *,
+    samples: int = 100,
+    windows: int = 100,
+    inputs: Values = PIXELS,
+    weights: Values = ANGLES,
+    seed: Seed = 0,
+    max_seconds: float | None = None,
+) -> np.ndarray:
+    """The Fisher information matrix at random weights, as ``(samples, P, P)``.
+
+    Each output, scaled from its bounds to ``o`` in [-1, 1], is taken as a measurement with the two
+    outcomes ``(1 ± o) / 2``. So the matrix is ``Σ ∇o ∇oᵀ / (1 - o²)`` over the outputs, averaged
+    over windows. With the one observable ``"Z…Z"`` this is the parity classifier of Abbas et al.
+
+    Args:
+        circuit: A filter, or a plain circuit, all of whose parameters then count as weights.
+        samples: The number of draws of the weights.
+        windows: The number of inputs for each draw.
+        inputs: A range ``(low, high)``, or windows ``(N, num_inputs)`` to draw from. Exactly
+            ``windows`` of them are all used.
+        weights: A range, or weights ``(N, P)``. Exactly ``samples`` of them are used in order.
+        seed: A seed or a generator.
+        max_seconds: Refuse at once if the estimated time is longer.
+    """
+    matrices = []
+    for values, slopes in _slopes(
+        as_filter(circuit), samples, windows, inputs, weights, seed, max_seconds
+    ):
+        variances = 1 - values.square()
+        scales = (variances > _CERTAIN) / (variances.clamp(min=_CERTAIN) * values.shape[2]).sqrt()
+        scores = (slopes * scales[:, None]).flatten(2)
+        matrices.append(scores @ scores.mT)
+    return torch.cat(matrices).numpy()
+
+
+def effective_dimension(
+    circuit: Circuit | np.ndarray, n: int = 10_000, *, gamma: float = 1.0, **sampling: Any
+) -> Estimate:
+    """The effective dimension of Abbas et al. (2021), divided by the number of weights ``P``.
+
+    With ``c = γ n / (2π ln n)``, and the Fisher matrices scaled to a mean trace of ``P``, it is
+    ``2 ln(mean of √det(1 + c F)) / (P ln c)``. The error is the jackknife's, over the draws.
+
+    Args:
+        circuit: A circuit, or its ``fisher_information``, which then serves for any ``n``.
+        n: The number of training examples.
+        gamma: The constant γ, in (0, 1].
+        **sampling: Options of ``fisher_information``.
+
+    Example:
+        >>> from qiskit_qccnn import reuploading_circuit
+        >>> round(effective_dimension(reuploading_circuit(4), 10**6), 2)
+        0.97
+    """
+    n = check_count("n", n, 2)
+    if not 0 < gamma <= 1:
+        raise ValueError(f"gamma must be above 0 and at most 1, got {gamma}.")
+    if (scale := gamma * n / (2 * math.pi * math.log(n))) <= 1:
+        raise ValueError(f"n must be large enough that γn / (2π ln n) exceeds 1, got n={n}.")
+    fisher = circuit if isinstance(circuit, np.ndarray) else fisher_information(circuit, **sampling)
+    eigenvalues = np.linalg.eigvalsh(fisher).clip(min=0)
+    count, size = eigenvalues.shape
+    if not size:
+        raise ValueError("The circuit has no weights, and so no effective dimension.")
+
+    def dimension(rows: np.ndarray) -> float:
+        if rows.mean() < _ROUNDING**2 / _CERTAIN:
+            return 0.0
+        volumes = np.log1p(scale * rows / rows.mean()).sum(1) / 2
+        return 2 * (logsumexp(volumes) - math.log(len(rows))) / (size * math.log(scale))
+
+    if count < 2:
+        return Estimate(dimension(eigenvalues))
+    groups = np.array_split(np.arange(count), min(count, 20))
+    without = [dimension(np.delete(eigenvalues, group, 0)) for group in groups]
+    return Estimate(dimension(eigenvalues), math.sqrt((len(groups) - 1) * np.var(without)))
+
+
+def inert_weights(
+    circuit: Circuit, *, inputs: Values = PIXELS, seed: Seed = 0, max_seconds: float | None = None
+) -> list[int]:
+    """The places, in ``weight_params``, of the weights that change no output.
+
+    Example:
+        >>> from qiskit_qccnn import reuploading_circuit
+        >>> inert_weights(reuploading_circuit(4, ansatz="strongly"))  # the last RZ gates
+        [2, 5, 8, 11]
+    """
+    return weight_effects(as_filter(circuit), inputs, seed, max_seconds)[0]
+
+
+def independent_weights(
+    circuit: Circuit, *, inputs: Values = PIXELS, seed: Seed = 0, max_seconds: float | None = None
+) -> int:
+    """In how many directions the weights can change the outputs: the rank of their Jacobian.
+
+    Example:
+        >>> from qiskit_qccnn import reuploading_circuit
+        >>> independent_weights(reuploading_circuit(2, ansatz_reps=3))  # of Kulkarni's six
+        3
+    """
+    return weight_effects(as_filter(circuit), inputs, seed, max_seconds)[1]
+
+
+def weight_effects(
+    circuit: FilterCircuit, inputs: Values, seed: Seed, max_seconds: float | None
+) -> tuple[list[int], int]:
+    """The inert weights, and the rank. What is zero at random points is zero everywhere."""
+    windows = 16 + 2 * circuit.num_weights
+    parts = _slopes(circuit, _GENERIC_DRAWS, windows, inputs, ANGLES, seed, max_seconds)
+    jacobians = torch.cat([slopes.flatten(2) for _, slopes in parts])
+    inert = (jacobians.abs().amax((0, 2)) < _ROUNDING).nonzero().flatten().tolist()
+    return inert, int((torch.linalg.svdvals(jacobians) > _ROUNDING).sum(1).max())
+
+
+def _slopes(
+    circuit: FilterCircuit,
+    samples: int,
+    windows: int,
+    inputs: Values,
+    weights: Values,
+    seed: Seed,
+    max_seconds: float | None,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Scaled outputs ``(draws, O, W)`` and slopes ``(draws, P, O, W)``, a few draws at a time."""
+    samples, windows = check_count("samples", samples), check_count("windows", windows)
+    windows = windows if circuit.num_inputs else 1
+    rng = np.random.default_rng(seed)
+    function, nanoseconds = _fastest_layout(circuit, samples * windows)
+    check_time(nanoseconds * (1 + circuit.num_outputs) / 2, max_seconds)
+    size = max(1, round(samples * windows * _NANOSECONDS_AT_ONCE / nanoseconds))
+    low, high = torch.tensor(circuit.bounds)[..., None]
+    centre, radius = (high + low) / 2, ((high - low) / 2).where(high > low, 1)
+    draws = draw("weights", weights, samples, circuit.num_weights, rng)
+    for part in np.array_split(draws, min(samples, math.ceil(samples * windows / size))):
+        pixels = np.vstack([draw("inputs", inputs, windows, circuit.num_inputs, rng) for _ in part])
+        rows = (columns(each).split(2 * size, 2) for each in (pixels, part.repeat(windows, 0)))
+        found = [_differentiate(function, *own) for own in zip(*rows, strict=True)]
+        values, slopes = (torch.cat(each, -1) for each in zip(*found, strict=True))
+        shape = len(part), windows
+        yield (
+            ((values - centre) / radius).unflatten(1, shape).movedim(1, 0),
+            (slopes / radius).unflatten(2, shape).movedim(2, 0),
+        )
+
+
+def _differentiate(function: Function, windows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Outputs ``(O, W)`` and slopes ``(P, O, W)``.
+
+    Each window has weights of its own, so one backward pass gives every window's slopes.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = weights.clone().requires_grad_()
+        values = function(windows.clone(), leaf)[0] + leaf[:, :0].sum()
+        slopes = [torch.autograd.grad(row.sum(), leaf, retain_graph=True)[0][0] for row in values]
+    return values.detach(), torch.stack(slopes, 1)
+
+
+def _fastest_layout(circuit: FilterCircuit, rows: int) -> tuple[Function, float]:
+    """A function of windows that each have their own weights, and its time for ``rows`` of them.
+
+    A tensor network is cheap only while its weights are multiplied out apart from its data. There
+    each row is a filter with one window.
+    """
+
+    def as_windows(windows: Tensor, weights: Tensor) -> Tensor:
+        return simulator(joint_terms(circuit, windows, weights), NO_WEIGHTS)
+
+    def as_filters(windows: Tensor, weights: Tensor) -> Tensor:
+        terms = circuit.angles.terms(windows.transpose(0, 2), weights.transpose(0, 2))
+        values = reduce(torch.add, (network(*terms) for network in networks))
+        return values.expand(windows.shape[2], -1, -1).transpose(0, 2)
+
+    measurements, wide = circuit.measurements, math.inf
+    if max(measurement.num_qubits for measurement in measurements) > _NARROW:
+        networks = [Network(each, circuit.angles.affine, False) for each in measurements]
+        if all(network.cost.fits for network in networks):
+            costs = [network.cost for network in networks]
+            wide = rows * sum(c.work + _NANOSECONDS_AN_ENTRY * c.fixed for c in costs)
+    try:
+        simulator = Simulator(measurements, per_window_angles(circuit))
+    except ValueError:
+        if wide == math.inf:
+            raise
+        return as_filters, wide
+    narrow = simulator.nanoseconds(rows)
+    return (as_filters, wide) if wide < narrow else (as_windows, narrow)

@@ -1,0 +1,134 @@
+"""Every metric of one circuit, within a limit on time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from qiskit_qccnn.analysis.fisher import effective_dimension, fisher_information, weight_effects
+from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
+from qiskit_qccnn.analysis.freedom import Freedom, degrees_of_freedom
+from qiskit_qccnn.analysis.sampling import (
+    PIXELS,
+    Circuit,
+    Estimate,
+    TooSlowError,
+    as_filter,
+    draw,
+)
+from qiskit_qccnn.analysis.states import entangling_capability, expressibility
+from qiskit_qccnn.circuits import FilterCircuit
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A circuit's metrics. One that could not be computed is ``None``.
+
+    Attributes:
+        circuit: The circuit.
+        inputs: The range from which its inputs were drawn.
+        expressibility: See the function of this name.
+        entangling_capability: Likewise.
+        fisher: Its ``fisher_information``.
+        inert_weights: The places of the weights that change no output.
+        independent_weights: In how many directions the weights can change the outputs.
+        coefficients: Its ``fourier_coefficients``, by the procedure of Monnet et al.
+        spectrum: Its exact spectrum, with all pixels equal.
+        multivariate: Its exact spectrum, with each pixel a variable.
+        freedom: Its ``degrees_of_freedom``.
+        samples: How many draws each sampled metric had.
+        skipped: Why each missing metric is missing.
+    """
+
+    circuit: FilterCircuit
+    inputs: tuple[float, float]
+    expressibility: Estimate | None
+    entangling_capability: Estimate | None
+    fisher: np.ndarray | None
+    inert_weights: list[int] | None
+    independent_weights: int | None
+    coefficients: np.ndarray | None
+    spectrum: Spectrum | None
+    multivariate: Spectrum | None
+    freedom: Freedom | None
+    samples: dict[str, int]
+    skipped: dict[str, str]
+
+    def effective_dimension(self, n: int) -> Estimate | None:
+        """The normalised effective dimension for ``n`` training examples."""
+        return None if self.fisher is None else effective_dimension(self.fisher, n)
+
+
+def profile(
+    circuit: Circuit,
+    *,
+    inputs: tuple[float, float] = PIXELS,
+    multivariate: bool = True,
+    seed: int = 0,
+    max_seconds: float | None = 10,
+) -> Profile:
+    """Compute all the metrics that apply to a circuit.
+
+    A metric that would take more than ``max_seconds`` gets fewer draws if that only widens its
+    error bar, and is otherwise skipped. The time is an estimate from the circuit alone, so the
+    result is the same on every machine.
+
+    Args:
+        circuit: A filter, or a plain circuit, all of whose parameters then count as weights.
+        inputs: The range of the pixels.
+        multivariate: Whether to find the multivariate spectrum too.
+        seed: Seeds every metric.
+        max_seconds: The limit for each metric, or ``None``.
+    """
+    circuit = as_filter(circuit)
+    draw("inputs", inputs, 1, circuit.num_inputs, np.random.default_rng(seed))  # refuses bad ones
+    if max_seconds is not None and not max_seconds > 0:
+        raise ValueError(f"max_seconds must be above 0, got {max_seconds}.")
+    samples: dict[str, int] = {}
+    skipped: dict[str, str] = {}
+
+    def attempt(name: str, metric: Callable, counts: Sequence[int] = (), **options: Any) -> Any:
+        for count in counts or [0]:
+            try:
+                result = metric(circuit, **options, **({"samples": count} if count else {}))
+            except ValueError as error:
+                skipped[name] = str(error)
+                if not isinstance(error, TooSlowError):
+                    break
+            else:
+                skipped.pop(name, None)
+                samples.update({name: count} if count else {})
+                return result
+        return None
+
+    timed = partial(attempt, seed=seed, max_seconds=max_seconds)
+    if not circuit.num_weights:
+        skipped["fisher"] = "The circuit has no weights."
+    inert, independent = timed("weights", weight_effects, inputs=inputs) or (None, None)
+    return Profile(
+        circuit=circuit,
+        inputs=inputs,
+        expressibility=timed("expressibility", expressibility, [5000], inputs=inputs),
+        entangling_capability=timed(
+            "entangling_capability", entangling_capability, [5000, 500, 50], inputs=inputs
+        ),
+        fisher=(
+            timed("fisher", fisher_information, [100], inputs=inputs)
+            if circuit.num_weights
+            else None
+        ),
+        inert_weights=inert,
+        independent_weights=independent,
+        coefficients=timed("coefficients", fourier_coefficients, [100, 20], interval=inputs),
+        spectrum=timed("spectrum", fourier_spectrum, [100, 10]),
+        multivariate=(
+            timed("multivariate", fourier_spectrum, [10], multivariate=True)
+            if multivariate
+            else None
+        ),
+        freedom=attempt("freedom", degrees_of_freedom),
+        samples=samples,
+        skipped=skipped,
+    )

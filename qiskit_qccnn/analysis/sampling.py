@@ -1,0 +1,123 @@
+"""What the metrics share: their arguments, their random draws and their error bars.
+
+A metric draws new weights for every window, where training has one set for all. So here the
+weights travel along the simulator's axis of windows, which is the fast one.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from torch import Tensor
+
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.angles import AngleMap
+from qiskit_qccnn.circuits.expressions import Sum, Term
+
+Circuit: TypeAlias = FilterCircuit | QuantumCircuit
+Seed: TypeAlias = int | np.random.Generator | None
+Values: TypeAlias = ArrayLike
+"""A range ``(low, high)`` to draw from uniformly, or an array whose rows are the draws."""
+
+PIXELS = (-1.0, 1.0)
+ANGLES = (0.0, 2 * math.pi)
+
+NO_WEIGHTS = torch.zeros(1, 0, 1, dtype=torch.float64)
+
+_SLOWER_THAN_TRAINING = 3
+"""The simulator's estimates are for single precision and weights that all windows share."""
+
+
+class Estimate(float):
+    """A sampled figure: a ``float`` that also has a standard ``error``.
+
+    Example:
+        >>> figure = Estimate(0.2971, 0.0183)
+        >>> print(figure)
+        0.297 ± 0.018
+        >>> figure < 0.3
+        True
+    """
+
+    error: float
+
+    def __new__(cls, value: float, error: float = math.nan) -> "Estimate":
+        """Join a value and its standard error."""
+        estimate = super().__new__(cls, value)
+        estimate.error = float(error)
+        return estimate
+
+    def __str__(self) -> str:
+        digits = 4 if 0 < self.error < 0.001 else 3
+        return f"{self:.{digits}f} ± {self.error:.{digits}f}"
+
+
+class TooSlowError(ValueError):
+    """A metric was not begun, because it is estimated to take longer than it was allowed."""
+
+
+def check_time(nanoseconds: float, max_seconds: float | None) -> None:
+    """Refuse work whose estimate, which is the same on every machine, passes the limit."""
+    seconds = _SLOWER_THAN_TRAINING * nanoseconds / 1e9
+    if max_seconds is not None and seconds > max_seconds:
+        raise TooSlowError(
+            f"It would take an estimated {float(f'{seconds:.2g}'):,.10g} s, "
+            f"and the limit is {max_seconds:g} s."
+        )
+
+
+def as_filter(circuit: Circuit) -> FilterCircuit:
+    """A plain circuit as a filter whose parameters are all weights, without final measurements."""
+    if isinstance(circuit, FilterCircuit):
+        return circuit
+    if not isinstance(circuit, QuantumCircuit):
+        raise TypeError(
+            f"circuit must be a FilterCircuit or a QuantumCircuit, got {type(circuit).__name__}."
+        )
+    unitary = circuit.remove_final_measurements(inplace=False)
+    return FilterCircuit(unitary, [], unitary.parameters)
+
+
+def draw(name: str, values: Values, count: int, size: int, rng: np.random.Generator) -> np.ndarray:
+    """``(count, size)`` draws. An array of exactly that shape is taken as it is."""
+    array = np.asarray(values, dtype=float)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite, but holds NaN or infinite values.")
+    if array.shape == (2,) and array[0] <= array[1]:
+        return rng.uniform(array[0], array[1], (count, size))
+    if array.ndim != 2 or array.shape[1] != size or not len(array):
+        found = array.tolist() if array.size <= 4 else f"shape {array.shape}"
+        raise ValueError(
+            f"{name} must be a range (low, high) or an array of shape (draws, {size}), got {found}."
+        )
+    return array if len(array) == count else array[rng.integers(len(array), size=count)]
+
+
+def columns(rows: np.ndarray) -> Tensor:
+    """Rows ``(W, size)`` in the simulator's layout ``(1, size, W)``."""
+    return torch.tensor(np.ascontiguousarray(rows.T))[None]
+
+
+def per_window_angles(circuit: FilterCircuit) -> AngleMap:
+    """The circuit's angles as a map that has no weights, and ``joint_terms`` as its inputs."""
+    affine = circuit.angles.affine
+    matrix = np.hstack([affine.moving.array, affine.still.array])
+    sums: list[Sum] = [
+        {None: offset, **{Term("input", int(k)): row[k] for k in np.flatnonzero(row)}}
+        for row, offset in zip(matrix, affine.offset.array[0, :, 0], strict=True)
+    ]
+    return AngleMap(sums, matrix.shape[1], 0)
+
+
+def joint_terms(circuit: FilterCircuit, windows: Tensor, weights: Tensor) -> Tensor:
+    """All the terms, for windows ``(1, K, W)`` that each have their own weights ``(1, P, W)``."""
+    terms = torch.cat(circuit.angles.terms(windows, weights), 1)
+    if not terms.isfinite().all():
+        raise ValueError(
+            "A gate angle is not finite for some of the values drawn. Give ranges of inputs and "
+            "weights on which the circuit's expressions are defined."
+        )
+    return terms

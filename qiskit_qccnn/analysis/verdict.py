@@ -1,0 +1,139 @@
+"""Whether any model of a study does better than its controls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from qiskit_qccnn.analysis.statistics import Comparison, holm, welch_test
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One model against one of its controls.
+
+    Attributes:
+        model: The model's label.
+        control: The kind of control, such as ``"classical"``.
+        comparison: Their scores compared.
+        adjusted: The p-value after Holm's correction over all contests.
+        won: Whether that is within the significance level.
+    """
+
+    model: str
+    control: str
+    comparison: Comparison
+    adjusted: float | None
+    won: bool
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of a study.
+
+    Attributes:
+        advantage: Whether some model beat every one of its controls; ``None`` if nothing could be
+            tested.
+        headline: That, in a few words.
+        reasons: The sentences that support it.
+        winners: The models that did.
+        contests: Every comparison.
+    """
+
+    advantage: bool | None
+    headline: str
+    reasons: tuple[str, ...]
+    winners: tuple[str, ...]
+    contests: tuple[Contest, ...]
+
+    def __str__(self) -> str:
+        return " ".join([self.headline, *self.reasons])
+
+
+def judge(
+    scores: Mapping[str, Sequence[float]],
+    controls: Mapping[str, Mapping[str, str]],
+    *,
+    measure: str = "score",
+    higher_is_better: bool = True,
+    alpha: float = 0.05,
+) -> Verdict:
+    """Test each model against each of its controls, and correct for the number of tests.
+
+    A model has an advantage only if it beats all of its controls.
+
+    Args:
+        scores: The scores of each model and control, one for each seed, by label.
+        controls: For each model, the label of each kind of control.
+        measure: What the scores are, for the text.
+        higher_is_better: False for a loss.
+        alpha: The chance, over the whole study, of finding a difference where there is none.
+
+    Example:
+        >>> scores = {"hybrid": [0.81, 0.84, 0.80], "twin": [0.82, 0.80, 0.83]}
+        >>> judge(scores, {"hybrid": {"classical": "twin"}}).headline
+        'No evidence of an advantage.'
+    """
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, got {alpha}.")
+    tests = {
+        (model, kind): welch_test(scores[model], scores[label], higher_is_better=higher_is_better)
+        for model, own in controls.items()
+        for kind, label in own.items()
+    }
+    adjusted = holm([test.p_value for test in tests.values()])
+    contests = tuple(
+        Contest(*names, test, p, p is not None and p <= alpha)
+        for (names, test), p in zip(tests.items(), adjusted, strict=True)
+    )
+    untested = [c.comparison.reason for c in contests if c.comparison.reason]
+    if len(untested) == len(contests):
+        reasons = tuple(dict.fromkeys(untested)) or ("There is no control to compare with.",)
+        return Verdict(None, "No verdict.", reasons, (), contests)
+    losers = {contest.model for contest in contests if not contest.won}
+    winners = tuple(model for model, own in controls.items() if own and model not in losers)
+    family = f"Holm's correction over {len(contests)} tests, " * (len(contests) > 1)
+    method = f"in {measure} (one-tailed Welch test, {family}α = {alpha:g})."
+    if winners:
+        kinds = dict.fromkeys(kind for model in winners for kind in controls[model])
+        headline = f"Evidence of an advantage over the {_listed(list(kinds), 'control')}."
+        more = f" and {len(winners) - _MOST_NAMED} more" * (len(winners) > _MOST_NAMED)
+        sentences = [
+            f"Better than every control {method[:-1]}: {'; '.join(winners[:_MOST_NAMED])}{more}."
+        ]
+    else:
+        headline = "No evidence of an advantage."
+        sentences = [f"No model is significantly better than all of its controls {method}"]
+    for kind in dict.fromkeys(contest.control for contest in contests):
+        own = [contest for contest in contests if contest.control == kind]
+        sentences.append(_against(kind, own, 1 if higher_is_better else -1))
+    if untested:
+        sentences.append(f"{len(untested)} of the {len(contests)} tests could not be made.")
+        sentences += dict.fromkeys(untested)
+    if not winners:
+        fewest = min(min(c.comparison.counts) for c in contests if not c.comparison.reason)
+        sentences.append(
+            f"With {fewest} seeds this does not show that there is none; the intervals show how "
+            f"large a difference could have been missed."
+        )
+    return Verdict(bool(winners), headline, tuple(sentences), winners, contests)
+
+
+def _against(kind: str, contests: list[Contest], sign: int) -> str:
+    first = contests[0]
+    if len(contests) == 1 and first.comparison.interval:
+        low, high = first.comparison.interval
+        return (
+            f"Against the {kind} control the difference is {first.comparison.difference:+.3f} "
+            f"(95% interval {low:+.3f} to {high:+.3f}, adjusted p = {first.adjusted:.2g})."
+        )
+    ahead = sum(sign * (contest.comparison.difference or 0) > 0 for contest in contests)
+    return (
+        f"Against the {kind} control the mean is better for {ahead} of {len(contests)}, "
+        f"and significantly so for {sum(contest.won for contest in contests)}."
+    )
+
+
+def _listed(names: list[str], noun: str) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last} {noun}s" if others else f"{last} {noun}"
