@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,11 +12,17 @@ import numpy as np
 
 from qiskit_qccnn._checks import unknown_name
 from qiskit_qccnn.data.cases import SPLITS, Cases
-from qiskit_qccnn.data.labels import Labels, read_labels
+from qiskit_qccnn.data.images import reading
+from qiskit_qccnn.data.labels import MISSING, Labels, label_key, read_labels
 from qiskit_qccnn.data.preprocessing import MAX_DATASET_BYTES
 
 Arrays = dict[str, tuple[np.ndarray, np.ndarray]]
 """The images and labels of each split."""
+
+
+def is_built_in(name: str) -> bool:
+    """Whether a name is the digits' or a MedMNIST set's, which no folder of that name overrides."""
+    return name.lower() == "digits" or ("." not in name and bool(_medmnist_info(name)))
 
 
 def named_cases(name: str) -> Cases:
@@ -32,8 +37,8 @@ def named_cases(name: str) -> Cases:
 
     folder = os.environ.get("QCCNN_DATA_DIR")
     local = {path.stem: path for path in Path(folder).expanduser().glob("*.npz")} if folder else {}
-    flag, _, size = name.partition("_")
-    info = medmnist.INFO.get(flag, {})
+    size = name.partition("_")[2]
+    info = _medmnist_info(name)
     if (link := "_".join(filter(None, ["url", size]))) not in info:
         if name in local:
             return npz_cases(local[name])
@@ -67,12 +72,25 @@ def npz_images(path: Path, split: str) -> tuple[str, np.ndarray]:
     """The key and the images of one split of such a file, which needs no labels."""
     with _reading(path), np.load(path) as file:
         key = "images" if "images" in file else f"{split}_images"
+        if key not in file:
+            raise ValueError(f"it holds no {key}, only {', '.join(file)}")
         images = file[key]
     return key, to_images(images, f"{path}: {key}")
 
 
 def to_images(array: np.ndarray, name: str) -> np.ndarray:
     """An array of images or volumes as ``(N, channels, …)``."""
+    if array.ndim == 5 and 1 in (array.shape[1], array.shape[4]):
+        array = array[:, 0] if array.shape[1] == 1 else array[..., 0]
+    if (
+        array.ndim in (3, 4)
+        and array.shape[-1] in ((1, 3, 4), (4,))[array.ndim - 3]
+        and array.shape[-2] > 4
+    ):
+        raise ValueError(
+            f"{name} has the shape {array.shape}, which looks like "
+            + ("one image. Add a first axis." if array.ndim == 3 else "RGBA. Drop the alpha.")
+        )
     if array.ndim not in (3, 4) or not array.size:
         raise ValueError(
             f"{name} must be shaped (N, H, W), (N, H, W, 3) or (N, D, H, W), got {array.shape}."
@@ -82,6 +100,14 @@ def to_images(array: np.ndarray, name: str) -> np.ndarray:
     if array.ndim == 4 and array.shape[3] in (1, 3):
         return array.transpose(0, 3, 1, 2)
     return array if array.ndim == 4 and array.shape[1] in (1, 3) else array[:, None]
+
+
+def _medmnist_info(name: str) -> dict:
+    if "mnist" not in name.lower():  # importing medmnist takes a second
+        return {}
+    import medmnist
+
+    return medmnist.INFO.get(name.lower().partition("_")[0], {})
 
 
 def _download(source: type, options: dict, path: Path, url: str) -> None:
@@ -103,13 +129,11 @@ def _download(source: type, options: dict, path: Path, url: str) -> None:
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    try:
+    with reading(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_DATASET_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_DATASET_BYTES >> 30} GiB")
+                raise ValueError(f"it unpacks to more than {MAX_DATASET_BYTES / 2**30:.1f} GiB")
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
-        raise ValueError(f"Cannot read {path}: {error.args[0]}.") from None
 
 
 def _to_cases(path: Path, arrays: Arrays) -> Cases:
@@ -121,6 +145,10 @@ def _to_cases(path: Path, arrays: Arrays) -> Cases:
             raise ValueError(
                 f"{path}: {split} has {len(own)} images, but labels of shape {targets.shape}."
             )
+        if targets.dtype.kind in "US":
+            for index, text in enumerate(targets.astype(str).flat):
+                if label_key(text) in MISSING:
+                    raise ValueError(f"{path}: {split}_labels[{index}] is empty.")
         labels.append(targets.reshape(len(own), -1))
         splits += [split] * len(own)
     if (
@@ -130,13 +158,12 @@ def _to_cases(path: Path, arrays: Arrays) -> Cases:
         raise ValueError(
             f"{path}: the splits differ in the shape or type of their images or labels."
         )
-    return Cases(np.concatenate(images), _to_labels(path, np.concatenate(labels)), splits)
+    joined = np.concatenate(images) if len(images) > 1 else images[0]
+    return Cases(joined, _to_labels(path, np.concatenate(labels)), splits)
 
 
 def _to_labels(path: Path, values: np.ndarray) -> Labels:
-    import medmnist
-
-    names = medmnist.INFO.get(path.stem.lower().partition("_")[0], {}).get("label", {})
+    names = _medmnist_info(path.stem).get("label", {})
     if values.dtype.kind == "f" and (np.mod(values, 1) != 0).any():
         raise ValueError(f"{path}: the labels must be whole numbers or text, without NaN.")
     if values.shape[1] == 1:
@@ -145,4 +172,6 @@ def _to_labels(path: Path, values: np.ndarray) -> Labels:
         labels = Labels.from_flags(values, [str(column) for column in range(values.shape[1])])
     else:
         raise ValueError(f"{path}: labels of shape (N, {values.shape[1]}) must be 0 or 1.")
-    return Labels(labels.values, tuple(names.get(name, name) for name in labels.classes))
+    if not names.keys() >= set(labels.classes):
+        return labels
+    return Labels(labels.values, tuple(names[name] for name in labels.classes))

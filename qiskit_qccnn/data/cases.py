@@ -37,3 +37,11 @@ class Cases:
 def some(names: list[str]) -> str:
     """The first few of ``names``, for a message."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def raise_faults(faults: list[str]) -> None:
+    """Report several bad files at once, so that they can be mended in one go."""
+    if faults:
+        raise ValueError(
+            "\n".join(faults[:10] + [f"And {len(faults) - 10} more."] * (len(faults) > 10))
+        )

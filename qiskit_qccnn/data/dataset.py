@@ -2,24 +2,23 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from qiskit_qccnn.data.arrays import named_cases, npz_cases
-from qiskit_qccnn.data.cases import SPLITS, Cases
+from qiskit_qccnn.data.arrays import is_built_in, named_cases, npz_cases
+from qiskit_qccnn.data.cases import SPLITS, Cases, some
 from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.folders import folder_cases
 from qiskit_qccnn.data.images import Image, entries
 from qiskit_qccnn.data.labels import Labels, Task
+from qiskit_qccnn.data.patients import known_patients, likely_patients
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.sheets import SHEETS, sheet_cases
+from qiskit_qccnn.data.sheets import SHEETS, is_label_sheet, sheet_cases
 from qiskit_qccnn.data.splits import (
     complete_splits,
     fingerprints,
@@ -81,36 +80,42 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
     if len(labels.classes) < 2:
         raise ValueError(f"{settings.dataset} needs two classes, but has only {labels.classes}.")
     task = labels.task(settings.positive_class)
-    patients: list[str | None]
+    notes = list(cases.notes)
+    patients = known_patients(cases, settings.patient_pattern)
     if isinstance(cases.images, np.ndarray):
-        images = cases.images
+        images, names = cases.images, _array_names(cases)
         preprocessing = Preprocessing.plan(settings, Image.from_array(images[0]), images.shape[2:])
-        names, patients = _array_names(cases), [None] * len(images)
     else:
         example = read_image(cases.images[0], DEFAULT_SIDE)
         preprocessing = Preprocessing.plan(settings, example, [DEFAULT_SIDE])
         root = os.path.commonpath([path.absolute().parent for path in cases.images])
         names = [path.absolute().relative_to(root).as_posix() for path in cases.images]
-        patients = _patients(cases, settings)
         images, in_files = preprocessing.resize_files(cases.images, progress)
-        if not any(patients) and len(set(in_files)) > 1:  # anonymisers may give all the same id
-            patients = in_files
+        patients, remarks = likely_patients(patients, in_files, names)
+        notes += remarks
     digests = fingerprints(images)
+    if len(set(digests)) == 1:
+        hint = f" after the window {settings.window}" if settings.window else ""
+        raise ValueError(f"All images of {settings.dataset} are equal{hint}.")
     splits = _assign_splits(cases, settings, [patients, digests])
-    notes = [*cases.notes, *_absent_classes(labels, splits)]
+    notes += _absent_classes(labels, splits)
     notes += shared_between_splits("image", splits, digests, names)
     notes += shared_between_splits("patient", splits, patients, [str(p) for p in patients])
-    chosen = [images[splits == split] for split in SPLITS]
+    members = [np.flatnonzero(splits == split) for split in SPLITS]
+    order = np.concatenate(members)
     if isinstance(cases.images, np.ndarray):
-        chosen = [preprocessing.resize_arrays(part) for part in chosen]
+        images = preprocessing.resize_arrays(images, order)
+    else:
+        images = _take_in_place(images, order)
+    chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
     preprocessing = preprocessing.fitted(chosen[0], settings.normalisation)
     train, val, test = (
         Split(
             preprocessing.normalise(part),
-            torch.from_numpy(labels.values[splits == split]),
-            list(compress(names, splits == split)),
+            torch.from_numpy(labels.values[rows]),
+            [names[row] for row in rows],
         )
-        for part, split in zip(chosen, SPLITS, strict=True)
+        for part, rows in zip(chosen, members, strict=True)
     )
     digest = hashlib.sha256(b"".join([*digests, splits.tobytes(), labels.values.tobytes()]))
     return Dataset(train, val, test, task, preprocessing, tuple(notes), digest.hexdigest())
@@ -120,13 +125,10 @@ def _find_cases(settings: DataSettings) -> Cases:
     path = Path(settings.dataset).expanduser()
     name = settings.dataset
     # "./digits" is a folder; plain "digits" stays the built-in set whatever lies nearby.
-    if re.fullmatch(r"digits|[a-z]+mnist(3d)?(_\d+)?", name.lower()):
+    if is_built_in(name):
         return named_cases(name.lower())
     if path.is_dir():
-        sheets = [each for each in entries(path) if each.suffix.lower() in SHEETS]
-        if len(sheets) == 1 and sum(each.is_dir() for each in entries(path)) < 2:
-            return sheet_cases(sheets[0], settings)
-        return folder_cases(path)
+        return _folder_or_sheet(path, settings)
     if not path.exists():
         if path.suffix or len(path.parts) > 1:
             raise FileNotFoundError(f"The dataset {path} does not exist.")
@@ -140,21 +142,35 @@ def _find_cases(settings: DataSettings) -> Cases:
     )
 
 
+def _folder_or_sheet(folder: Path, settings: DataSettings) -> Cases:
+    """A folder stands for its label sheet, if it has one, since its folders need not be classes."""
+    sheets = [path for path in entries(folder) if path.suffix.lower() in SHEETS]
+    if len(sheets) > 1 or sum(path.is_dir() for path in entries(folder)) > 1:
+        sheets = [path for path in sheets if is_label_sheet(path, settings)]
+    if len(sheets) > 1:
+        names = some([path.name for path in sheets])
+        raise ValueError(f"{folder} holds several label sheets: {names}. Name one as the dataset.")
+    return (
+        sheet_cases(sheets[0], settings) if sheets else folder_cases(folder, settings.wants_volumes)
+    )
+
+
+def _take_in_place(images: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """``images[order]``, without the second copy that a set of volumes has no room for."""
+    if 4 * len(order) < len(images):
+        return images[order]
+    place, held = list(range(len(images))), list(range(len(images)))
+    for target, wanted in enumerate(order.tolist()):
+        source, displaced = place[wanted], held[target]
+        images[[target, source]] = images[[source, target]]
+        place[displaced], held[source] = source, displaced
+    return images[: len(order)]
+
+
 def _array_names(cases: Cases) -> list[str]:
     splits = cases.splits or ["train"] * len(cases.images)
     starts = {split: splits.index(split) for split in set(splits)}
     return [f"{split}[{index - starts[split]}]" for index, split in enumerate(splits)]
-
-
-def _patients(cases: Cases, settings: DataSettings) -> list[str | None]:
-    if settings.patient_pattern is None:
-        return cases.patients or [None] * len(cases.images)
-    patients: list[str | None] = []
-    for path in cases.images:
-        if not (match := re.search(settings.patient_pattern, path.name)):
-            raise ValueError(f"patient_pattern {settings.patient_pattern!r} does not match {path}.")
-        patients.append(match[1 if match.lastindex else 0])
-    return patients
 
 
 def _assign_splits(cases: Cases, settings: DataSettings, ties: list[list]) -> np.ndarray:
@@ -175,8 +191,7 @@ def _assign_splits(cases: Cases, settings: DataSettings, ties: list[list]) -> np
 
 
 def _absent_classes(labels: Labels, splits: np.ndarray) -> list[str]:
-    flags = labels.values if labels.values.ndim == 2 else np.eye(len(labels.classes))[labels.values]
-    counts = {split: flags[splits == split].sum(0) for split in SPLITS}
+    counts = {split: labels.counts(splits == split) for split in SPLITS}
     return [
         f"The class {name!r} has {'only one example' if own[k] else 'no examples'} in {split}."
         for split, own in counts.items()

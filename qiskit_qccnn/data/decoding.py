@@ -6,19 +6,21 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 
-from qiskit_qccnn.data.images import NIFTI, Image, check_pixels, is_dicom, upright_volume
+from qiskit_qccnn.data.images import NIFTI, Image, check_pixels, is_dicom, reading, upright_volume
 
 _JPEG_MARGIN = 4
 """A JPEG is decoded at a fraction of its size that is still this many times the size wanted."""
 
 
-def read_image(path: Path, side: int) -> Image:
+def read_image(path: Path, side: int, colour: bool = True) -> Image:
     """Decode a file, or a folder that holds a DICOM series, to be shrunk to about ``side`` pixels.
+
+    Without ``colour``, a JPEG's colours may be left undecoded.
 
     Raises:
         ValueError: Naming the file, if it is missing, corrupt or too large.
     """
-    try:
+    with reading(path):
         if path.is_dir() or is_dicom(path):
             from qiskit_qccnn.data.dicom import read_dicom
 
@@ -26,20 +28,22 @@ def read_image(path: Path, side: int) -> Image:
         elif path.name.lower().endswith(NIFTI):
             image = _read_nifti(path)
         else:
-            image = _read_picture(path, side)
-    except Exception as error:  # each decoder has exceptions of its own for a damaged file
-        raise ValueError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
+            image = _read_picture(path, side, colour)
     if image.pixels.dtype.kind == "f" and not np.isfinite(image.pixels).all():
         raise ValueError(f"{path} holds NaN or infinite pixels.")
     return image
 
 
-def _read_picture(path: Path, side: int) -> Image:
-    with PIL.Image.open(path) as file:
-        if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
+def _read_picture(path: Path, side: int, colour: bool) -> Image:
+    with PIL.Image.open(path) as picture:
+        if picture.format == "TIFF" and getattr(picture, "n_frames", 1) > 1:
             raise ValueError("it has several pages; save a volume as NIfTI or DICOM")
-        file.draft(None, (_JPEG_MARGIN * side,) * 2)
-        picture = PIL.ImageOps.exif_transpose(file)
+        picture.draft(None if colour else "L", (_JPEG_MARGIN * side,) * 2)
+        PIL.ImageOps.exif_transpose(picture, in_place=True)
+        return _from_pillow(picture)
+
+
+def _from_pillow(picture: PIL.Image.Image) -> Image:
     if picture.mode.startswith("I;16"):
         return Image(np.asarray(picture, np.float32)[None] / 257, True)
     if picture.mode in ("I", "F"):
@@ -59,5 +63,7 @@ def _read_nifti(path: Path) -> Image:
     if np.prod(file.shape[3:]) > 1:
         raise ValueError(f"it has the shape {file.shape}; only single volumes are supported")
     voxels = file.get_fdata(dtype=np.float32).reshape((*file.shape, 1, 1)[:3])
+    if len(file.shape) == 2:
+        return Image(voxels.transpose(2, 1, 0), False)
     millimetres = {"meter": 1e3, "micron": 1e-3}.get(file.header.get_xyzt_units()[0], 1)
     return upright_volume(voxels, millimetres * file.affine)

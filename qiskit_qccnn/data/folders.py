@@ -1,19 +1,28 @@
 """Datasets that come as folders: ``class/`` or ``split/class/``."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases, some
-from qiskit_qccnn.data.images import dicom_files, entries, is_image
+from qiskit_qccnn.data.images import dicom_files, entries, image_stem, is_image
 from qiskit_qccnn.data.labels import read_labels
 
+_MASK = re.compile(r"(.+?)[_ -](?:mask|seg|segmentation)(?:_\d+)?\..+", re.IGNORECASE)
 
-def find_images(folder: Path, others: list[Path]) -> Iterator[Path]:
-    """The image files and DICOM series below ``folder``. Other files are added to ``others``."""
-    for path in entries(folder):
+
+def find_images(folder: Path, others: list[Path], series: bool) -> Iterator[Path]:
+    """The images below ``folder``. Other files, and the images' masks, are added to ``others``.
+
+    With ``series``, a folder of DICOM slices is one image; otherwise each slice is.
+    """
+    paths = entries(folder)
+    stems = {image_stem(path.name) for path in paths}
+    for path in paths:
+        mask = _MASK.fullmatch(path.name)
         if path.is_dir():
-            yield from [path] if is_series(path) else find_images(path, others)
-        elif is_image(path):
+            yield from [path] if series and is_series(path) else find_images(path, others, series)
+        elif is_image(path) and not (mask and mask[1] in stems):
             yield path
         else:
             others.append(path)
@@ -23,12 +32,12 @@ def is_series(folder: Path) -> bool:
     """Whether a folder holds the DICOM slices of a volume, rather than separate pictures."""
     if len(slices := dicom_files(folder)) < 2:
         return False
-    from qiskit_qccnn.data.dicom import has_position
+    from qiskit_qccnn.data.dicom import are_slices
 
-    return has_position(slices[0])
+    return are_slices(slices[0], slices[-1])
 
 
-def folder_cases(root: Path) -> Cases:
+def folder_cases(root: Path, series: bool) -> Cases:
     """The images below a folder for each class. A folder inside that is taken to be a patient."""
     tops = [path for path in entries(root) if path.is_dir()]
     given = any(top.name.lower() in SPLIT_NAMES for top in tops)
@@ -40,12 +49,12 @@ def folder_cases(root: Path) -> Cases:
     images, names, splits, patients = [], [], [], []
     for parent in [top for top in tops if top not in others] if given else [root]:
         for folder in entries(parent):
-            if folder.is_file():
+            if not folder.is_dir():
                 if is_image(folder):
                     raise ValueError(f"{folder} has no class: put it in a folder named after one.")
                 others += [folder] * given
                 continue
-            found = list(find_images(folder, others))
+            found = list(find_images(folder, others, series))
             if not found:
                 raise ValueError(f"The class folder {folder} holds no images.")
             for path in found:

@@ -1,5 +1,8 @@
 """What an image is, and which files hold one."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +14,7 @@ MAX_PIXELS = 2**28
 PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 NIFTI = (".nii", ".nii.gz")
 DICOM = (".dcm", ".dicom", ".ima")
+_EXTENSION = re.compile("|".join(f"{re.escape(e)}$" for e in PICTURES + NIFTI + DICOM), re.I)
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,25 @@ def dicom_files(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if path.is_file() and is_dicom(path)]
 
 
+def image_stem(name: str) -> str:
+    """A name without its extension, if that is an image's. DICOM's names are full of dots."""
+    return _EXTENSION.sub("", name)
+
+
 def is_image(path: Path) -> bool:
     """Whether a file is in a format that ``read_image`` knows."""
     return path.name.lower().endswith(PICTURES + NIFTI) or is_dicom(path)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read, unless a file inside it is named."""
+    try:
+        yield
+    except Exception as error:  # each decoder has exceptions of its own for a damaged file
+        cause = " ".join(str(error).split()).rstrip(".")
+        prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
+        raise ValueError(f"{prefix}{cause}.") from error
 
 
 def check_pixels(count: int) -> None:
@@ -81,5 +101,7 @@ def upright_volume(voxels: np.ndarray, affine: np.ndarray, patient: str | None =
     from nibabel import affines, orientations
 
     turn = orientations.io_orientation(affine)
+    if np.isnan(turn).any():
+        raise ValueError("its header gives a voxel no size along one axis")
     spacing = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
     return Image(orientations.apply_orientation(voxels, turn)[None], False, tuple(spacing), patient)

@@ -1,6 +1,7 @@
 """Turns labels as people write them into classes."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,10 @@ import numpy as np
 from qiskit_qccnn._checks import unknown_name
 from qiskit_qccnn._files import Schema
 
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+"""What people and programs write where they have no value."""
+
+_WHOLE = re.compile(r"(-?)0*(\d+)([.,]0+)?")
 _DISEASED = re.compile(r"malig|mel|pneumon|cancer|tumou?r|abnorm|aneurysm|pos|yes$|true$|sick")
 _HEALTHY = re.compile(r"normal|benign|healthy|control|neg|no\b|no_|non|not|false$")
 
@@ -41,6 +46,11 @@ class Labels:
         one_hot = (flags.sum(1) == 1).all()
         return cls(flags.argmax(1) if one_hot else flags.astype(np.int64), tuple(classes))
 
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """How many of these rows have each class."""
+        values = self.values[rows]
+        return values.sum(0) if values.ndim == 2 else np.bincount(values, None, len(self.classes))
+
     def task(self, positive_class: str | None) -> Task:
         """The task. Unless named, the positive class is the one that sounds ill, else the last."""
         keys = [label_key(name) for name in self.classes]
@@ -57,25 +67,24 @@ class Labels:
 
 
 def label_key(text: str) -> str:
-    """What decides whether two spellings are one class: not case, spacing, or ``1.0`` for ``1``."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.split()).casefold())
+    """The same for all spellings of a name: any case or spacing, and ``01.0`` for ``1``."""
+    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    return whole[1] + whole[2] if (whole := _WHOLE.fullmatch(key)) else key
 
 
 def read_labels(texts: Sequence[Sequence[str]]) -> Labels:
     """Labels from the class names of each image. Classes are in alphabetical or numeric order."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for names in texts:
-        for name in names:
-            key = label_key(name)
-            spellings[key][key if key.lstrip("-").isdecimal() else " ".join(name.split())] += 1
-    keys = sorted(
-        spellings, key=lambda k: (0, int(k), k) if k.lstrip("-").isdecimal() else (1, 0, k)
-    )
+    key_of = {}
+    for name, count in Counter(name for names in texts for name in names).items():
+        key = key_of[name] = label_key(name)
+        spellings[key][key if _WHOLE.fullmatch(key) else " ".join(name.split())] += count
+    keys = sorted(spellings, key=lambda k: (0, int(k), k) if _WHOLE.fullmatch(k) else (1, 0, k))
     number = {key: place for place, key in enumerate(keys)}
     classes = tuple(max(sorted(spellings[key]), key=spellings[key].__getitem__) for key in keys)
     if all(len(names) == 1 for names in texts):
-        return Labels(np.array([number[label_key(name)] for (name,) in texts], int), classes)
+        return Labels(np.array([number[key_of[name]] for (name,) in texts], int), classes)
     flags = np.zeros((len(texts), len(keys)), np.int64)
     for row, names in zip(flags, texts, strict=True):
-        row[[number[label_key(name)] for name in names]] = 1
+        row[[number[key_of[name]] for name in names]] = 1
     return Labels(flags, classes)

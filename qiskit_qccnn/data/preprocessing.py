@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import psutil
 import torch
 from torch.nn.functional import interpolate, pad
 
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn._progress import tracked
+from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.images import Image
-from qiskit_qccnn.data.settings import DataSettings, Normalisation
+from qiskit_qccnn.data.settings import DataSettings, Normalisation, read_size
 
-MAX_DATASET_BYTES = 2**33
+MAX_DATASET_BYTES = psutil.virtual_memory().total * 3 // 4
 """The most memory that all images may take once they are resized."""
 
 _LUMA = torch.tensor([0.299, 0.587, 0.114])
@@ -32,6 +34,7 @@ class Preprocessing(Schema):
         grey_levels: Whether the images are pictures from black to white, or in their own units.
         window: The range that values are clipped to.
         spacing: Millimetres for each voxel. Without it, each volume is scaled to fit ``size``.
+        proportions: The relative sides of a voxel, where it is not a cube.
         centre: The value that becomes 0.
         spread: The distance from ``centre`` that becomes 1.
     """
@@ -41,32 +44,39 @@ class Preprocessing(Schema):
     grey_levels: bool = True
     window: tuple[float, float] | None = None
     spacing: float | None = None
+    proportions: tuple[float, ...] | None = None
     centre: float = 127.5
     spread: float = 127.5
 
     @classmethod
     def plan(cls, settings: DataSettings, example: Image, default_size: Sequence[int]) -> Self:
         """The steps before normalisation, for images like ``example``."""
-        dims = example.pixels.ndim - 1
-        size = settings.size or tuple(default_size)
-        if len(size) not in (1, dims):
-            raise ValueError(f"size must be one number or {dims} for these images, got {size}.")
+        size = read_size(settings.size or tuple(default_size), example.pixels.ndim - 1)
+        if settings.colour and len(size) == 3:
+            raise ValueError("colour applies only to pictures, and these images are volumes.")
         if settings.spacing and not example.spacing:
             raise ValueError("spacing applies only to NIfTI volumes and DICOM series.")
+        # Volumes that were cut to such a shape, as 128×128×64, keep their voxels and fill it.
+        is_cut = len(set(size)) > 1 and not np.ptp(np.divide(example.pixels.shape[1:], size))
         return cls(
-            size=size * (dims // len(size)),
+            size=size,
             channels=3 if settings.colour else 1,
             grey_levels=example.grey_levels,
             window=settings.window,
             spacing=settings.spacing,
+            proportions=example.spacing if is_cut and not settings.spacing else None,
         )
 
     def fitted(self, training: np.ndarray, normalisation: Normalisation) -> Self:
         """The same steps, with the normalisation fitted to resized training images."""
-        if training.min() == training.max():
+        low, high = float(training.min()), float(training.max())
+        if high - low <= 1e-5 * abs(high):
             hint = f" after the window {self.window}" if self.window else ""
             raise ValueError(f"All pixels of the training images are equal{hint}.")
-        low, high = self.window or (float(training.min()), float(training.max()))
+        if self.window:
+            low, high = self.window
+        elif self.grey_levels and low >= 0 and high - low > 127:  # not 12 bits stored as 16
+            low, high = 0, 255
         if normalisation == "standard":
             spread, centre = map(float, torch.std_mean(torch.from_numpy(training), correction=0))
         else:
@@ -78,13 +88,14 @@ class Preprocessing(Schema):
         """The last step, done in place."""
         return torch.from_numpy(resized).sub_(self.centre).div_(self.spread)
 
-    def resize_arrays(self, images: np.ndarray) -> np.ndarray:
-        """The steps before normalisation, for images ``(N, channels, …)`` of one size."""
+    def resize_arrays(self, images: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The steps before normalisation, for ``rows`` of images ``(N, channels, …)``, or all."""
+        rows = np.arange(len(images)) if rows is None else rows
         self._check_kind("Each image of the array", Image.from_array(images[0]))
-        resized = self._allocate(len(images))
+        resized = self._allocate(len(rows))
         step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
-        for start in range(0, len(images), step):
-            resized[start : start + step] = self._resize(images[start : start + step], None)
+        for start in range(0, len(rows), step):
+            resized[start : start + step] = self._resize(images[rows[start : start + step]], None)
         return resized
 
     def resize_files(
@@ -100,7 +111,7 @@ class Preprocessing(Schema):
 
         def load(index: int) -> str | None:
             try:
-                image = read_image(paths[index], max(self.size))
+                image = read_image(paths[index], max(self.size), self.channels > 1)
                 self._check_kind(paths[index], image)
             except ValueError as error:
                 return str(error)
@@ -110,10 +121,7 @@ class Preprocessing(Schema):
 
         with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
             results = tracked(pool.map(load, range(len(paths))), len(paths), "Reading", progress)
-            faults = [fault for fault in results if fault]
-        if faults:
-            more = [f"And {len(faults) - 10} more."] * (len(faults) > 10)
-            raise ValueError("\n".join(faults[:10] + more))
+            raise_faults([fault for fault in results if fault])
         return resized, patients
 
     def _allocate(self, count: int) -> np.ndarray:
@@ -121,7 +129,8 @@ class Preprocessing(Schema):
         if 4 * math.prod(shape) > MAX_DATASET_BYTES:
             raise ValueError(
                 f"{count:,} images of size {self.size} would take {math.prod(shape) / 2**28:.1f} "
-                f"GiB, and the limit is {MAX_DATASET_BYTES >> 30} GiB. Use a smaller size."
+                f"GiB, and the limit is {MAX_DATASET_BYTES / 2**30:.1f} GiB, three quarters of "
+                f"this machine's memory. Use a smaller size."
             )
         return np.empty(shape, np.float32)
 
@@ -147,6 +156,7 @@ class Preprocessing(Schema):
         if spacing is None:
             return _stretch(images, self.size).numpy()
         # A volume keeps its proportions, and is padded with its background or cut to its middle.
+        spacing = np.divide(spacing, self.proportions or 1).tolist()
         extent = np.multiply(images.shape[2:], spacing)
         voxel = self.spacing or (extent / self.size).max()
         excess = np.maximum(images.shape[2:] - np.ceil(np.multiply(self.size, voxel) / spacing), 0)

@@ -3,10 +3,17 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
 
 from qiskit_qccnn._checks import check_name
-from qiskit_qccnn._files import Schema
+from qiskit_qccnn._files import Schema, explain
 
 MAX_SIDE = 1024
 CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300), "brain": (0, 80)}
@@ -16,7 +23,7 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
 class DataSettings(Schema):
-    """A dataset and its preparation. ``docs/commands.md`` describes each field."""
+    """A dataset and its preparation. ``docs/data.md`` describes each field."""
 
     dataset: str = "digits"
     size: tuple[Side, ...] | None = Field(default=None, min_length=1, max_length=3)
@@ -33,6 +40,11 @@ class DataSettings(Schema):
     val_size: PositiveInt | None = None
     test_size: PositiveInt | None = None
     split_seed: NonNegativeInt = 0
+
+    @property
+    def wants_volumes(self) -> bool:
+        """Whether DICOM slices are stacked. A size of two numbers asks for them one by one."""
+        return len(self.size or ()) != 2
 
     @field_validator("size", mode="before")
     @classmethod
@@ -73,3 +85,14 @@ class DataSettings(Schema):
         except re.error as error:
             raise ValueError(f"patient_pattern is not a regular expression: {error}.") from None
         return pattern
+
+
+def read_size(size: object, dims: int) -> tuple[int, ...]:
+    """The ``dims`` sides that a size such as ``64`` or ``"64x48"`` stands for."""
+    try:
+        sides = DataSettings.model_validate({"size": size}).size or ()
+    except ValidationError as error:
+        raise ValueError(explain(error, DataSettings)) from None
+    if len(sides) not in (1, dims):
+        raise ValueError(f"size must be one number or {dims} for these images, got {sides}.")
+    return sides * (dims // len(sides))

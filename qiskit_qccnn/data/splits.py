@@ -50,10 +50,12 @@ def complete_splits(
         own = strata == stratum
         holders = {groups[index] for index in training if own[index]}
         if labels.values.ndim == 1 and len(holders) <= len(missing):
+            count = own[training].sum()
+            tied = f" ({len(holders)}, counting each patient once)" * bool(count > len(holders))
             raise ValueError(
-                f"The class {labels.classes[stratum]!r} has {len(holders)} training "
-                f"example{'s' * (len(holders) != 1)} (counting each patient once), and needs "
-                f"{len(missing) + 1}: one to train on, and one for {' and for '.join(missing)}."
+                f"The class {labels.classes[stratum]!r} has {count} training "
+                f"example{'s' * bool(count != 1)}{tied}, and needs {len(missing) + 1}: one to "
+                f"train on, and one for {' and for '.join(missing)}."
             )
         held = {split: np.sum(own & (splits == split)) for split in missing}
         for group in by_stratum[stratum][1:]:  # the first stays in training

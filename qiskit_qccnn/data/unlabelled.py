@@ -24,7 +24,8 @@ def load_images(
         resized = preprocessing.resize_arrays(to_images(sources, "The array"))
         return [str(index) for index in range(len(resized))], preprocessing.normalise(resized)
     listed = [sources] if isinstance(sources, str | Path) else sources
-    paths = [path for source in listed for path in _expand(Path(source))]
+    volumes = len(preprocessing.size) == 3
+    paths = [path for source in listed for path in _expand(Path(source).expanduser(), volumes)]
     if not paths:
         raise ValueError("No images were given.")
     names: list[str] = []
@@ -39,14 +40,14 @@ def load_images(
             key, images = npz_images(path, split)
             parts.append(preprocessing.resize_arrays(images))
             names += [f"{path}:{key}[{index}]" for index in range(len(images))]
-    return names, preprocessing.normalise(np.concatenate(parts))
+    return names, preprocessing.normalise(np.concatenate(parts) if parts[1:] else parts[0])
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: Path, volumes: bool) -> list[Path]:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
-    if not path.is_dir() or is_series(path):
+    if not path.is_dir() or (volumes and is_series(path)):
         return [path]
-    if not (found := list(find_images(path, []))):
+    if not (found := list(find_images(path, [], volumes))):
         raise ValueError(f"{path} holds no images.")
     return found

@@ -1,0 +1,198 @@
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import PIL.Image
+import pydicom
+import pytest
+from data.samples import dicom, picture, series
+from numpy.testing import assert_allclose, assert_array_equal
+
+from qiskit_qccnn.data import DataSettings, Preprocessing, images, load_images
+from qiskit_qccnn.data.decoding import read_image
+
+PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
+RAMP = (np.add.outer(3 * np.arange(24), 5 * np.arange(32))).astype(np.uint8)
+
+
+def read(path):
+    return read_image(Path(path), 28)
+
+
+def prepared(path, **settings):
+    steps = Preprocessing.plan(DataSettings(**settings), read(path), [28])
+    return steps.resize_files([Path(path)])[0][0]
+
+
+def nifti(path, voxels, spacing=(1, 1, 1), units="mm"):
+    volume = nibabel.Nifti1Image(voxels.astype(np.float32), np.diag([*spacing, 1]))
+    volume.header.set_xyzt_units(units)
+    volume.to_filename(path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.PNG", "a.tif", "a.TIFF", "a.bmp", "a.JPG", "a.jpeg"])
+@pytest.mark.parametrize("colours", [1, 3])
+def test_a_picture_is_the_same_in_every_format(name, colours):
+    picture(name, np.dstack([RAMP] * colours).squeeze(), quality=100)
+    tolerance = 2 if "j" in name.lower() else 1e-3
+    assert_allclose(prepared(name, size="24x32"), [RAMP], atol=tolerance)
+    assert_allclose(prepared(name, size="24x32", colour=True), [RAMP] * 3, atol=tolerance)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("a.png", "<u2"), ("a.tif", "<u2"), ("a.tif", ">u2")])
+def test_sixteen_bits_share_the_scale_of_eight_and_keep_their_precision(name, dtype):
+    picture(name, (RAMP.astype(int) * 257 + 100).astype(dtype))
+    assert_allclose(prepared(name, size="24x32"), [RAMP + 100 / 257], atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "LA", "CMYK", "1"])
+@pytest.mark.parametrize("size", [(7, 9), (50, 40)])
+def test_grey_conversion_and_resizing_equal_pillows(rng, mode, size):
+    image = PIL.Image.fromarray(rng.integers(256, size=(30, 44, 3), dtype=np.uint8)).convert(mode)
+    image.save("a.tif")
+    expected = image.convert("RGB").convert("F").resize(size[::-1], PIL.Image.BILINEAR)
+    assert_allclose(prepared("a.tif", size=size), [expected], atol=0.6)
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_large_jpeg_is_close_to_its_full_decoding(rng, colour):
+    coarse = PIL.Image.fromarray(rng.integers(40, 215, (40, 50, 3), dtype=np.uint8))
+    coarse.resize((1200, 904), PIL.Image.BICUBIC).save("a.jpg")
+    assert read("a.jpg").pixels.shape == (3, 113, 150)
+    with PIL.Image.open("a.jpg") as full:
+        expected = full.convert("RGB" if colour else "L").resize((28, 28), PIL.Image.BILINEAR)
+    assert_allclose(
+        prepared("a.jpg", colour=colour).T, np.atleast_3d(expected).swapaxes(0, 1), atol=2
+    )
+
+
+def test_a_photograph_is_turned_as_its_camera_was():
+    exif = PIL.Image.Exif()
+    exif[0x0112] = 6
+    picture("a.png", np.rot90(RAMP), exif=exif)
+    assert_array_equal(read("a.png").pixels, [RAMP])
+
+
+def test_dicom_is_rescaled_and_windowed():
+    dicom("IM0001", RAMP.astype(np.uint16), Modality="CT", RescaleSlope=4, RescaleIntercept=-300)
+    units = 4.0 * RAMP - 300
+    assert_array_equal(prepared("IM0001", size="24x32"), [units])
+    assert_array_equal(prepared("IM0001", size="24x32", window="brain"), [units.clip(0, 80)])
+
+
+def test_monochrome1_looks_like_monochrome2():
+    stored = RAMP.astype(np.uint16) * 16
+    dicom("two.dcm", stored, bits=12)
+    dicom("one.DCM", 4095 - stored, "MONOCHROME1", bits=12)
+    for name in "one.DCM", "two.dcm":
+        assert_allclose(read(name).pixels, [stored / 4095 * 255], atol=1e-4)
+
+
+@pytest.mark.parametrize("variant", ["RLE", "bigendian", "implicit", "jp2klossless"])
+def test_real_dicom_in_each_transfer_syntax(variant):
+    found = read(PYDICOM_FILES / f"MR_small_{variant}.dcm")
+    assert_array_equal(found.pixels, read(PYDICOM_FILES / "MR_small.dcm").pixels)
+    assert found.pixels.std() > 0
+
+
+@pytest.mark.parametrize("name", ["examples_palette", "examples_rgb_color", "SC_rgb_jpeg_dcmtk"])
+def test_real_colour_dicom(name):
+    found = read(PYDICOM_FILES / f"{name}.dcm")
+    assert len(found.pixels) == 3
+    assert 250 < found.pixels.max() <= 255
+
+
+def test_a_series_is_ordered_by_position_and_equals_its_nifti(rng):
+    volume = rng.integers(-1000, 400, (5, 6, 7))
+    paths = series("scan", volume, (0.5, 0.8), heights=[10, 8, 6, 4, 2])
+    Path("scan/copy.dcm").write_bytes(paths[0].read_bytes())
+    upright = volume.T[::-1, ::-1, ::-1]
+    nifti("scan.nii.gz", upright, (0.8, 0.5, 2))
+    nifti("mirrored.NII", upright[::-1], (-0.0008, 0.0005, 0.002), "meter")
+    for name in "scan", "scan.nii.gz", "mirrored.NII":
+        assert_array_equal(read(name).pixels, [upright])
+        assert_allclose(read(name).spacing, (0.8, 0.5, 2), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("heights", "message"),
+    [([0, 1, 3, 4], "some are missing"), ([0, 1, 1, 2], "same position"), ([0], "single slice")],
+)
+def test_a_broken_series_is_named(heights, message):
+    series("scan", np.zeros((len(heights), 4, 4)), heights=heights)
+    with pytest.raises(ValueError, match=f"scan: .*{message}"):
+        read("scan")
+
+
+def test_two_series_in_a_folder_or_a_damaged_slice_are_named():
+    paths = series("scan", np.zeros((3, 4, 4)))
+    paths[1].write_bytes(paths[1].read_bytes()[:-9])
+    with pytest.raises(ValueError, match=f"^Cannot read {paths[1]}"):
+        read("scan")
+    series("other", np.zeros((1, 4, 4)))[0].rename("scan/9.dcm")
+    with pytest.raises(ValueError, match="one DICOM series, but holds 2"):
+        read("scan")
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (0.5, 1, 3)])
+def test_a_volume_keeps_its_proportions_whatever_its_spacing(spacing):
+    nifti("box.nii", np.full(np.divide((12, 6, 6), spacing).astype(int), 50), spacing)
+    for settings, expected in (
+        ({}, (8, 4, 4)),
+        ({"spacing": 3}, (4, 2, 2)),
+        ({"spacing": 1}, (8, 6, 6)),
+    ):
+        filled = np.argwhere(prepared("box.nii", size=8, window="0,80", **settings)[0] > 49)
+        assert tuple(np.ptp(filled, axis=0) + 1) == expected
+        assert_array_equal(filled.mean(0), 3.5)
+
+
+def test_volumes_cut_to_the_size_asked_for_fill_it(rng):
+    voxels = rng.integers(1, 99, (8, 8, 4))
+    nifti("cube.nii", voxels, (0.5, 0.5, 1))
+    assert_array_equal(prepared("cube.nii", size="8x8x4"), [voxels])
+    assert prepared("cube.nii", size="4x4x2", window="0,99").min() > 0
+
+
+def test_a_flat_nifti_is_a_picture():
+    assert_array_equal(read(nifti("flat.nii", RAMP.T)).pixels, [RAMP])
+
+
+def test_each_unreadable_file_is_named():
+    whole = picture("whole.jpg", RAMP).read_bytes()
+    for name, content in {
+        "cut.jpg": whole[:-60],
+        "empty.png": b"",
+        "a.dcm": b"x",
+        "a.nii": b"x",
+    }.items():
+        Path(name).write_bytes(content)
+    PIL.Image.new("L", (4, 4)).save(
+        "pages.tif", save_all=True, append_images=[PIL.Image.new("L", (4, 4))]
+    )
+    picture("nan.tif", np.full((4, 4), np.nan, np.float32))
+    nifti("time.nii", np.ones((3, 3, 3, 2)))
+    names = "cut.jpg empty.png a.dcm a.nii pages.tif nan.tif time.nii".split()
+    names += [str(PYDICOM_FILES / name) for name in ("rtplan.dcm", "SC_rgb_rle_2frame.dcm")]
+    with pytest.raises(ValueError, match="Cannot read") as caught:
+        load_images(["whole.jpg", *names], Preprocessing(size=(8, 8)))
+    for name, line in zip(names, str(caught.value).splitlines(), strict=True):
+        assert name in line
+
+
+def test_an_image_of_another_kind_than_the_models_is_refused():
+    nifti("a.nii", np.ones((3, 3, 3)))
+    for path, kind in ("a.nii", "a volume"), (PYDICOM_FILES / "CT_small.dcm", "its own units"):
+        with pytest.raises(ValueError, match=kind):
+            load_images(path, Preprocessing(size=(8, 8)))
+
+
+def test_a_huge_image_is_refused_by_its_header():
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((2000, 2000, 2000))
+    Path("huge.nii").write_bytes(header.binaryblock + bytes(4))
+    dicom("huge.dcm", RAMP, bits=8, Rows=60000, Columns=60000)
+    for name in "huge.nii", "huge.dcm":
+        with pytest.raises(ValueError, match=f"the limit is {images.MAX_PIXELS:,}"):
+            read(name)
