@@ -50,13 +50,18 @@ def calibrate(
     """Write a calibration snapshot, list the snapshots, or show one."""
     if sum(map(bool, [source, list_them, show])) > 1:
         raise ValueError("Give only one of a source, --list and --show.")
-    from qiskit_qccnn import reuploading_circuit, workflows
-    from qiskit_qccnn.noise import Device, list_snapshots, load_snapshot
+    if (date and not source) or (qubits and not show) or (out and not (source or show)):
+        raise ValueError("--date needs a source, --qubits needs --show, and --out needs either.")
+    from qiskit_qccnn.noise import list_snapshots, load_snapshot
 
     if source:
+        from qiskit_qccnn import workflows
+
         snapshot, path = workflows.calibrate(source, date=date, out=out)
         print(f"{_summary(snapshot)}\nSaved in {path}")
     elif show:
+        from qiskit_qccnn import reuploading_circuit
+        from qiskit_qccnn.noise import Device
         from qiskit_qccnn.report.figures import save_figure
         from qiskit_qccnn.report.noise import chip_map
         from qiskit_qccnn.workflows.noise import file_name
@@ -75,8 +80,11 @@ def calibrate(
         )
     else:
         for name, path in list_snapshots().items():
-            snapshot = load_snapshot(path)
-            print(f"{name:28}{len(snapshot.qubits):4} qubits  {snapshot.source}")
+            try:
+                snapshot = load_snapshot(path)
+                print(f"{name:28}{len(snapshot.qubits):4} qubits  {snapshot.source}")
+            except ValueError as error:
+                print(f"{name:28}unreadable: {error}")
 
 
 def robustness(
@@ -105,15 +113,20 @@ def robustness(
         seed=seed,
     )
     from qiskit_qccnn import workflows
+    from qiskit_qccnn.experiments.robustness import TOLERANCE, enough_shots
 
     trials, path = workflows.robustness(run, progress=True, **options)
+    enough = enough_shots(trials)
     if as_json:
-        print(json.dumps({"trials": [trial._asdict() for trial in trials], "table": str(path)}))
+        rows = [trial._asdict() | {"enough_shots": enough[trial.strength]} for trial in trials]
+        print(json.dumps({"trials": rows, "table": str(path)}))
         return
     print("Noise   Shots  Accuracy        Same answer as ideal")
     for strength, count, accuracy, deviation, agreement in trials:
-        spread = f" ± {deviation:.3f}" if count else ""
-        print(f"{strength:4g}× {count or 'exact':>7}  {accuracy:.3f}{spread:8}   {agreement:.3f}")
+        score = f"{accuracy:.3f}" + f" ± {deviation:.3f}" * bool(count)
+        mark = "  *" * (count is not None and count == enough[strength])
+        print(f"{strength:4g}× {count or 'exact':>7}  {score:16}{agreement:.3f}{mark}")
+    print(f"* The fewest shots that keep accuracy within {TOLERANCE} of that with exact values.")
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 

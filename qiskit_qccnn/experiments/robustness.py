@@ -4,12 +4,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.scores import accuracy, decisions
 from qiskit_qccnn.nn import QuantumLayer, get_backend
 from qiskit_qccnn.noise import Device
+
+TOLERANCE = 0.01
+"""Shots are enough when accuracy is no further than this below that with exact values."""
+
+_BATCH_VALUES = 2**22
 
 
 class Trial(NamedTuple):
@@ -39,19 +46,40 @@ def measure_robustness(
     seed: int,
 ) -> Iterator[Trial]:
     """Score ``model`` on the device of each strength, exactly and with each shot count."""
-    layer = model.network[0]
-    if not isinstance(layer, QuantumLayer):
+    layers = [module for module in model.network.modules() if isinstance(module, QuantumLayer)]
+    if not layers:
         raise ValueError("A classical model has no shots or noise to vary.")
-    ideal = decisions(model.logits(split.images), model.task.multilabel)
-    rng = np.random.default_rng(seed)
+    evaluators, rng = [layer.evaluator for layer in layers], np.random.default_rng(seed)
+
+    def runs(device: Device | None, count: int | None) -> Sequence[Tensor]:
+        backend = get_backend("torch", shots=count, calibration=device, seed=rng)
+        # Copies of an image side by side are simulated once, and draw shots of their own.
+        copies = repeats if count else 1
+        parts = split.images.split(max(1, _BATCH_VALUES // (copies * split.images[0].numel())))
+        try:
+            for layer in layers:
+                layer.backend = backend
+            logits = torch.cat([model.logits(part.repeat_interleave(copies, 0)) for part in parts])
+        finally:
+            for layer, evaluator in zip(layers, evaluators, strict=True):
+                layer.evaluator = evaluator
+        return logits.unflatten(0, (-1, copies)).unbind(1)
+
+    ideal = decisions(runs(None, None)[0], model.task.multilabel)
     for strength, device in devices.items():
         for count in [*shots, None]:
-            layer.backend = get_backend("torch", shots=count, calibration=device, seed=rng)
-            # Copies of an image side by side are simulated once, and draw shots of their own.
-            copies = repeats if count else 1
-            logits = model.logits(split.images.repeat_interleave(copies, 0))
-            runs = logits.unflatten(0, (-1, copies)).unbind(1)
-            scores = [accuracy(run, split.labels) for run in runs]
+            found = runs(device, count)
+            scores = [accuracy(run, split.labels) for run in found]
             deviation = float(np.std(scores, ddof=1)) if count else 0.0
-            agreement = float(np.mean([accuracy(run, ideal) for run in runs]))
+            agreement = float(np.mean([accuracy(run, ideal) for run in found]))
             yield Trial(strength, count, float(np.mean(scores)), deviation, agreement)
+
+
+def enough_shots(trials: Sequence[Trial]) -> dict[float, int | None]:
+    """For each strength, the fewest shots from which on accuracy is within ``TOLERANCE``."""
+    enough: dict[float, int | None] = {}
+    for exact in (trial for trial in trials if not trial.shots):
+        own = {t.shots: t.accuracy for t in trials if t.strength == exact.strength and t.shots}
+        short = [count for count in own if own[count] < exact.accuracy - TOLERANCE]
+        enough[exact.strength] = min((c for c in own if c > max(short, default=0)), default=None)
+    return enough

@@ -13,12 +13,12 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Instruction, Parameter
 from qiskit.circuit.library import XGate, ZGate
 from qiskit.quantum_info import SuperOp
-from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, lower
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.noise.chips import VIRTUAL_GATES, CalibratedChip, gate_error, readout_matrix
+from qiskit_qccnn.noise.chips import CalibratedChip
+from qiskit_qccnn.noise.user_model import ModelledChip
 
 MAX_MITIGATED_QUBITS = 16
 """Mitigating a Pauli term on this many qubits turns it into 65,536 terms."""
@@ -49,29 +49,28 @@ def add_noise(
     ideal: Measurement,
     native: QuantumCircuit,
     angles: Sequence[Parameter],
-    model: NoiseModel,
+    chip: CalibratedChip | ModelledChip,
     clock: CalibratedChip | None,
 ) -> Measurement:
     """``ideal`` as it comes out when run as ``native``. With a ``clock``, waiting qubits relax."""
     gates, measured = split_native(native)
-    _check_coverage(gates, model)
     active = active_qubits(native)
     fuser, errors = _Fuser(active), {}
     waits = _waits(gates, measured, clock.length) if clock else [{}] * len(gates)
     for (operation, qubits), pauses in zip(gates, waits, strict=True):
         fuser.add_gate(operation, qubits, angles)
         if (key := (operation.name, qubits)) not in errors:
-            error = gate_error(model, *key)
-            errors[key] = None if error is None else SuperOp(error)
-        if errors[key] is not None:
-            fuser.add_channel(errors[key], qubits)
-        for qubit, seconds in pauses.items() if clock else []:
+            errors[key] = chip.error(*key)
+        if (error := errors[key]) is not None:
+            fuser.add_channel(error, qubits)
+        for qubit, seconds in pauses.items():
+            assert clock
             fuser.add_channel(clock.relaxation(qubit, seconds), (qubit,))
     for qubit in measured:
-        if (error := gate_error(model, "measure", (qubit,))) is not None:
-            fuser.add_channel(SuperOp(error), (qubit,))
+        if (error := chip.error("measure", (qubit,))) is not None:
+            fuser.add_channel(error, (qubit,))
         readout = np.zeros((4, 4))
-        readout[::3, ::3] = readout_matrix(model, qubit).T  # it acts on the diagonal of ρ
+        readout[::3, ::3] = chip.readout(qubit).T  # it acts on the diagonal of ρ
         fuser.add_channel(SuperOp(readout), (qubit,))
     return replace(
         ideal,
@@ -109,28 +108,12 @@ def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -
     )
 
 
-def _check_coverage(gates: Native, model: NoiseModel) -> None:
-    """Refuse a gate that has no error where the model gives others of its width one."""
-    known = [*model._default_quantum_errors.items()]
-    known += [(n, e) for n, errors in model._local_quantum_errors.items() for e in errors.values()]
-    widths = {error.num_qubits for name, error in known if name not in ("measure", "reset", "id")}
-    for operation, qubits in gates:
-        name = operation.name
-        if name not in (*VIRTUAL_GATES, *model.noise_instructions) and len(qubits) in widths:
-            raise ValueError(
-                f"The circuit needs '{name}', which would run without noise because the noise "
-                f"model has errors only for: {', '.join(model.noise_instructions)}. Add an error "
-                f"for '{name}'."
-            )
-
-
 def _waits(
     gates: Native, measured: list[int], length: Callable[[str, tuple[int, ...]], float]
 ) -> list[dict[int, float]]:
     """How long each gate's qubits wait after it, if every gate runs as late as it can."""
-    needed = dict.fromkeys(
-        measured, 0.0
-    )  # seconds before the readout at which a qubit is next used
+    # The seconds before the readout at which each qubit is next used.
+    needed = dict.fromkeys(measured, 0.0)
     waits = []
     for operation, qubits in reversed(gates):
         end = max(needed.get(qubit, 0.0) for qubit in qubits)
@@ -173,6 +156,7 @@ class _Fuser:
         return None
 
     def add_channel(self, channel: SuperOp, qubits: tuple[int, ...]) -> None:
+        item: tuple[SuperOp, tuple[int, ...]] | None  # only channels are remembered as the last
         earlier = [self._last_channel[qubit] for qubit in qubits]
         if earlier[0] is not None and len(set(earlier)) == 1 and (item := self._items[earlier[0]]):
             places = [item[1].index(qubit) for qubit in qubits]

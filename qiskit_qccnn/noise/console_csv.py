@@ -8,8 +8,8 @@ from pathlib import Path
 from qiskit_qccnn._tables import plain, read_table
 from qiskit_qccnn.noise.snapshot import Snapshot, make_snapshot
 
-EAGLE_GATE_LENGTH = 60e-9
-"""The older layout gives no length for one-qubit gates; this is Brisbane's."""
+USUAL_GATE_LENGTHS = {"cz": 32e-9, "ecr": 60e-9, "cx": 35.6e-9}
+"""The older layout has no length for one-qubit gates. These are usual on each kind of chip."""
 
 # Each field's column, and the size of its unit.
 _QUBIT_COLUMNS = {
@@ -25,7 +25,9 @@ _QUBIT_COLUMNS = {
 _GATE_COLUMNS = {"CZ error": "cz", "ECR error": "ecr", "CNOT error": "cx"}
 _OPERATIONAL = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _FILE_NAME = re.compile(r"(.+)_calibrations_(\d{4}-\d\d-\d\dT\d\d[_:]\d\d[_:]\d\d)Z")
-_TIME_OF_DAY = re.compile(r"\d+:\d\d?(:\d\d)?([.,]\d{1,3})?( ?[AP]M)?|[\d.,eE+-]+")
+_TIME_OF_DAY = re.compile(
+    r"(\d+ days?, )?\d+:\d\d?([.,]\d{1,3}|:\d\d([.,]\d+)?)?( ?[AP]M)?|[\d.,eE+-]+"
+)
 
 Pairs = dict[tuple[int, int], float | None]
 
@@ -33,12 +35,14 @@ Pairs = dict[tuple[int, int], float | None]
 def read_console_csv(path: Path) -> Snapshot:
     """The snapshot in an export. Only the file's name says which device and day it is from."""
     export = _Export(path)
-    assumptions, qubits = [], []
+    errors_column = next(filter(export.has, _GATE_COLUMNS), "CZ error")
+    gate = _GATE_COLUMNS[errors_column]
+    assumptions, qubits, usual = [], [], USUAL_GATE_LENGTHS[gate]
     has_length = export.has(_QUBIT_COLUMNS["gate_length"][0])
     if not has_length:
-        assumptions.append(f"One-qubit gates are taken to last {EAGLE_GATE_LENGTH * 1e9:g} ns.")
+        assumptions.append(f"One-qubit gates are taken to last {usual * 1e9:g} ns.")
     for row in range(len(export.rows)):
-        qubit: dict[str, object] = {"gate_length": EAGLE_GATE_LENGTH}
+        qubit: dict[str, object] = {"gate_length": usual}
         for field, (column, unit) in _QUBIT_COLUMNS.items():
             if has_length or field != "gate_length":
                 qubit[field] = export.number(export.cell(row, column), row, column, unit)
@@ -48,18 +52,12 @@ def read_console_csv(path: Path) -> Snapshot:
                 row, "Operational", f"must be Yes or No, got {state!r}. Is the file cut short?"
             )
         qubits.append(qubit | {"operational": _OPERATIONAL[state.lower()]})
-    column = next(filter(export.has, _GATE_COLUMNS), "CZ error")
-    errors = export.pairs(column, 1)
+    errors = export.pairs(errors_column, 1)
     lengths = export.pairs(
         "Gate time (ns)" if export.has("Gate time (ns)") else "Gate length (ns)", 1e-9
     )
     couplings = [
-        {
-            "gate": _GATE_COLUMNS[column],
-            "qubits": pair,
-            "error": errors.get(pair),
-            "length": lengths.get(pair),
-        }
+        {"gate": gate, "qubits": pair, "error": errors.get(pair), "length": lengths.get(pair)}
         for pair in sorted(errors | lengths)
     ]
     device, date = path.stem, None
@@ -76,7 +74,9 @@ class _Export:
     def __init__(self, path: Path) -> None:
         table = read_table(path, lambda cells: len({"qubit", "t1us"} & set(map(plain, cells))))
         self.path, self.rows = path, table.rows
-        self._columns = {plain(name): place for place, name in enumerate(table.columns)}
+        # Spreadsheets spell the √ of "√x (sx) error" in several ways.
+        names = [re.sub(r".*xsxerror", "xsxerror", plain(name)) for name in table.columns]
+        self._columns = {name: place for place, name in enumerate(names)}
         if not self.rows:
             raise ValueError(f"{path} lists no qubits.")
         numbers = [
@@ -107,14 +107,8 @@ class _Export:
         """A cell's value, or ``None`` if it is blank. A unit of 1 marks an error rate."""
         if not text:
             return None
-        if (
-            unit == 1e-9
-            and re.fullmatch(r"\d{1,3}[.,]\d{3}", text)
-            and column.startswith("Readout")
-        ):
-            raise self.fault(
-                row, column, f"is ambiguous: {text!r}. Save it without thousands separators."
-            )
+        if column.startswith("Readout") and re.fullmatch(r"\d\d?[., ]\d{3}", text):
+            text = re.sub(r"\D", "", text)  # thousands, as no readout is shorter than 100 ns
         try:
             value = float(text.replace(",", "."))
         except ValueError:
@@ -147,6 +141,7 @@ class _Export:
             found |= {(b, a): value for (a, b), value in found.items() if b in doubtful}
         for row, text in doubtful.items():
             partner, _, value = text.partition(":")
-            if partner.isdecimal() and doubtful.get(int(partner)) == f"{row}:{value}":
+            mirrored = partner.isdecimal() and doubtful.get(int(partner)) == f"{row}:{value}"
+            if mirrored and int(partner) != row:
                 found[row, int(partner)] = self.number(value, row, column, unit)
         return found

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from pathlib import Path
+from dataclasses import replace
 
+import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
+from qiskit.transpiler.passes import GateDirection
+from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn._checks import check_count
@@ -14,11 +17,13 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise.channels import active_qubits, add_noise, mitigate_readout, split_native
-from qiskit_qccnn.noise.chips import CalibratedChip, ModelledChip, readout_matrix
-from qiskit_qccnn.noise.lookup import load_snapshot
+from qiskit_qccnn.noise.chips import CalibratedChip
+from qiskit_qccnn.noise.lookup import Calibration, load_snapshot
 from qiskit_qccnn.noise.snapshot import Snapshot
+from qiskit_qccnn.noise.user_model import ModelledChip
 
-Calibration = str | Path | Snapshot
+_TRIALS, _TRIAL_BUDGET = (12, 3), 3000
+"""How often a circuit is transpiled, on free and on named qubits, within this many gates in all."""
 
 
 class Device:
@@ -60,6 +65,11 @@ class Device:
             if strength != 1:
                 raise ValueError("The noise strength can be changed only for a snapshot.")
             self._chip = ModelledChip(calibration)
+        elif not isinstance(calibration, Calibration):
+            raise TypeError(
+                f"calibration must be a name such as 'ibm_fez' or 'fake_manila', a path, a "
+                f"Snapshot or a NoiseModel, got {type(calibration).__name__}."
+            )
         else:
             self.snapshot = (
                 calibration if isinstance(calibration, Snapshot) else load_snapshot(calibration)
@@ -68,13 +78,14 @@ class Device:
         self._chip.region(self._qubits, 0)  # refuses dead qubits at once
         self._mitigation, self._idle = mitigation, idle
         self._routed: dict[Hashable, tuple[QuantumCircuit, ParameterVector]] = {}
+        self._noisy: dict[Hashable, Measurement] = {}
 
     def transpile(self, circuit: FilterCircuit) -> list[QuantumCircuit]:
         """The native circuit for each measurement basis, on the device's own qubit numbers.
 
         Their parameters are a vector with an entry for each of the filter's gate angles.
         """
-        return [self._route(measurement)[0].copy() for measurement in circuit.measurements]
+        return [self.route(measurement)[0].copy() for measurement in circuit.measurements]
 
     def qubits(self, circuit: FilterCircuit) -> list[int]:
         """The device's qubits that a filter uses, any that routing adds included."""
@@ -91,27 +102,25 @@ class Device:
 
     def apply(self, measurement: Measurement) -> Measurement:
         """A measurement as it comes out on this device."""
-        native, angles = self._route(measurement)
-        model = self._chip.noise_model(active_qubits(native))
-        clock = self._chip if self._idle and isinstance(self._chip, CalibratedChip) else None
-        noisy = add_noise(measurement, native, list(angles), model, clock)
+        native, angles = self.route(measurement)
+        if (key := _key(measurement)) not in self._noisy:
+            clock = self._chip if self._idle and isinstance(self._chip, CalibratedChip) else None
+            self._noisy[key] = add_noise(measurement, native, list(angles), self._chip, clock)
+        noisy = replace(
+            self._noisy[key], strings=measurement.strings, coefficients=measurement.coefficients
+        )
         if not self._mitigation:
             return noisy
-        return mitigate_readout(noisy, [readout_matrix(model, q) for q in split_native(native)[1]])
+        return mitigate_readout(noisy, [self._chip.readout(q) for q in split_native(native)[1]])
 
     def __repr__(self) -> str:
         return f"Device({self.snapshot.name if self.snapshot else 'NoiseModel'})"
 
-    def _route(self, measurement: Measurement) -> tuple[QuantumCircuit, ParameterVector]:
-        gates = measurement.in_z_basis().gates
-        spelt = [
-            (g.operation.name, g.qubits, g.operation.params if g.angle is None else g.angle)
-            for g in gates
-        ]
-        key = repr(spelt), measurement.wires, measurement.qubits
-        if key not in self._routed:
+    def route(self, measurement: Measurement) -> tuple[QuantumCircuit, ParameterVector]:
+        """A measurement's native circuit, which must not be changed, and its vector of angles."""
+        if (key := _key(measurement)) not in self._routed:
             angles = ParameterVector("θ", max(measurement.angles, default=-1) + 1)
-            logical = to_circuit(gates, measurement.num_qubits, angles)
+            logical = to_circuit(measurement.in_z_basis().gates, measurement.num_qubits, angles)
             logical.add_register(ClassicalRegister(len(measurement.qubits), "bits"))
             logical.barrier()  # so that no qubit is read, and then moved by routing
             logical.measure(measurement.qubits, logical.clbits)
@@ -128,15 +137,63 @@ class Device:
             named = list(range(max(wires) + 1))
         region = self._chip.region(named, len(wires))
         layout = named and [region.index(named[wire]) for wire in wires]
+        target, chip = self._chip.target(region), self._chip
         try:
-            # A user's own model may put noise on any gate, so none is optimised away for it.
-            level, target = 2 if self.snapshot else 0, self._chip.target(region)
-            manager = generate_preset_pass_manager(
-                level, target=target, initial_layout=layout, seed_transpiler=0
-            )
-            placed = manager.run(logical)
+            if isinstance(chip, ModelledChip):
+                # A user's own model may put noise on any gate, so none is optimised away for it.
+                placed = _transpile(logical, target, layout, level=0, seed=0)
+            else:
+                # The transpiler counts swaps, not errors, and its seeds differ by a third in those.
+                trials = min(_TRIAL_BUDGET // len(logical), _TRIALS[bool(layout)]) or 1
+                candidates = (_transpile(logical, target, layout, 2, s) for s in range(trials))
+                placed = min(candidates, key=lambda each: _total_error(each, target))
         except TranspilerError as error:
-            raise ValueError(f"The circuit cannot be run on {self!r}: {error.message}") from None
+            hint = f" {chip.coverage()}" if isinstance(chip, ModelledChip) else ""
+            reason = error.message.partition(". ")[0].rstrip(".")
+            raise ValueError(f"The circuit cannot be run on {self!r}: {reason}.{hint}") from None
         native = QuantumCircuit(max(self._chip.size, region[-1] + 1))
         native.add_register(*logical.cregs)
-        return native.compose(placed, region[: placed.num_qubits])
+        native.compose(placed, region[: placed.num_qubits], inplace=True)
+        if isinstance(chip, ModelledChip):
+            for operation, qubits in split_native(native)[0]:
+                chip.check(operation.name, qubits)
+        return native
+
+
+def _key(measurement: Measurement) -> Hashable:
+    """Equal for measurements that run the same circuit."""
+    spelt = [
+        (g.operation.name, g.qubits, g.operation.params if g.angle is None else g.angle)
+        for g in measurement.gates
+    ]
+    return repr(spelt), measurement.wires, measurement.qubits, measurement.bases
+
+
+def _transpile(
+    circuit: QuantumCircuit, target: Target, layout: list[int] | None, level: int, seed: int
+) -> QuantumCircuit:
+    if layout and (coupling := target.build_coupling_map()):
+        for instruction in filter(lambda each: each.name != "barrier", circuit.data):
+            ends = [layout[circuit.find_bit(qubit).index] for qubit in instruction.qubits]
+            if len(ends) == 2 and np.isinf(coupling.distance_matrix[*ends]):
+                raise TranspilerError("no usable couplings join the qubits that it is put on")
+    manager = generate_preset_pass_manager(
+        level, target=target, initial_layout=layout, seed_transpiler=seed
+    )
+    pairs = {name: target[name] for name in ("cx", "cz", "ecr") if target.get(name)}
+    if len(pairs) > 1 and not any(None in own for own in pairs.values()):
+        # On a chip with several kinds of two-qubit gate, Qiskit's own stage cannot turn one round.
+        undirected = Target(num_qubits=target.num_qubits)
+        for name, own in target.items():
+            both = {order: None for key in own for order in (key, key and key[::-1])}
+            undirected.add_instruction(target.operation_from_name(name), both)
+        manager.post_routing = generate_translation_passmanager(undirected)
+        manager.post_routing.append(GateDirection(target.build_coupling_map()))
+    return manager.run(circuit)
+
+
+def _total_error(circuit: QuantumCircuit, target: Target) -> float:
+    """The sum of the error rates of a native circuit's gates and readouts."""
+    gates, measured = split_native(circuit)
+    uses = [(gate.name, qubits) for gate, qubits in gates] + [("measure", (q,)) for q in measured]
+    return sum(target[name][qubits].error for name, qubits in uses)

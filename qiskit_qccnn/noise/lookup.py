@@ -8,6 +8,8 @@ from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.console_csv import read_console_csv
 from qiskit_qccnn.noise.snapshot import Snapshot, read_snapshot
 
+Calibration = str | Path | Snapshot
+
 LOCAL_FOLDER = Path("calibrations")
 """Where ``calibrate`` writes snapshots, and where names are looked for besides the shipped ones."""
 

@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -40,7 +41,7 @@ class Qubit(Schema):
         """Why the qubit cannot be used, if it cannot."""
         if not self.operational:
             return "not operational"
-        values = self.model_dump(exclude={"readout_length", "operational"})
+        values = vars(self) | {"readout_length": 0}  # which the noise does not depend on
         if blank := [n for n, v in values.items() if v is None or (n in ("t1", "t2") and not v)]:
             return f"no value for {', '.join(blank)}"
         if max(values["sx_error"], values["x_error"]) >= 0.5:
@@ -96,6 +97,9 @@ class Snapshot(Schema):
                     f"couplings: the pair {pair} is not two of the {len(self.qubits)} qubits. "
                     f"Is the file cut short?"
                 )
+        counts = Counter((coupling.gate, coupling.qubits) for coupling in self.couplings)
+        if twice := [pair for (_, pair), count in counts.items() if count > 1]:
+            raise ValueError(f"couplings: the pair {twice[0]} is listed twice.")
         return self
 
     @property
@@ -119,7 +123,7 @@ class Snapshot(Schema):
             if qubit.fault:
                 lines.append(f"Qubit {number} is set aside: {qubit.fault}.")
             elif qubit.t1 and qubit.t2 and qubit.t2 > 2 * qubit.t1:
-                lines.append(f"Qubit {number} has T2 above 2 T1, which is used instead.")
+                lines.append(f"Qubit {number} has T2 above 2 T1, so 2 T1 is used instead.")
         dead = {tuple(sorted(each.qubits)): each.fault for each in self.couplings if each.fault}
         return lines + [
             f"Coupling {a}-{b} is set aside: {why}." for (a, b), why in sorted(dead.items())

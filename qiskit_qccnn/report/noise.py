@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from qiskit_qccnn.noise import Snapshot
 def chip_map(snapshot: Snapshot, chosen: Sequence[int]) -> Figure:
     """The qubits coloured by readout error, the couplings by gate error, and ``chosen`` ringed."""
     places = _places(snapshot)
+    x, y = places.T
     figure = Figure((11, 8.5) if len(places) > 30 else (8, 5), layout="constrained")
     axes = figure.subplots()
     usable, couplings = snapshot.usable_qubits(), snapshot.usable_couplings()
@@ -28,15 +30,18 @@ def chip_map(snapshot: Snapshot, chosen: Sequence[int]) -> Figure:
             segments, array=errors, norm=LogNorm(), cmap="copper_r", linewidths=3.5, zorder=1
         )
         figure.colorbar(axes.add_collection(lines), label="Two-qubit gate error", shrink=0.6)
-    axes.scatter(*places.T, 170, "white", edgecolors="lightgrey", label="set aside")
+    axes.scatter(x, y, s=170, c="white", edgecolors="lightgrey", label="set aside")
     if usable:
         flips = np.array([snapshot.qubits[number].readout_error for number in usable]).clip(1e-4)
-        dots = axes.scatter(*places[usable].T, 170, flips, norm=LogNorm(), cmap="summer", zorder=2)
+        dots = axes.scatter(
+            x[usable], y[usable], s=170, c=flips, norm=LogNorm(), cmap="summer", zorder=2
+        )
         figure.colorbar(dots, label="Readout error", shrink=0.6)
     axes.scatter(
-        *places[list(chosen)].T,
-        330,
-        "none",
+        x[list(chosen)],
+        y[list(chosen)],
+        s=330,
+        c="none",
         edgecolors="crimson",
         linewidths=2.5,
         zorder=3,
@@ -53,20 +58,30 @@ def chip_map(snapshot: Snapshot, chosen: Sequence[int]) -> Figure:
 
 def robustness_plot(trials: Sequence[Trial]) -> Figure:
     """Accuracy against shots for each noise strength, and against strength for exact values."""
-    figure = Figure((9, 3.6), layout="constrained")
-    by_shots, by_strength = figure.subplots(1, 2, sharey=True)
-    for strength in dict.fromkeys(trial.strength for trial in trials):
-        own = [trial for trial in trials if trial.strength == strength and trial.shots]
+    exact = [trial for trial in trials if not trial.shots]
+    panels = min(len(exact), 2)
+    figure = Figure((4.5 * panels + 0.7, 3.6), layout="constrained")
+    by_shots, *others = figure.subplots(1, panels, sharey=True, squeeze=False)[0]
+    colours = colormaps["viridis"](np.linspace(0, 0.85, len(exact)))
+    for limit, colour in zip(exact, colours, strict=True):
+        own = [trial for trial in trials if trial.strength == limit.strength and trial.shots]
         columns = [
             [getattr(trial, name) for trial in own] for name in ("shots", "accuracy", "deviation")
         ]
-        by_shots.errorbar(*columns, marker=".", capsize=2, label=f"{strength:g}×")
+        by_shots.errorbar(
+            *columns, color=colour, marker=".", capsize=2, label=f"{limit.strength:g}×"
+        )
+        by_shots.axhline(limit.accuracy, color=colour, linestyle=":", linewidth=1)
+    counts = sorted({trial.shots for trial in trials if trial.shots})
     by_shots.set_xscale("log", base=2)
-    by_shots.set(xlabel="Shots for each window", ylabel="Accuracy")
-    by_shots.legend(title="Noise", frameon=False)
-    exact = [trial for trial in trials if not trial.shots]
-    by_strength.plot([t.strength for t in exact], [t.accuracy for t in exact], "k.-")
-    by_strength.set(xlabel="Noise strength, with exact values (1 is the calibration)")
+    by_shots.set_xticks(counts, map(str, counts))
+    by_shots.set(xlabel="Shots for each window (dotted: exact values)", ylabel="Accuracy")
+    figure.legend(title="Noise", frameon=False, loc="outside right upper")
+    for by_strength in others:
+        points = [trial.strength for trial in exact], [trial.accuracy for trial in exact]
+        by_strength.plot(*points, color="grey", zorder=0)
+        by_strength.scatter(*points, color=colours)
+        by_strength.set(xlabel="Noise strength, with exact values (1 is the calibration)")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -29,6 +29,8 @@ def calibrate(
         date: For a live device, a past moment.
         out: The file. The default is ``calibrations/<device>_<day>.json``.
     """
+    if out and Path(out).suffix != ".json":
+        raise ValueError(f"A snapshot's file name must end in .json, got {out}.")
     if re.fullmatch(r"ibm_\w+", str(source)):
         from qiskit_qccnn.noise.runtime import live_snapshot
 
@@ -38,10 +40,17 @@ def calibrate(
     else:
         snapshot = load_snapshot(source)
     path = Path(out) if out else LOCAL_FOLDER / f"{file_name(snapshot)}.json"
-    if path.exists() and (path.suffix != ".json" or read_snapshot(path) != snapshot):
+    if path.exists() and not _holds(path, snapshot):
         raise FileExistsError(f"{path} exists, and nothing was overwritten. Choose another --out.")
     snapshot.save(path)
     return snapshot, path
+
+
+def _holds(path: Path, snapshot: Snapshot) -> bool:
+    try:
+        return read_snapshot(path) == snapshot
+    except ValueError:
+        return False
 
 
 def file_name(snapshot: Snapshot) -> str:
@@ -54,7 +63,7 @@ def robustness(
     *,
     calibration: Calibration | None = None,
     shots: Sequence[int] = (4, 16, 64, 256, 1024),
-    strengths: Sequence[float] = (0, 1, 2, 4, 8),
+    strengths: Sequence[float] | None = None,
     qubits: Sequence[int] | None = None,
     mitigation: bool | None = None,
     split: str = "test",
@@ -73,7 +82,7 @@ def robustness(
         calibration: The device. The default is the run's, with its ``qubits`` and ``mitigation``;
             without either, only the shots vary.
         shots: The shot counts to try, besides exact values.
-        strengths: The factors on the calibration's noise to try.
+        strengths: The factors on the calibration's noise to try. The default is 0, 1, 2, 4 and 8.
         qubits: The device's qubits to use.
         mitigation: Whether to correct for readout errors.
         split: ``"test"`` or ``"val"``.
@@ -86,7 +95,7 @@ def robustness(
     check_name("split", split, ["test", "val"])
     check_count("repeats", repeats, 2)
     shots = sorted({check_count("shots", count) for count in shots})
-    if calibration is None and record.settings["calibration"]:
+    if calibration is None and Path(run, "calibration.json").exists():
         calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]
         mitigation = record.settings["mitigation"] if mitigation is None else mitigation
     devices: dict[float, Device | None] = {0: None}
@@ -94,26 +103,20 @@ def robustness(
     if snapshot:
         devices = {
             s: Device(snapshot, qubits=qubits, mitigation=bool(mitigation), strength=s)
-            for s in sorted(strengths)
+            for s in sorted(map(float, strengths or (0, 1, 2, 4, 8)))
         }
-    elif qubits or mitigation:
-        raise ValueError("qubits and mitigation need a calibration.")
+    elif strengths or qubits or mitigation:
+        raise ValueError("strengths, qubits and mitigation need a calibration.")
     settings = {name: record.settings[name] for name in DataSettings.model_fields}
-    data = load_dataset(
-        DataSettings(**settings | ({"dataset": str(dataset)} if dataset else {})), progress=progress
-    )
+    settings["dataset"] = str(dataset or settings["dataset"])
+    data = load_dataset(DataSettings(**settings), progress=progress)
     if data.digest != record.data_digest:
         raise ValueError(f"The images or labels are no longer those that {run} was trained on.")
     found = measure_robustness(model, getattr(data, split), devices, shots, repeats, seed)
     trials = list(tracked(found, len(devices) * (len(shots) + 1), "Scoring", progress))
     asked = snapshot, shots, list(devices), qubits, bool(mitigation), split, repeats, seed
     path = Path(run, f"robustness-{hashlib.sha256(repr(asked).encode()).hexdigest()[:8]}.csv")
-    write_csv(
-        path,
-        [
-            ("calibration", "split", *Trial._fields),
-            *((snapshot and snapshot.name, split, *t) for t in trials),
-        ],
-    )
+    rows = [(snapshot and snapshot.name, split, *trial) for trial in trials]
+    write_csv(path, [("calibration", "split", *Trial._fields), *rows])
     save_figure(robustness_plot(trials), path.with_suffix(".png"))
     return trials, path
