@@ -1,7 +1,6 @@
 """From a name or a path to three prepared splits."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,23 +10,18 @@ import torch
 
 from qiskit_qccnn.data.arrays import is_built_in, named_cases, npz_cases
 from qiskit_qccnn.data.cases import SPLITS, Cases, some
-from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.folders import folder_cases
-from qiskit_qccnn.data.images import Image, entries
+from qiskit_qccnn.data.images import entries
 from qiskit_qccnn.data.labels import Labels, Task
-from qiskit_qccnn.data.patients import known_patients, likely_patients
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets import SHEETS, is_label_sheet, sheet_cases
+from qiskit_qccnn.data.sources import open_source
 from qiskit_qccnn.data.splits import (
     complete_splits,
-    fingerprints,
     shared_between_splits,
     take_subset,
 )
-
-DEFAULT_SIDE = 28
-"""Image files are resized to this unless a size is set. Arrays keep their size."""
 
 
 class Split(NamedTuple):
@@ -80,35 +74,19 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
     if len(labels.classes) < 2:
         raise ValueError(f"{settings.dataset} needs two classes, but has only {labels.classes}.")
     task = labels.task(settings.positive_class)
-    notes = list(cases.notes)
-    patients = known_patients(cases, settings.patient_pattern)
-    if isinstance(cases.images, np.ndarray):
-        images, names = cases.images, _array_names(cases)
-        preprocessing = Preprocessing.plan(settings, Image.from_array(images[0]), images.shape[2:])
-    else:
-        example = read_image(cases.images[0], DEFAULT_SIDE)
-        preprocessing = Preprocessing.plan(settings, example, [DEFAULT_SIDE])
-        root = os.path.commonpath([path.absolute().parent for path in cases.images])
-        names = [path.absolute().relative_to(root).as_posix() for path in cases.images]
-        images, in_files = preprocessing.resize_files(cases.images, progress)
-        patients, remarks = likely_patients(patients, in_files, names)
-        notes += remarks
-    digests = fingerprints(images)
+    source = open_source(cases, settings, progress)
+    names, patients, digests = source.names, source.patients, source.digests
     if len(set(digests)) == 1:
         hint = f" after the window {settings.window}" if settings.window else ""
         raise ValueError(f"All images of {settings.dataset} are equal{hint}.")
     splits = _assign_splits(cases, settings, [patients, digests])
-    notes += _absent_classes(labels, splits)
+    notes = [*cases.notes, *source.notes, *_absent_classes(labels, splits)]
     notes += shared_between_splits("image", splits, digests, names)
     notes += shared_between_splits("patient", splits, patients, [str(p) for p in patients])
     members = [np.flatnonzero(splits == split) for split in SPLITS]
-    order = np.concatenate(members)
-    if isinstance(cases.images, np.ndarray):
-        images = preprocessing.resize_arrays(images, order)
-    else:
-        images = _take_in_place(images, order)
+    images = source.take(np.concatenate(members))
     chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
-    preprocessing = preprocessing.fitted(chosen[0], settings.normalisation)
+    preprocessing = source.preprocessing.fitted(chosen[0], settings.normalisation)
     train, val, test = (
         Split(
             preprocessing.normalise(part),
@@ -153,24 +131,6 @@ def _folder_or_sheet(folder: Path, settings: DataSettings) -> Cases:
     return (
         sheet_cases(sheets[0], settings) if sheets else folder_cases(folder, settings.wants_volumes)
     )
-
-
-def _take_in_place(images: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """``images[order]``, without the second copy that a set of volumes has no room for."""
-    if 4 * len(order) < len(images):
-        return images[order]
-    place, held = list(range(len(images))), list(range(len(images)))
-    for target, wanted in enumerate(order.tolist()):
-        source, displaced = place[wanted], held[target]
-        images[[target, source]] = images[[source, target]]
-        place[displaced], held[source] = source, displaced
-    return images[: len(order)]
-
-
-def _array_names(cases: Cases) -> list[str]:
-    splits = cases.splits or ["train"] * len(cases.images)
-    starts = {split: splits.index(split) for split in set(splits)}
-    return [f"{split}[{index - starts[split]}]" for index, split in enumerate(splits)]
 
 
 def _assign_splits(cases: Cases, settings: DataSettings, ties: list[list]) -> np.ndarray:

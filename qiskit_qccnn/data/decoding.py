@@ -1,5 +1,6 @@
 """Decodes image files. Pillow, pydicom and nibabel do the work."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ _JPEG_MARGIN = 4
 """A JPEG is decoded at a fraction of its size that is still this many times the size wanted."""
 
 
-def read_image(path: Path, side: int, colour: bool = True) -> Image:
-    """Decode a file, or a folder that holds a DICOM series, to be shrunk to about ``side`` pixels.
+def read_image(path: Path, size: Sequence[int] | None = None, colour: bool = True) -> Image:
+    """Decode a file, or a folder that holds a DICOM series.
 
-    Without ``colour``, a JPEG's colours may be left undecoded.
+    Args:
+        path: The file or folder.
+        size: A height and width to give 8-bit pictures at, which is quickest while decoding.
+        colour: Whether such pictures keep their colours.
 
     Raises:
         ValueError: Naming the file, if it is missing, corrupt or too large.
@@ -28,30 +32,29 @@ def read_image(path: Path, side: int, colour: bool = True) -> Image:
         elif path.name.lower().endswith(NIFTI):
             image = _read_nifti(path)
         else:
-            image = _read_picture(path, side, colour)
+            image = _read_picture(path, size, colour)
     if image.pixels.dtype.kind == "f" and not np.isfinite(image.pixels).all():
         raise ValueError(f"{path} holds NaN or infinite pixels.")
     return image
 
 
-def _read_picture(path: Path, side: int, colour: bool) -> Image:
-    with PIL.Image.open(path) as picture:
-        if picture.format == "TIFF" and getattr(picture, "n_frames", 1) > 1:
+def _read_picture(path: Path, size: Sequence[int] | None, colour: bool) -> Image:
+    with PIL.Image.open(path) as file:
+        if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
             raise ValueError("it has several pages; save a volume as NIfTI or DICOM")
-        picture.draft(None if colour else "L", (_JPEG_MARGIN * side,) * 2)
-        PIL.ImageOps.exif_transpose(picture, in_place=True)
-        return _from_pillow(picture)
-
-
-def _from_pillow(picture: PIL.Image.Image) -> Image:
-    if picture.mode.startswith("I;16"):
-        return Image(np.asarray(picture, np.float32)[None] / 257, True)
-    if picture.mode in ("I", "F"):
-        return Image(np.asarray(picture, np.float32)[None], False)
-    if picture.mode in ("1", "L", "LA"):
-        return Image(np.asarray(picture.convert("L"))[None], True)
-    picture.info.pop("transparency", None)
-    return Image(np.asarray(picture.convert("RGB")).transpose(2, 0, 1), True)
+        if size:
+            file.draft(None if colour else "L", (_JPEG_MARGIN * max(size),) * 2)
+        PIL.ImageOps.exif_transpose(file, in_place=True)
+        if file.mode.startswith("I;16"):
+            return Image(np.asarray(file, np.float32)[None] / 257, True)
+        if file.mode in ("I", "F"):
+            return Image(np.asarray(file, np.float32)[None], False)
+        file.info.pop("transparency", None)
+        mode = "RGB" if colour and file.mode not in ("1", "L", "LA") else "L"
+        picture = file if file.mode == mode else file.convert(mode)
+        if size:
+            picture = picture.resize((size[1], size[0]), PIL.Image.Resampling.BILINEAR)
+        return Image(np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1), True)
 
 
 def _read_nifti(path: Path) -> Image:

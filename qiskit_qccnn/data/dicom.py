@@ -54,7 +54,7 @@ def slice_pixels(path: Path) -> np.ndarray:
 
 def _open(path: Path) -> pydicom.FileDataset:
     file = pydicom.dcmread(path, defer_size=2**20)
-    if "PixelData" not in file:
+    if "PixelData" not in file or "Rows" not in file:
         raise ValueError("it holds no image")
     if int(file.get("NumberOfFrames") or 1) > 1:
         raise ValueError("it has several frames; save a volume as a folder of slices, or as NIfTI")

@@ -85,7 +85,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # each decoder has exceptions of its own for a damaged file
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = " ".join(str(error).split()).partition(" Use force=True")[0].rstrip(".")
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
         raise ValueError(f"{prefix}{cause}.") from error
 

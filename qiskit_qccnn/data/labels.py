@@ -11,10 +11,12 @@ import numpy as np
 from qiskit_qccnn._checks import unknown_name
 from qiskit_qccnn._files import Schema
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
+MISSING = {"", *"na n/a <na> nan null ? - #n/a #ref! #value! #name? #div/0! #num! #null!".split()}
 """What people and programs write where they have no value."""
 
 _WHOLE = re.compile(r"(-?)0*(\d+)([.,]0+)?")
+_EXPONENT = re.compile(r"-?\d(\.\d+)?e\+0\d")  # as numpy.savetxt writes
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
 _DISEASED = re.compile(r"malig|mel|pneumon|cancer|tumou?r|abnorm|aneurysm|pos|yes$|true$|sick")
 _HEALTHY = re.compile(r"normal|benign|healthy|control|neg|no\b|no_|non|not|false$")
 
@@ -68,7 +70,9 @@ class Labels:
 
 def label_key(text: str) -> str:
     """The same for all spellings of a name: any case or spacing, and ``01.0`` for ``1``."""
-    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    key = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split()).casefold()
+    if _EXPONENT.fullmatch(key):
+        key = f"{float(key):f}"
     return whole[1] + whole[2] if (whole := _WHOLE.fullmatch(key)) else key
 
 

@@ -1,7 +1,7 @@
 """From a decoded image to a model's input."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -101,28 +101,40 @@ class Preprocessing(Schema):
     def resize_files(
         self, paths: Sequence[Path], progress: bool = False
     ) -> tuple[np.ndarray, list[str | None]]:
-        """The steps before normalisation for each file, and the patient that each file names.
+        """What ``stream_files`` gives, as one array and a list."""
+        resized, patients = self._allocate(len(paths)), []
+        for index, (pixels, patient) in enumerate(self.stream_files(paths, progress)):
+            resized[index] = pixels
+            patients.append(patient)
+        return resized, patients
+
+    def stream_files(
+        self, paths: Sequence[Path], progress: bool = False
+    ) -> Iterator[tuple[np.ndarray, str | None]]:
+        """The steps before normalisation for each file, and the patient that it names.
 
         Raises:
-            ValueError: Naming the files that cannot be used.
+            ValueError: After the last file, naming those that cannot be used.
         """
-        resized = self._allocate(len(paths))
-        patients: list[str | None] = [None] * len(paths)
+        early_size = self.size if len(self.size) == 2 and not self.window else None
 
-        def load(index: int) -> str | None:
+        def load(path: Path) -> tuple[np.ndarray, str | None] | str:
             try:
-                image = read_image(paths[index], max(self.size), self.channels > 1)
-                self._check_kind(paths[index], image)
+                image = read_image(path, early_size, self.channels > 1)
+                self._check_kind(path, image)
             except ValueError as error:
                 return str(error)
-            resized[index] = self._resize(image.pixels[None], image.spacing)[0]
-            patients[index] = image.patient
-            return None
+            pixels = self._resize(image.pixels[None], image.spacing)[0]
+            return np.broadcast_to(pixels, (self.channels, *self.size)), image.patient
 
+        faults = []
         with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
-            results = tracked(pool.map(load, range(len(paths))), len(paths), "Reading", progress)
-            raise_faults([fault for fault in results if fault])
-        return resized, patients
+            for result in tracked(pool.map(load, paths), len(paths), "Reading", progress):
+                if isinstance(result, str):
+                    faults.append(result)
+                else:
+                    yield result
+        raise_faults(faults)
 
     def _allocate(self, count: int) -> np.ndarray:
         shape = count, self.channels, *self.size
@@ -148,6 +160,9 @@ class Preprocessing(Schema):
             raise ValueError(f"{name} is {found}, but the model's images must all be {expected}.")
 
     def _resize(self, pixels: np.ndarray, spacing: Sequence[float] | None) -> np.ndarray:
+        fits = pixels.shape[2:] == self.size and pixels.shape[1] <= self.channels
+        if fits and not self.window and spacing is None:
+            return pixels
         images = torch.from_numpy(np.array(pixels, np.float32, order="C"))
         if self.window:
             images.clamp_(*self.window)

@@ -54,10 +54,11 @@ def sheet_cases(path: Path, settings: DataSettings) -> Cases:
     label_columns = [sheet.required("label", name) for name in settings.label_column or [None]]
     labels = _read_labels(sheet, label_columns)
     patients, splits = _read_patients(sheet, settings), _read_splits(sheet)
-    locator = Locator(path.parent, settings.wants_volumes)
+    cells = sheet.filled(files)
+    locator = Locator(path.parent, cells, settings.wants_volumes)
     rows: dict[Path, int] = {}
     missing, repeats = [], 0
-    for row, cell in enumerate(sheet.filled(files)):
+    for row, cell in enumerate(cells):
         try:
             target = locator.find(cell, [patients[row], splits[row]])
         except ValueError as error:
@@ -181,7 +182,7 @@ def _read_splits(sheet: _Sheet) -> list[str | None]:
     if (column := sheet.find("split", None)) is None:
         return [None] * len(sheet.table.rows)
     cells = sheet.cells(column)
-    splits = [SPLIT_NAMES.get(cell.lower()) for cell in cells]
+    splits = [SPLIT_NAMES.get(label_key(cell)) for cell in cells]
     # A column such as "subset" may well be about something else.
     if None in splits and (any(splits) or plain(sheet.table.columns[column]) == "split"):
         row = splits.index(None)

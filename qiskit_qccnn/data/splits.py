@@ -15,9 +15,9 @@ HELD_OUT = 0.15
 """The share of the training images that goes to each missing split."""
 
 
-def fingerprints(images: np.ndarray) -> list[bytes]:
-    """A digest of each image's pixels."""
-    return [hashlib.sha1(image.tobytes(), usedforsecurity=False).digest() for image in images]
+def fingerprint(image: np.ndarray) -> bytes:
+    """A digest of an image's pixels."""
+    return hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
 
 
 def complete_splits(

@@ -2,7 +2,7 @@
 
 import argparse
 import multiprocessing
-import resource
+import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -43,11 +43,14 @@ def ours(root, side, colour):
 
 
 def measure(load, *arguments):
-    """The seconds taken, and the MiB by which the process's peak memory grew (on Linux)."""
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    """The seconds taken, and the MiB by which memory rose at its peak (on Linux)."""
+    before, start = memory("VmRSS"), time.perf_counter()
     load(*arguments)
-    seconds = time.perf_counter() - start
-    return seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return time.perf_counter() - start, memory("VmHWM") - before
+
+
+def memory(kind):
+    return int(re.search(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def main():

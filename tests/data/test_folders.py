@@ -194,6 +194,15 @@ def test_a_set_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
         load(size=1024)
 
 
+def test_a_subset_needs_memory_only_for_itself(monkeypatch):
+    class_folders("set")
+    whole = load()
+    monkeypatch.setattr(preprocessing, "MAX_DATASET_BYTES", 6 * 28 * 28 * 4)
+    subset = load(train_size=2)
+    assert subset.test.names == whole.test.names
+    assert torch.equal(subset.test.images, whole.test.images)
+
+
 def test_progress_goes_to_standard_error(capsys):
     class_folders("set")
     load_dataset("set", progress=True)

@@ -16,7 +16,7 @@ RAMP = (np.add.outer(3 * np.arange(24), 5 * np.arange(32))).astype(np.uint8)
 
 
 def read(path):
-    return read_image(Path(path), 28)
+    return read_image(Path(path))
 
 
 def prepared(path, **settings):
@@ -52,14 +52,14 @@ def test_grey_conversion_and_resizing_equal_pillows(rng, mode, size):
     image = PIL.Image.fromarray(rng.integers(256, size=(30, 44, 3), dtype=np.uint8)).convert(mode)
     image.save("a.tif")
     expected = image.convert("RGB").convert("F").resize(size[::-1], PIL.Image.BILINEAR)
-    assert_allclose(prepared("a.tif", size=size), [expected], atol=0.6)
+    for window in None, "0,255":  # 8 bits round three times; a window takes the path of floats
+        assert_allclose(prepared("a.tif", size=size, window=window), [expected], atol=1.5)
 
 
 @pytest.mark.parametrize("colour", [False, True])
 def test_a_large_jpeg_is_close_to_its_full_decoding(rng, colour):
     coarse = PIL.Image.fromarray(rng.integers(40, 215, (40, 50, 3), dtype=np.uint8))
     coarse.resize((1200, 904), PIL.Image.BICUBIC).save("a.jpg")
-    assert read("a.jpg").pixels.shape == (3, 113, 150)
     with PIL.Image.open("a.jpg") as full:
         expected = full.convert("RGB" if colour else "L").resize((28, 28), PIL.Image.BILINEAR)
     assert_allclose(

@@ -58,6 +58,7 @@ SAVED = {
     "upper case": CLEAN.replace(".png", ".PNG"),
     "zeros lost": CLEAN.replace(".png", "").replace("\n00", "\n").replace("nt,0", "nt,"),
     "floats": CLEAN.replace(".png", ".0"),
+    "invisible marks": CLEAN.replace("0.png,benign", "0.png,benign\u200b"),
     "other names": CLEAN.replace("file,label,patient", "Image ID,Diagnosis,Subject_ID"),
     "sorted": "\n".join(",".join(row) for row in [HEADER, *ROWS[::-1]]),
     "Windows paths": CLEAN.replace("\n0", "\nC:\\Users\\me\\scans\\0"),
@@ -86,6 +87,12 @@ def test_a_workbook_that_is_ambiguous_or_damaged_is_named(clean):
         load_dataset("set/labels.XLSX")
 
 
+def test_a_number_is_one_class_however_it_is_written(clean):
+    ones = ["1", "1.0", "01", "1.000000000000000000e+00"]
+    data = load("file,label\n" + "".join(f"{k},{ones[k] if k < 4 else 0}\n" for k in range(16)))
+    assert data.task.classes == ("0", "1")
+
+
 def test_columns_can_be_named(clean):
     text = CLEAN.replace("file,label,patient", "Bild,Befund,Fall")
     named = load(text, file_column="bild", label_column="Befund", patient_column="Fall")
@@ -105,6 +112,7 @@ def test_a_folder_stands_for_its_sheet_even_beside_several_folders(clean):
 FAULTS = {
     "line 4: 'label' is empty": CLEAN.replace("002.png,malignant", "002.png,"),
     r"line 4: 'label' is empty \(N/A\)": CLEAN.replace("002.png,malignant", "002.png,N/A"),
+    r"line 4: 'label' is empty \(#REF!\)": CLEAN.replace("002.png,malignant", "002.png,#REF!"),
     "line 4: the label is empty": CLEAN.replace("002.png,malignant", "002.png,|"),
     r"not below set: '099.png' \(line 18\)": CLEAN + "099.png,benign,50",
     "'malignnt' has 1 training example": CLEAN.replace("2.png,malignant", "2.png,malignnt"),
@@ -170,6 +178,25 @@ def test_patients_in_folders():
     assert load("file,label,patient\n" + lines).digest == by_patient.digest
     with pytest.raises(ValueError, match=r"line 2: '0.png' could be any of scans/P0/0.png"):
         load("file,label,note\n" + lines)
+
+
+def test_numbers_name_files_or_folders_as_the_whole_column_does():
+    sheet = "id,label\n" + "".join(f"{k},{k % 2}\n" for k in range(8))
+    for k in range(8):
+        picture(f"set/{k % 2}/{k}.png")
+    assert len(rows(load(sheet))) == 8
+    shutil.rmtree("set")
+    for k in range(8):
+        picture(f"set/{k}/1.png")
+    picture("set/2/3.png")
+    assert rows(load(sheet))["2/3.png"][1] == "0"
+
+
+def test_images_may_lie_outside_the_sheets_folder(clean):
+    assert load(CLEAN.replace("\n0", f"\n{Path.cwd()}/set/images/0")).notes == ()
+    shutil.move("set/images", "elsewhere")
+    for folder in "../elsewhere", Path("elsewhere").absolute():
+        assert load(CLEAN.replace("\n0", f"\n{folder}/0")).digest == clean.digest
 
 
 def test_a_missing_image_is_not_replaced_by_its_namesake():
