@@ -94,14 +94,16 @@ class Schema(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def explain(error: pydantic.ValidationError, schema: type[Schema]) -> str:
+def explain(
+    error: pydantic.ValidationError, schema: type[Schema], other_keys: Iterable[str] = ()
+) -> str:
     """One sentence for each of the first few faults in a record."""
     sentences = []
     for fault in error.errors()[:5]:
         where = ".".join(map(str, fault["loc"]))
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":
-            sentences.append(unknown_name("key", where, schema.model_fields))
+            sentences.append(unknown_name("key", where, [*schema.model_fields, *other_keys]))
         elif fault["type"] == "value_error":
             sentences.append(f"{where}: {message}" if "." in where else message)
         elif fault["type"] in ("missing", "json_invalid"):

@@ -4,7 +4,10 @@ from qiskit_qccnn.circuits.filter import FilterCircuit
 from qiskit_qccnn.circuits.grid import Grid, find_grid
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes, Threshold
 from qiskit_qccnn.circuits.pooling import pooling_circuit, pooling_tree, simple_pooling_circuit
+from qiskit_qccnn.circuits.qcnn import qcnn_circuit
+from qiskit_qccnn.circuits.random_filter import random_circuit
 from qiskit_qccnn.circuits.reuploading import reuploading_circuit
+from qiskit_qccnn.circuits.unentangled import without_entanglement
 
 __all__ = [
     "Amplitudes",
@@ -14,6 +17,9 @@ __all__ = [
     "find_grid",
     "pooling_circuit",
     "pooling_tree",
+    "qcnn_circuit",
+    "random_circuit",
     "reuploading_circuit",
     "simple_pooling_circuit",
+    "without_entanglement",
 ]

@@ -21,8 +21,9 @@ from qiskit_qccnn.cli.options import (
     option,
 )
 from qiskit_qccnn.cli.summary import report_epoch, summary
+from qiskit_qccnn.cli.sweep import run_sweep
 
-_DATA, _MODEL, _TRAINING = "Data", "Model", "Training"
+_DATA, _MODEL, _TRAINING, _SWEEP = "Data", "Model", "Training", "Sweeps"
 
 
 def run(
@@ -74,7 +75,19 @@ def run(
         int | None, option("Seeds splits and subsets. Default: 0.", _DATA)
     ] = None,
     model: Annotated[
-        str | None, option("qccnn (default), or its classical twin: classical.", _MODEL)
+        str | None,
+        option("qccnn (default), matic3d, kulkarni, melanoma, qcnn, linear or FILE.py.", _MODEL),
+    ] = None,
+    classical: Annotated[
+        bool | None, option("Its classical twin instead.", _MODEL, "--classical/--quantum")
+    ] = None,
+    circuit: Annotated[
+        str | None,
+        option(
+            "reuploading (default), simple_pooling, pooling, random, qcnn, or a .py, .qpy or "
+            ".qasm file.",
+            _MODEL,
+        ),
     ] = None,
     encoding: Annotated[
         str | None, option("rx (default), ry, higher_order, amplitude or threshold.", _MODEL)
@@ -93,12 +106,35 @@ def run(
     trainable: Annotated[
         bool | None, option("Train the filters (default), or not.", _MODEL, "--trainable/--frozen")
     ] = None,
+    entangled: Annotated[
+        bool | None,
+        option("Keep two-qubit gates (default), or not.", _MODEL, "--entangled/--unentangled"),
+    ] = None,
+    width: Annotated[
+        float | None, option("A factor on kulkarni's and melanoma's classical layers.", _MODEL)
+    ] = None,
+    activation: Annotated[
+        str | None, option("In kulkarni's twin: relu (default) or tanh.", _MODEL)
+    ] = None,
     epochs: Annotated[int | None, option("Default: 20.", _TRAINING)] = None,
     batch_size: Annotated[
         int | None, option("Default: 8, or 32 for the digits.", _TRAINING)
     ] = None,
     learning_rate: Annotated[
-        float | None, option("Adam's. Default: 0.001, or 0.02 for the digits.", _TRAINING)
+        float | None, option("Default: 0.001, or 0.02 for the digits.", _TRAINING)
+    ] = None,
+    optimiser: Annotated[str | None, option("adam (default) or sgd.", _TRAINING)] = None,
+    best_by: Annotated[
+        str | None,
+        option("Keep the epoch of best accuracy (default) or loss, or the last.", _TRAINING),
+    ] = None,
+    seeds: Annotated[int | None, option("Run seeds 0 to N - 1.", _SWEEP, metavar="N")] = None,
+    controls: Annotated[
+        str | None, option("Also run some of: classical,frozen,unentangled,linear,bounded.", _SWEEP)
+    ] = None,
+    workers: Annotated[int | None, option("Processes. Default: one a core.", _SWEEP)] = None,
+    scheduler: Annotated[
+        str | None, option("Use this Dask scheduler's workers.", _SWEEP, metavar="ADDRESS")
     ] = None,
     backend: BackendName = None,
     shots: Shots = None,
@@ -110,11 +146,17 @@ def run(
     grid: Grid = None,
     device: Annotated[str | None, option("auto (default), cpu or cuda.", RUNNING)] = None,
 ) -> None:
-    """Train a model and score it. Flags override the job file."""
+    """Train a model, or a sweep of them, and score it. Flags override the job file."""
     from qiskit_qccnn import workflows
+    from qiskit_qccnn.experiments.sweep_plan import is_sweep
 
     settings = given(**context.params | {"qubits": numbers("qubits", qubits, int)})
     del settings["as_json"]
+    if is_sweep(job, **settings):
+        run_sweep(settings, as_json)
+        return
+    if workers or scheduler:
+        raise ValueError("--workers and --scheduler apply to sweeps. Add --seeds or --controls.")
     try:
         result = workflows.run(on_epoch=report_epoch, progress=True, **settings)
     except KeyboardInterrupt:

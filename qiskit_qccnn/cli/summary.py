@@ -29,7 +29,8 @@ def summary(run: "Run") -> str:
 
 def _scores(run: "Run") -> dict[str, str]:
     test = run.test
-    chosen = f"in epoch {run.best_epoch}, the best of {len(run.history)}"
+    rank = "last" if run.settings["best_by"] == "last" else "best"
+    chosen = f"in epoch {run.best_epoch}, the {rank} of {len(run.history)}"
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
     about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
     specificity = f"specificity {_number(test.specificity)}"
@@ -49,7 +50,8 @@ def _scores(run: "Run") -> dict[str, str]:
 
 def _execution(run: "Run") -> dict[str, str]:
     execution, usage = run.execution, run.execution.usage
-    backend = run.settings["backend"] if run.settings["model"] == "qccnn" else "torch"
+    classical = run.settings["classical"] or run.settings["model"] == "linear"
+    backend = "torch" if classical else run.settings["backend"]
     lines = {"Ran on": f"{backend} ({execution.device}) in {execution.seconds:.1f} s"}
     if execution.qubits:
         lines["Noise"] = f"{execution.calibration}, qubits {', '.join(map(str, execution.qubits))}"

@@ -19,13 +19,12 @@ from torch import Tensor, nn
 from qiskit_qccnn._files import Schema, atomic, check_version, explain
 from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
 from qiskit_qccnn.data import Preprocessing, Task
+from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.models import Architecture, build_network
+from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 
 FORMAT_VERSION = 1
-
-_OLDEST_SAFE_QPY = 13
-"""Older QPY holds expressions as text that Qiskit evaluates."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,20 @@ class Classifier:
         return apply(self.network, images, next(self.network.parameters()).device).cpu()
 
     def feature_maps(self, images: Tensor) -> Tensor:
-        """The outputs of the first layer for such images."""
-        return apply(self.network[0], images, next(self.network.parameters()).device).cpu()
+        """The outputs of the quantum convolution or its twin, or else of the first convolution."""
+        quantum, ordinary = QuantumConv2d | QuantumConv3d, nn.Conv2d | nn.Conv3d
+        layers = [getattr(self.network, "features", None), *self.network.modules()]
+        layers.sort(key=lambda layer: not isinstance(layer, quantum))
+        layer = next((layer for layer in layers if isinstance(layer, quantum | ordinary)), None)
+        if layer is None:
+            raise ValueError(f"The model {self.architecture.model!r} has no feature maps.")
+        place = next(k for k, part in enumerate(self.network) if layer in part.modules())
+        maps = []
+        with layer.register_forward_hook(
+            lambda _, __, output: maps.append(output.to("cpu", copy=True))
+        ):
+            apply(self.network[: place + 1], images, next(self.network.parameters()).device)
+        return torch.cat(maps)
 
     def save(self, path: str | Path) -> None:
         """Write the model file. It names no back end, account, image or patient."""
@@ -67,8 +78,17 @@ class Classifier:
         save_tensors(Path(path), tensors, description.model_dump_json())
 
 
-def load_model(path: str | Path, backend: str | BaseEstimatorV2 = "torch") -> Classifier:
-    """Read a model file, or the one in a run folder, and put its filter on ``backend``."""
+def load_model(
+    path: str | Path,
+    backend: str | BaseEstimatorV2 = "torch",
+    *,
+    model_code: str | Path | None = None,
+) -> Classifier:
+    """Read a model file, or the one in a run folder, and put its filter on ``backend``.
+
+    A model file never runs code, so a network of your own needs its ``model_code`` again, as
+    ``FILE.py`` or ``FILE.py:NAME``.
+    """
     path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
     tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
     try:
@@ -80,8 +100,12 @@ def load_model(path: str | Path, backend: str | BaseEstimatorV2 = "torch") -> Cl
     circuit = _read_circuit(
         path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
     )
+    if (description.architecture.model == "custom") != bool(model_code):
+        need = "takes no" if model_code else "is a network of your own. Give its .py file as"
+        raise ValueError(f"{path} {need} --model-code.")
+    builder = load_builder(model_code) if model_code else None
     with seeded(None, 0):  # the initial weights are thrown away, and so should draw nothing
-        network = build_network(description.architecture, circuit, backend)
+        network = build_network(description.architecture, circuit, backend, builder)
     try:
         network.load_state_dict(tensors)
     except RuntimeError:
@@ -97,7 +121,9 @@ def load_model(path: str | Path, backend: str | BaseEstimatorV2 = "torch") -> Cl
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], description: str) -> None:
     """Write tensors, and a description in JSON, as one safetensors file."""
-    content = safetensors.torch.save(tensors, {"qiskit_qccnn": description})
+    content = safetensors.torch.save(
+        {name: t.contiguous().clone() for name, t in tensors.items()}, {"qiskit_qccnn": description}
+    )
     with atomic(path) as temporary:
         temporary.write_bytes(content)
 
@@ -145,12 +171,7 @@ class _Description(Schema):
 
 
 def _read_circuit(path: Path, content: bytes, description: _Description) -> FilterCircuit:
-    try:
-        if qpy.get_qpy_version(io.BytesIO(content)) < _OLDEST_SAFE_QPY:
-            raise ValueError("its format is too old")
-        (circuit,) = qpy.load(io.BytesIO(content))
-    except Exception as error:  # QPY reports damage with many different exceptions
-        raise ValueError(f"The circuit in {path} cannot be read: {error}.") from None
+    circuit = read_qpy(content, path)
     inputs, weights = (
         [circuit.get_parameter(name, Parameter(name)) for name in names]
         for names in (description.input_params, description.weight_params)

@@ -3,8 +3,9 @@
 import math
 import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import (
     Field,
@@ -17,43 +18,79 @@ from pydantic import (
     model_validator,
 )
 
+from qiskit_qccnn import circuits
 from qiskit_qccnn._checks import check_name, unknown_name
 from qiskit_qccnn._files import explain, read_text, shipped
-from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.data import DataSettings
-from qiskit_qccnn.models import ModelName
+from qiskit_qccnn.experiments.sources import load_circuit, source_file
+from qiskit_qccnn.models import MODELS
+from qiskit_qccnn.models.architecture import Activation
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.backends import Gradient
+from qiskit_qccnn.noise import Snapshot
 
 MAX_WINDOW = 256
 """The most pixels in a window. Even amplitude encoding needs twice as many gates."""
 
-_DIGITS_DEFAULTS = {"learning_rate": 0.02, "batch_size": 32}
-_PATH_KEYS = "dataset", "calibration"
+MAX_JOB_BYTES = 2**20
+
+TRAINING_KEYS = {"epochs", "batch_size", "optimiser", "learning_rate", "best_by", "seed"}
+BACKEND_KEYS = {"backend", "shots", "calibration", "gradient", "grid", "qubits", "mitigation"}
+SWEEP_KEYS = {"sweep", "variants", "seeds", "controls", "measure"}
+
+_CIRCUITS = "reuploading", "simple_pooling", "pooling", "random", "qcnn"
+_CHOICES: dict[str, Iterable[str]] = {
+    "encoding": ENCODINGS,
+    "ansatz": ANSATZE,
+    "model": MODELS,
+    "circuit": _CIRCUITS,
+}
+
+_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
+    ("model", "matic3d"): {"ansatz": "strongly", "scale": 1, "normalisation": "standard"},
+    ("model", "kulkarni"): {"ansatz_reps": 3, "scale": 1, "normalisation": "unit"}
+    | {"optimiser": "sgd", "learning_rate": 0.01, "batch_size": 32, "best_by": "last"},
+    ("model", "melanoma"): {"circuit": "pooling", "kernel_size": 3, "stride": 1, "size": 64}
+    | {"normalisation": "unit", "batch_size": 32},
+    ("model", "qcnn"): {"circuit": "qcnn", "encoding": "amplitude", "size": 8}
+    | {"normalisation": "unit", "learning_rate": 0.02, "batch_size": 32},
+    ("circuit", "simple_pooling"): {"scale": math.pi, "normalisation": "unit"},
+    ("circuit", "random"): {"encoding": "threshold", "trainable": False},
+    ("dataset", "digits"): {"learning_rate": 0.02, "batch_size": 32},
+}
+"""The defaults that a choice brings with it. The first that sets a key wins."""
 
 
 class Job(DataSettings):
     """The settings of a run. ``docs/commands.md`` describes each field.
 
-    The defaults are those of Monnet et al., except that the digits train faster with their own.
+    The defaults are those of Monnet et al. Another paper's model or circuit brings that paper's.
     """
 
-    model: ModelName = "qccnn"
-    encoding: str = "rx"
-    ansatz: str = "basic"
-    layers: int = Field(1, ge=1, le=100)
-    ansatz_reps: int = Field(1, ge=0, le=100)
-    scale: float = math.pi / 4
+    model: str = "qccnn"
+    classical: bool = False
+    activation: Activation = "relu"
+    width: float = Field(1, gt=0, le=16)
     filters: int = Field(1, ge=1, le=1024)
     kernel_size: PositiveInt = 2
     stride: PositiveInt = 2
     trainable: bool = True
 
+    circuit: str = "reuploading"
+    encoding: str = "rx"
+    ansatz: str = "basic"
+    layers: int = Field(1, ge=1, le=100)
+    ansatz_reps: int = Field(1, ge=0, le=100)
+    scale: float = math.pi / 4
+    entangled: bool = True
+
     epochs: PositiveInt = 20
     batch_size: PositiveInt = 8
+    optimiser: Literal["adam", "sgd"] = "adam"
     learning_rate: PositiveFloat = 0.001
+    best_by: Literal["accuracy", "loss", "last"] = "accuracy"
     seed: NonNegativeInt = Field(0, lt=2**63)
 
     backend: str = "torch"
@@ -67,15 +104,18 @@ class Job(DataSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _dataset_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        is_digits = str(values.get("dataset", "digits")).lower() == "digits"
-        return _DIGITS_DEFAULTS | values if is_digits else values
+    def _add_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
+        for (key, choice), defaults in _DEFAULTS.items():
+            if str(values.get(key, cls.model_fields[key].default)).lower() == choice:
+                values = defaults | values
+        return values
 
-    @field_validator("encoding", "ansatz")
+    @field_validator(*_CHOICES)
     @classmethod
     def _check_name(cls, name: str, field: ValidationInfo) -> str:
-        choices = ENCODINGS if field.field_name == "encoding" else ANSATZE
-        return check_name(str(field.field_name), name, choices)
+        key = str(field.field_name)
+        is_file = key in ("model", "circuit") and source_file(name)
+        return name if is_file else check_name(key, name, _CHOICES[key])
 
     @field_validator("device")
     @classmethod
@@ -83,48 +123,86 @@ class Job(DataSettings):
         numbered = re.fullmatch(r"cuda:\d+", name)
         return name if numbered else check_name("device", name, ["auto", "cpu", "cuda"])
 
-    def make_circuit(self, window: int) -> FilterCircuit:
+    @property
+    def quantum(self) -> bool:
+        """Whether the model has a quantum layer."""
+        return not self.classical and self.model != "linear"
+
+    def make_circuit(self, window: int, classes: int = 2) -> circuits.FilterCircuit:
         """The filter, for windows of this many pixels."""
         if window > MAX_WINDOW:
             raise ValueError(
-                f"kernel_size={self.kernel_size} gives windows of {window} pixels, "
-                f"and the limit is {MAX_WINDOW}."
+                f"The filter would take {window} pixels, and the limit is {MAX_WINDOW}. Use a "
+                f"smaller {'size' if self.model == 'qcnn' else 'kernel_size'}."
             )
-        options = self.model_dump(include={"encoding", "ansatz", "layers", "ansatz_reps", "scale"})
-        return reuploading_circuit(window, **options)
+        upload = self.model_dump(include={"encoding", "scale"})
+        match self.circuit:
+            case "reuploading":
+                ansatz = self.model_dump(include={"ansatz", "layers", "ansatz_reps"})
+                circuit = circuits.reuploading_circuit(window, **upload, **ansatz)
+            case "simple_pooling":
+                circuit = circuits.simple_pooling_circuit(window, scale=self.scale)
+            case "pooling":
+                circuit = circuits.pooling_circuit(window, scale=self.scale)
+            case "random":
+                circuit = circuits.random_circuit(window, seed=self.seed, **upload)
+            case "qcnn":
+                circuit = circuits.qcnn_circuit(window, classes=classes, **upload)
+            case _:
+                circuit = load_circuit(self.circuit, window)
+        return circuit if self.entangled else circuits.without_entanglement(circuit)
 
-    def make_backend(self) -> Backend:
-        """The back end."""
-        names = {"shots", "calibration", "seed", "gradient", "grid", "qubits", "mitigation"}
-        return get_backend(self.backend, **self.model_dump(include=names))
+    def make_backend(self, snapshot: Snapshot | None = None) -> Backend:
+        """The back end. ``snapshot`` is the job's calibration, if it has been read already."""
+        options = self.model_dump(include=BACKEND_KEYS - {"backend"})
+        if snapshot:
+            options["calibration"] = snapshot
+        return get_backend(self.backend, seed=self.seed, **options)
 
 
 def load_job(source: str | Path | None = None, **overrides: Any) -> Job:
     """A job from a TOML file or the name of a shipped one, with ``overrides`` on top.
 
-    A path inside a job file is looked for beside that file first.
-
     Example:
         >>> load_job("breastmnist", layers=2).learning_rate
         0.001
     """
-    values: dict[str, Any] = {}
-    if source is not None:
-        path, known = Path(source), shipped("jobs", ".toml")
-        if not path.is_file():
-            if str(source) not in known:
-                raise ValueError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
-            path = known[str(source)]
-        try:
-            values = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise ValueError(f"{path} is not valid TOML: {error}.") from None
-        for key in values.keys() & _PATH_KEYS:
-            beside = path.parent / str(values[key])
-            if values[key] and beside.exists():
-                values[key] = str(beside)
-    overrides = {key: str(v) if isinstance(v, Path) else v for key, v in overrides.items()}
+    values = read_job_file(source) | overrides
+    if keys := sorted(values.keys() & SWEEP_KEYS):
+        raise ValueError(f"A job with {keys[0]!r} is a sweep. Run it with workflows.sweep().")
     try:
-        return Job(**values | overrides)
+        return Job.model_validate(
+            {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
+        )
     except ValidationError as error:
-        raise ValueError(explain(error, Job)) from None
+        raise ValueError(explain(error, Job, SWEEP_KEYS)) from None
+
+
+def read_job_file(source: str | Path | None) -> dict[str, Any]:
+    """What a job file says. A path inside it is looked for beside it first."""
+    if source is None:
+        return {}
+    path, known = Path(source), shipped("jobs", ".toml")
+    if not path.is_file():
+        if str(source) not in known:
+            raise ValueError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
+        path = known[str(source)]
+    if path.stat().st_size > MAX_JOB_BYTES:
+        raise ValueError(f"{path} is too large for a job file: the limit is 1 MiB.")
+    try:
+        return _beside(path.parent, "", tomllib.loads(read_text(path)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _beside(folder: Path, key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _beside(folder, name, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_beside(folder, key, each) for each in value]
+    if not (isinstance(value, str) and value):
+        return value
+    path = Path(value) if key in ("dataset", "calibration") else None
+    if key in ("model", "circuit"):
+        path = source_file(value)
+    return str(folder / value) if path and (folder / path).exists() else value

@@ -92,10 +92,10 @@ class RunFolder:
 
     Args:
         path: The folder.
-        key: A digest of all that determines the run's result.
+        key: A digest of all that determines the run's result, or ``None`` to keep no checkpoints.
     """
 
-    def __init__(self, path: Path, key: str) -> None:
+    def __init__(self, path: Path, key: str | None) -> None:
         self.path, self._key = path, key
 
     def obstacle(self) -> str | None:
@@ -113,6 +113,8 @@ class RunFolder:
 
     def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
         """Save what it takes to continue after the trainer's last epoch."""
+        if self._key is None:
+            return
         fields = {"format_version": FORMAT_VERSION, "key": self._key, "history": trainer.history}
         fields |= {"usage": asdict(usage), "seconds": seconds}
         save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))

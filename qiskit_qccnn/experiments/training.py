@@ -1,7 +1,7 @@
 """A seeded trainer that keeps the weights of the best epoch on the validation split."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.scores import accuracy, loss
 from qiskit_qccnn.nn import QuantumLayer
@@ -28,10 +29,26 @@ class Epoch(NamedTuple):
     val_accuracy: float
 
 
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": torch.optim.Adam,
+    "sgd": torch.optim.SGD,
+}
+_RANKS: dict[str, Callable[[Epoch], tuple[float, ...]]] = {
+    "accuracy": lambda epoch: (epoch.val_accuracy, -epoch.val_loss),
+    "loss": lambda epoch: (-epoch.val_loss,),
+    "last": lambda epoch: (epoch.epoch,),
+}
+
+
 class Trainer:
-    """Trains with Adam. An epoch depends only on the seed, its number and the state before it.
+    """An epoch depends only on the seed, its number and the state before it.
 
     Leading modules that have nothing to learn and no noise are applied once, not in each epoch.
+
+    Args:
+        optimiser: ``"adam"`` or ``"sgd"``.
+        best_by: The validation figure that chooses the epoch, ``"accuracy"`` or ``"loss"``; or
+            ``"last"`` for the last epoch.
 
     Attributes:
         history: The epochs so far.
@@ -46,9 +63,16 @@ class Trainer:
         batch_size: int,
         learning_rate: float,
         seed: int,
+        optimiser: str = "adam",
+        best_by: str = "accuracy",
     ) -> None:
         self.network, self.history = network, list[Epoch]()
         self._batch_size, self._seed = batch_size, seed
+        self._rank = _RANKS[check_name("best_by", best_by, _RANKS)]
+        if not any(
+            parameter.requires_grad and parameter.numel() for parameter in network.parameters()
+        ):
+            raise ValueError("The network has no weights to train.")
         fixed = next(place for place, module in enumerate(network) if not _is_fixed(module))
         self._learning = network[fixed:]
         device = next(network.parameters()).device
@@ -60,13 +84,14 @@ class Trainer:
             for split in (train, val)
         )
         trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimiser = torch.optim.Adam(trainable, learning_rate, fused=True)
+        kind = _OPTIMISERS[check_name("optimiser", optimiser, _OPTIMISERS)]
+        self._optimiser = kind(trainable, learning_rate, fused=True)
         self._best: dict[str, Tensor] = {}
 
     @property
     def best(self) -> Epoch:
-        """The epoch with the highest validation accuracy and, among equals, the lowest loss."""
-        return max(self.history, key=lambda epoch: (epoch.val_accuracy, -epoch.val_loss))
+        """The chosen epoch so far. Among equal accuracies, the lowest loss wins."""
+        return max(self.history, key=self._rank)
 
     def run_epoch(self) -> Epoch:
         """Train for one more epoch."""
@@ -103,7 +128,7 @@ class Trainer:
         """All the state that ``resume`` needs besides the history."""
         groups = {"now": self.network.state_dict(), "best": self._best}
         groups |= {
-            f"adam{index}": own for index, own in self._optimiser.state_dict()["state"].items()
+            f"optimiser{index}": own for index, own in self._optimiser.state_dict()["state"].items()
         }
         return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
 
@@ -115,7 +140,7 @@ class Trainer:
             groups.setdefault(group, {})[name] = tensor
         self.network.load_state_dict(groups.pop("now"))
         self._best, self.history = groups.pop("best"), list(history)
-        moments = {int(group.removeprefix("adam")): own for group, own in groups.items()}
+        moments = {int(group.removeprefix("optimiser")): own for group, own in groups.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
 
 
@@ -134,8 +159,11 @@ def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
     for module in network.modules() if network else []:
         if isinstance(module, QuantumLayer) and isinstance(module.backend, PatchScheduler):
             module.backend.rng = rng
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    gpus = {p.device.index for p in network.parameters() if p.is_cuda} if network else set()
+    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        seed = int(rng.integers(2**63))
+        for generator in torch.default_generator, *(torch.cuda.default_generators[g] for g in gpus):
+            generator.manual_seed(seed)
         yield
 
 

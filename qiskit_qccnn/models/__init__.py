@@ -1,5 +1,6 @@
 """The papers' networks."""
 
-from qiskit_qccnn.models.networks import Architecture, ModelName, build_network
+from qiskit_qccnn.models.architecture import Architecture
+from qiskit_qccnn.models.networks import MODELS, Builder, build_network, window_size
 
-__all__ = ["Architecture", "ModelName", "build_network"]
+__all__ = ["MODELS", "Architecture", "Builder", "build_network", "window_size"]

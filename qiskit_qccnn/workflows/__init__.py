@@ -2,6 +2,7 @@
 
 from qiskit_qccnn.workflows.noise import calibrate, robustness
 from qiskit_qccnn.workflows.prediction import predict
+from qiskit_qccnn.workflows.sweeping import sweep
 from qiskit_qccnn.workflows.training import run
 
-__all__ = ["calibrate", "predict", "robustness", "run"]
+__all__ = ["calibrate", "predict", "robustness", "run", "sweep"]

@@ -1,0 +1,124 @@
+"""A job joined to its data: the model to train, and the key that names the result."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from qiskit.primitives import BaseEstimatorV2
+
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.lowering import lower
+from qiskit_qccnn.data import Dataset
+from qiskit_qccnn.experiments.classifier import Classifier
+from qiskit_qccnn.experiments.job import BACKEND_KEYS, TRAINING_KEYS, Job
+from qiskit_qccnn.experiments.sources import load_builder, source_file
+from qiskit_qccnn.experiments.training import seeded
+from qiskit_qccnn.models import Architecture, build_network, window_size
+from qiskit_qccnn.nn import QuantumLayer
+from qiskit_qccnn.noise import Snapshot
+
+_GPU_FROM_SECONDS = 10
+"""Starting CUDA takes seconds, so a run that a CPU is expected to finish sooner stays there."""
+
+_CPU_OPERATIONS_A_SECOND = 5e10
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that one run needs. ``Setup.of`` makes it."""
+
+    job: Job
+    data: Dataset
+    architecture: Architecture
+    circuit: FilterCircuit
+
+    @classmethod
+    def of(cls, job: Job, data: Dataset, circuit: FilterCircuit | None = None) -> "Setup":
+        """The job on these data, with its own filter unless ``circuit`` is given."""
+        fields = job.model_dump(include=set(Architecture.model_fields))
+        if source_file(job.model):
+            fields["model"] = "custom"
+        architecture = Architecture(
+            **fields,
+            input_shape=data.train.images.shape[1:],
+            outputs=len(data.task.classes),
+            multilabel=data.task.multilabel,
+        )
+        circuit = circuit or job.make_circuit(window_size(architecture), architecture.outputs)
+        return cls(job, data, architecture, circuit)
+
+    @property
+    def name(self) -> str:
+        """The data and the model in a few words that are safe in a path."""
+        job = self.job
+        model = Path(job.model).stem
+        if job.model == "qccnn" and job.quantum:
+            model = job.encoding if job.circuit == "reuploading" else Path(job.circuit).stem
+        words = [Path(job.dataset).resolve().stem[:60], model[:30], *["classical"] * job.classical]
+        return re.sub(r"[^\w-]+", "_", "-".join(words))
+
+    def key(self, snapshot: Snapshot | None) -> str:
+        """A digest of all that determines the result, wherever the files are and whatever runs it.
+
+        A classical model's key leaves out the circuit, so that filters can share one twin.
+        """
+        job, circuit, code = self.job, self.circuit, source_file(self.job.model)
+        data = self.data.digest, self.data.preprocessing, self.data.task
+        parts: list = [*data, job.model_dump(include=TRAINING_KEYS), job.model == "linear"]
+        if job.model != "linear":
+            parts += self.architecture, circuit.num_inputs, circuit.num_outputs
+        if code:
+            parts += code.read_bytes(), job.model.rpartition(".")[2]
+        if job.quantum or code:
+            lowered, angles = lower(circuit.circuit)
+            gates = [
+                (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
+                for gate, qubits, at in lowered
+            ]
+            roles = [p.name for p in circuit.input_params + circuit.weight_params]
+            observables = [each.to_list() for each in circuit.observables]
+            parts += gates, roles, observables, circuit.pixel_map
+            parts += job.model_dump(include=BACKEND_KEYS - {"calibration"}), snapshot
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def build(self, backend: BaseEstimatorV2) -> Classifier:
+        """The untrained model, on the job's torch device."""
+        job, data = self.job, self.data
+        builder = load_builder(job.model) if source_file(job.model) else None
+        with seeded(None, job.seed):
+            network = build_network(self.architecture, self.circuit, backend, builder)
+        device = job.device
+        if device == "auto":
+            device = (
+                "cuda" if torch.cuda.is_available() and self._gains_from_gpu(network) else "cpu"
+            )
+        elif device != "cpu" and int(device[5:] or 0) >= torch.cuda.device_count():
+            raise ValueError(f"device={device!r} is not available: torch sees no such GPU.")
+        return Classifier(
+            network.to(device), self.architecture, self.circuit, data.preprocessing, data.task
+        )
+
+    def _gains_from_gpu(self, network: torch.nn.Module) -> bool:
+        layers = [layer for layer in network.modules() if isinstance(layer, QuantumLayer)]
+        if any(layer.evaluator.connector for layer in layers):
+            return False
+        images, seconds = self.job.epochs * len(self.data.train.labels), []
+
+        def count(layer: torch.nn.Module, _: object, output: torch.Tensor) -> None:
+            if isinstance(layer, QuantumLayer):
+                rows = images * output.numel() // layer.circuit.num_outputs
+                seconds.append(
+                    1e-9 * layer.evaluator.nanoseconds(rows) * layer.weight.requires_grad
+                )
+            elif isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.Conv3d):
+                operations = 6 * images * output.numel() * layer.weight[0].numel()
+                seconds.append(operations / _CPU_OPERATIONS_A_SECOND)
+
+        hooks = [layer.register_forward_hook(count) for layer in network.modules()]
+        with torch.no_grad():
+            network.eval()(self.data.train.images[:1])
+        for hook in hooks:
+            hook.remove()
+        return sum(seconds) > _GPU_FROM_SECONDS

@@ -1,0 +1,110 @@
+"""A user's own circuit or model, from a file."""
+
+import io
+import re
+import runpy
+from pathlib import Path
+from typing import Any
+
+from qiskit import QuantumCircuit, qasm3, qpy
+from qiskit.circuit import Parameter
+
+from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._files import read_text
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.models import Builder
+
+MAX_SOURCE_BYTES = 2**24
+
+_OLDEST_SAFE_QPY = 13
+"""Older QPY holds expressions as text that Qiskit evaluates."""
+
+_SOURCE = re.compile(r"(?P<path>.+\.(py|qpy|qasm3?))(:(?P<name>\w+))?", re.IGNORECASE)
+_INPUT_NAME = re.compile(r"_?(x|inputs?)[\d_\[\]]*", re.IGNORECASE)
+
+
+def source_file(spec: str | Path) -> Path | None:
+    """The file in ``FILE`` or ``FILE:NAME``, or ``None`` if ``spec`` is not of that form."""
+    match = _SOURCE.fullmatch(str(spec))
+    return Path(match["path"]).expanduser() if match else None
+
+
+def load_circuit(spec: str | Path, window: int | None = None) -> FilterCircuit:
+    """A filter from a ``.py``, ``.qpy`` or OpenQASM 3 file.
+
+    A Python file is run. Its ``circuit``, or the ``NAME`` in ``FILE.py:NAME``, is a
+    ``FilterCircuit``, a ``QuantumCircuit``, or a function from the pixels in a ``window`` to one.
+    In a ``QuantumCircuit``, parameters named ``x`` or ``input``, with or without an index, are the
+    inputs and the others the weights, each in the order of their numbers.
+    """
+    path = _existing(spec)
+    if path.suffix.lower() == ".py":
+        circuit = _python_object(spec, "circuit")
+        if callable(circuit):
+            circuit = _calling(path, circuit, window or 4)
+    elif path.suffix.lower() == ".qpy":
+        circuit = read_qpy(path.read_bytes(), path)
+    else:
+        circuit = _calling(path, qasm3.loads, read_text(path))
+    if isinstance(circuit, FilterCircuit):
+        return circuit
+    if not isinstance(circuit, QuantumCircuit):
+        raise ValueError(f"{spec} gives a {type(circuit).__name__}, not a circuit.")
+    parameters = sorted(circuit.parameters, key=_by_number)
+    inputs = [each for each in parameters if _INPUT_NAME.fullmatch(each.name)]
+    if not inputs:
+        raise ValueError(
+            f"The circuit in {path} has no inputs. Name them x[0], x[1] and so on, or give a "
+            f"FilterCircuit(circuit, input_params, weight_params) in a .py file."
+        )
+    return FilterCircuit(circuit, inputs, [each for each in parameters if each not in inputs])
+
+
+def load_builder(spec: str | Path) -> Builder:
+    """The function ``model``, or ``NAME`` in ``FILE.py:NAME``, of a Python file, which is run."""
+    path, builder = _existing(spec), _python_object(spec, "model")
+    return lambda *arguments: _calling(path, builder, *arguments)
+
+
+def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
+    """The one circuit in ``content``, which came from ``path``."""
+    try:
+        if qpy.get_qpy_version(io.BytesIO(content)) < _OLDEST_SAFE_QPY:
+            raise ValueError("its format is too old")
+        circuit, *others = qpy.load(io.BytesIO(content))
+    except Exception as error:  # QPY reports damage with many different exceptions
+        raise ValueError(f"The circuit in {path} cannot be read: {error}.") from None
+    if others:
+        raise ValueError(f"{path} must hold one circuit, but has {1 + len(others)}.")
+    return circuit
+
+
+def _existing(spec: str | Path) -> Path:
+    if not (path := source_file(spec)):
+        raise ValueError(f"{spec} must be a .py, .qpy or .qasm file.")
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
+    return path
+
+
+def _python_object(spec: str | Path, default: str) -> Any:
+    path, match = _existing(spec), _SOURCE.fullmatch(str(spec))
+    name = (match and match["name"]) or default
+    defined = _calling(path, runpy.run_path, str(path))
+    if name not in defined:
+        public = [each for each in defined if not each.startswith("_")]
+        raise ValueError(f"In {path}: {unknown_name('name', name, public)}")
+    return defined[name]
+
+
+def _calling(path: Path, function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:  # a user's code can raise anything
+        raise ValueError(f"In {path}: {type(error).__name__}: {error}") from error
+
+
+def _by_number(parameter: Parameter) -> list[int | str]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", parameter.name)]

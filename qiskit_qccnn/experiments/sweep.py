@@ -1,0 +1,143 @@
+"""A sweep's folder: ``sweep.json``, which lists the variants, and a folder for each run."""
+
+import shutil
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from qiskit_qccnn._files import Schema, atomic, explain, read_json, write_text
+from qiskit_qccnn.experiments.classifier import FORMAT_VERSION as MODEL_FORMAT
+from qiskit_qccnn.experiments.classifier import load_tensors
+from qiskit_qccnn.experiments.run_folder import Run, load_run
+from qiskit_qccnn.experiments.sweep_plan import Measure
+
+FORMAT_VERSION = 1
+
+MANIFEST = "sweep.json"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One model of a sweep, over its seeds.
+
+    Attributes:
+        label: Its name, unique in the sweep.
+        values: The settings in which it differs from the others. A control has those that all the
+            variants it serves share.
+        control: Which control it is, if it is one.
+        controls: The label of each of its own controls.
+        runs: The finished runs, in the order of the seeds.
+        failures: For each seed without a result, why.
+    """
+
+    label: str
+    values: dict[str, Any]
+    control: str | None
+    controls: dict[str, str]
+    runs: list[Run]
+    failures: dict[int, str]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A sweep's results so far. ``measure`` is the score that its verdict tests."""
+
+    folder: Path
+    name: str
+    measure: str
+    variants: list[Variant]
+
+
+class Listing(Schema):
+    """A variant as ``sweep.json`` holds it, with the key of each seed's run."""
+
+    label: str
+    values: dict[str, Any]
+    control: str | None = None
+    controls: dict[str, str] = Field(default_factory=dict)
+    runs: dict[int, str]
+
+
+class Manifest(Schema):
+    """What ``sweep.json`` holds. ``failures`` has a message for the key of each failed run."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    measure: Measure
+    variants: list[Listing]
+    failures: dict[str, str] = Field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        """Write the file."""
+        write_text(folder / MANIFEST, self.model_dump_json(indent=1) + "\n")
+
+
+def load_sweep(folder: str | Path) -> Sweep:
+    """Read a sweep, finished or not."""
+    folder = Path(folder)
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise FileNotFoundError(f"{folder} holds no sweep.")
+    try:
+        manifest = Manifest.model_validate(read_json(path, "sweep record", FORMAT_VERSION))
+    except ValidationError as error:
+        raise ValueError(f"{path} is not a valid sweep. {explain(error, Manifest)}") from None
+    variants = []
+    for listing in manifest.variants:
+        runs = {seed: stored_run(folder, key) for seed, key in listing.runs.items()}
+        failures = {
+            seed: manifest.failures.get(key, "It has not run yet.")
+            for seed, key in listing.runs.items()
+            if not runs[seed]
+        }
+        finished = [run for run in runs.values() if run]
+        variants.append(
+            Variant(**listing.model_dump(exclude={"runs"}), runs=finished, failures=failures)
+        )
+    return Sweep(folder, manifest.name, manifest.measure, variants)
+
+
+def stored_run(folder: Path, key: str) -> Run | None:
+    """The run of this key, if all its files are whole."""
+    place = _place(folder, key)
+    try:
+        run = load_run(place)
+        load_tensors(place / "model.safetensors", "model file", MODEL_FORMAT)
+        table = (place / "test_predictions.csv").read_bytes()
+    except (ValueError, OSError):
+        return None
+    return run if table.endswith(b"\n") and table.count(b"\n") > run.test.count else None
+
+
+def store_run(folder: Path, key: str, files: dict[str, bytes]) -> None:
+    """Put a run's files in place at one stroke. What was there is moved aside, not deleted."""
+    place = _place(folder, key)
+    partial = place.with_name(f".{key}")
+    shutil.rmtree(partial, ignore_errors=True)
+    for name, content in files.items():
+        with atomic(partial / Path(name).name) as temporary:
+            temporary.write_bytes(content)
+    if place.exists():
+        place.rename(place.with_name(f"{key}-unreadable-{uuid.uuid4().hex[:6]}"))
+    partial.rename(place)
+
+
+def label(values: dict[str, Any], control: str | None, taken: Iterable[str]) -> str:
+    """A name for a variant that is not among ``taken``."""
+    words = ", ".join(
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in values.items()
+    )
+    name = ": ".join(filter(None, [control, words])) or "model"
+    taken, unique, number = set(taken), name, 1
+    while unique in taken:
+        unique = f"{name} ({(number := number + 1)})"
+    return unique
+
+
+def _place(folder: Path, key: str) -> Path:
+    return folder / "runs" / Path(key).name

@@ -1,0 +1,134 @@
+"""From a job file that lists values, seeds and controls to the jobs that it stands for."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, NonNegativeInt, ValidationError, field_validator
+
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._files import Schema, explain
+from qiskit_qccnn.experiments.job import SWEEP_KEYS, Job, load_job, read_job_file
+
+MAX_RUNS = 10_000
+
+Measure = Literal[
+    "test_auc",
+    "test_accuracy",
+    "test_balanced_accuracy",
+    "val_accuracy",
+    "train_accuracy",
+    "val_loss",
+    "train_loss",
+]
+
+CONTROLS: dict[str, dict[str, Any]] = {
+    "classical": {"classical": True, "trainable": True},
+    "frozen": {"trainable": False},
+    "unentangled": {"entangled": False},
+    "linear": {"model": "linear"},
+    "bounded": {"classical": True, "trainable": True, "activation": "tanh"},
+}
+"""What each control changes in the job that it is a control for."""
+
+
+class Point(NamedTuple):
+    """One combination of a sweep's values: its job for each seed, and its controls' jobs."""
+
+    values: dict[str, Any]
+    jobs: list[Job]
+    controls: dict[str, list[Job]]
+
+
+class SweepPlan(Schema):
+    """A sweep's own keys. ``docs/sweeps.md`` describes them.
+
+    Attributes:
+        name: The job file's name.
+        base: The settings that all runs share.
+    """
+
+    name: str
+    base: dict[str, Any]
+    sweep: dict[str, list[Any]] = Field(default_factory=dict)
+    variants: list[dict[str, Any]] = Field([{}], min_length=1)
+    seeds: list[NonNegativeInt] = Field(min_length=1)
+    controls: list[str] = Field(default_factory=list)
+    measure: Measure = "test_auc"
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _count_seeds(cls, seeds: object) -> object:
+        return list(range(min(seeds, MAX_RUNS + 1))) if type(seeds) is int else seeds
+
+    @field_validator("controls", mode="before")
+    @classmethod
+    def _check_controls(cls, names: Any) -> object:
+        names = names.split(",") if isinstance(names, str) else names
+        if not isinstance(names, list | tuple):
+            return names
+        return [check_name("control", str(name).strip(), CONTROLS) for name in names if name]
+
+    @field_validator("sweep")
+    @classmethod
+    def _check_lists(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if empty := [key for key, values in sweep.items() if not values]:
+            raise ValueError(f"The sweep lists no values for {empty[0]}.")
+        return sweep
+
+    def points(self) -> Iterator[Point]:
+        """Each variant with each combination of the listed values."""
+        count = len(self.variants) * math.prod(map(len, self.sweep.values()))
+        if count * len(self.seeds) * (1 + len(self.controls)) > MAX_RUNS:
+            raise ValueError(f"The sweep has more runs than the limit of {MAX_RUNS:,}.")
+        for variant, *chosen in itertools.product(self.variants, *self.sweep.values()):
+            if twice := sorted(variant.keys() & {*self.sweep, "seed"}):
+                raise ValueError(f"{twice[0]} is swept, so a variant cannot set it too.")
+            values = variant | dict(zip(self.sweep, chosen, strict=True))
+            job = load_job(None, **self.base | values)
+            if job.backend.startswith("ibm_"):
+                raise ValueError(
+                    f"A sweep does not run on {job.backend}, where each run costs money. Sweep "
+                    f"with calibration={job.backend!r}, then run the best model on the device."
+                )
+            if "bounded" in self.controls and job.model != "kulkarni":
+                raise ValueError("The control 'bounded' applies only to the model 'kulkarni'.")
+            changes = {
+                name: CONTROLS[name]
+                for name in self.controls
+                if job.quantum and job.model_copy(update=CONTROLS[name]) != job
+            }
+            controls = {name: self._seeded(job, change) for name, change in changes.items()}
+            yield Point(values, self._seeded(job, {}), controls)
+
+    def _seeded(self, job: Job, change: dict[str, Any]) -> list[Job]:
+        return [
+            job.model_copy(update=change | {"seed": seed}) for seed in dict.fromkeys(self.seeds)
+        ]
+
+
+def is_sweep(source: str | Path | None, **overrides: Any) -> bool:
+    """Whether a job file, with these overrides, stands for several runs."""
+    return bool((read_job_file(source) | overrides).keys() & SWEEP_KEYS)
+
+
+def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> SweepPlan:
+    """A sweep from a job file. An override also replaces the values that it lists for that key."""
+    values = read_job_file(source) | overrides
+    own = {key: values.pop(key) for key in values.keys() & SWEEP_KEYS}
+    if isinstance(listed := own.get("sweep"), dict) and "seed" in listed:
+        own = {"seeds": listed["seed"]} | own | {"sweep": _without(listed, {"seed"})}
+    if "seed" in overrides or "seeds" not in own:
+        own["seeds"] = [values.get("seed", 0)]
+    try:
+        plan = SweepPlan(name=Path(source).stem if source else "sweep", base=values, **own)
+    except ValidationError as error:
+        raise ValueError(explain(error, SweepPlan)) from None
+    variants = [_without(variant, overrides) for variant in plan.variants]
+    return plan.model_copy(update={"sweep": _without(plan.sweep, overrides), "variants": variants})
+
+
+def _without(values: dict[str, Any], keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}

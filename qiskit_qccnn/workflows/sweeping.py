@@ -1,0 +1,203 @@
+"""What ``qiskit-qccnn run`` does with a job file that lists values, seeds or controls."""
+
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import loky
+import psutil
+import torch
+
+from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._progress import tracked
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
+from qiskit_qccnn.experiments import Job
+from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.experiments.sweep import (
+    MANIFEST,
+    Listing,
+    Manifest,
+    Sweep,
+    label,
+    load_sweep,
+    store_run,
+    stored_run,
+)
+from qiskit_qccnn.experiments.sweep_plan import SweepPlan, load_sweep_plan
+from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
+from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.workflows.training import train_into
+
+_PROCESS_BYTES = 2**30
+_ONE_RUN_A_PROCESS = threading.Lock()
+"""torch's random numbers are global, so runs on the threads of one process would mix theirs."""
+
+
+class SweepSize(NamedTuple):
+    """How large a sweep is, and how many of its runs are not yet in its folder."""
+
+    folder: Path
+    variants: int
+    runs: int
+    missing: int
+
+
+def sweep(
+    job: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    on_checked: Callable[[SweepSize], None] | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Sweep | None:
+    """Run what a sweep's folder lacks, storing each run as it finishes under a key of its content.
+
+    Every variant is checked before the first run. Each run takes one thread, so that results do not
+    depend on the workers.
+
+    Args:
+        job: A job file, or the name of a shipped one.
+        out: The sweep's folder. The default is ``runs/<the job's name>``.
+        workers: Local processes. The default is one for each core, as far as memory allows.
+        scheduler: The address of a Dask scheduler, to use its workers instead.
+        dry_run: Only check the sweep, and return ``None``.
+        on_checked: Called once the sweep is checked.
+        progress: Show bars on standard error.
+        **settings: Keys that override the job file's, ``seeds`` and ``controls`` included.
+    """
+    plan = load_sweep_plan(job, **settings)
+    if workers is not None:
+        check_count("workers", workers)
+    folder = Path(out) if out else Path("runs", plan.name)
+    if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / MANIFEST).is_file()):
+        raise FileExistsError(f"{folder} is not a sweep's folder. Choose another --out.")
+    runs = _Runs(progress)
+    manifest = Manifest(name=plan.name, measure=plan.measure, variants=_list_variants(plan, runs))
+    missing = {key: task for key, task in runs.tasks.items() if not stored_run(folder, key)}
+    if on_checked:
+        on_checked(SweepSize(folder, len(manifest.variants), len(runs.tasks), len(missing)))
+    if dry_run:
+        return None
+    try:
+        lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
+    except filelock.Timeout:
+        raise FileExistsError(f"{folder} is in use by another sweep.") from None
+    with lock:
+        manifest.save(folder)
+        if missing:
+            _run_missing(manifest, folder, missing, workers, scheduler, progress)
+    return load_sweep(folder)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What a worker needs besides the data, with no path to a circuit or a calibration."""
+
+    job: Job
+    circuit: FilterCircuit
+    snapshot: Snapshot | None
+
+
+class _Runs:
+    """The distinct runs of a sweep, each checked as it is added."""
+
+    def __init__(self, progress: bool) -> None:
+        self.tasks: dict[str, tuple[Dataset, _Task]] = {}
+        self._datasets: dict[DataSettings, Dataset] = {}
+        self._progress = progress
+
+    def add(self, jobs: list[Job]) -> dict[int, str]:
+        """The key of each of these jobs, which differ only in their seeds."""
+        settings = DataSettings(**jobs[0].model_dump(include=set(DataSettings.model_fields)))
+        if settings not in self._datasets:
+            self._datasets[settings] = load_dataset(settings, progress=self._progress)
+        data, backend = self._datasets[settings], jobs[0].make_backend()
+        snapshot = backend.device.snapshot if backend.device else None
+        first, keys = Setup.of(jobs[0], data), {}
+        for job in jobs:
+            circuit = None if job.circuit == "random" else first.circuit  # that one has a seed
+            setup = Setup.of(job, data, circuit)
+            key = keys[job.seed] = setup.key(snapshot)[:16]
+            if key not in self.tasks and job is jobs[0]:
+                setup.build(backend)
+            self.tasks.setdefault(key, (data, _Task(job, setup.circuit, snapshot)))
+        return keys
+
+
+def _list_variants(plan: SweepPlan, runs: _Runs) -> list[Listing]:
+    points: list[tuple[dict[str, Any], dict[int, str], dict[str, dict[int, str]]]] = []
+    served: dict[tuple[str, ...], tuple[str, dict[int, str], list[dict[str, Any]]]] = {}
+    for point in list(plan.points()):
+        keys = runs.add(point.jobs)
+        if any(keys == earlier for _, earlier, _ in points):
+            continue
+        controls = {name: runs.add(jobs) for name, jobs in point.controls.items()}
+        points.append((point.values, keys, controls))
+        for name, own in controls.items():
+            served.setdefault(tuple(own.values()), (name, own, []))[2].append(point.values)
+    labels: dict[tuple[str, ...], str] = {}
+    for values, keys, _ in points:
+        labels[tuple(keys.values())] = label(values, None, labels.values())
+    extra = []
+    for identity, (name, keys, users) in served.items():
+        if identity not in labels:  # a control that is also listed as a variant stands once
+            shared = {k: v for k, v in users[0].items() if all(u.get(k) == v for u in users)}
+            labels[identity] = label(shared, name, labels.values())
+            extra.append(Listing(label=labels[identity], values=shared, control=name, runs=keys))
+    return [
+        Listing(
+            label=labels[tuple(keys.values())],
+            values=values,
+            controls={name: labels[tuple(own.values())] for name, own in controls.items()},
+            runs=keys,
+        )
+        for values, keys, controls in points
+    ] + extra
+
+
+def _run_missing(
+    manifest: Manifest,
+    folder: Path,
+    tasks: dict[str, tuple[Dataset, _Task]],
+    workers: int | None,
+    scheduler: str | None,
+    progress: bool,
+) -> None:
+    if scheduler:
+        outcomes = run_on_dask(_run_one, tasks, scheduler)
+    else:
+        largest = max(
+            sum(split.images.nbytes for split in (data.train, data.val, data.test))
+            for data, _ in tasks.values()
+        )
+        fitting = psutil.virtual_memory().available // (_PROCESS_BYTES + 3 * largest)
+        workers = workers or max(1, min(loky.cpu_count(), fitting))
+        outcomes = run_locally(_run_one, tasks, min(workers, len(tasks)))
+    with closing(outcomes):
+        for key, outcome in tracked(outcomes, len(tasks), "Training", progress):
+            if isinstance(outcome, Exception):
+                manifest.failures[key] = str(outcome) or type(outcome).__name__
+                manifest.save(folder)
+            else:
+                store_run(folder, key, outcome)
+
+
+def _run_one(data: Dataset, task: _Task) -> dict[str, bytes]:
+    """The files of one run. They travel back, so a worker needs no shared disk."""
+    with _ONE_RUN_A_PROCESS, tempfile.TemporaryDirectory() as scratch:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            train_into(Path(scratch), Setup.of(task.job, data, task.circuit), task.snapshot)
+        finally:
+            torch.set_num_threads(threads)
+        return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
