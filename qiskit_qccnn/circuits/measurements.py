@@ -77,7 +77,7 @@ def split_measurements(
         for label, coefficient in observable.to_list():
             coefficients.setdefault(label, np.zeros(len(observables)))[row] += coefficient.real
     measurements = []
-    for group in PauliList(list(coefficients)).group_qubit_wise_commuting():
+    for group in PauliList(sorted(coefficients)).group_qubit_wise_commuting():
         strings = group.x | group.z
         measured = np.flatnonzero(strings.any(0)).tolist() or [0]
         x, z = group.x.any(0), group.z.any(0)

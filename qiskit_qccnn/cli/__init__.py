@@ -11,6 +11,7 @@ import typer
 from qiskit_qccnn import __version__
 from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
+from qiskit_qccnn.cli.prepare import prepare
 from qiskit_qccnn.cli.run import run
 
 
@@ -30,7 +31,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict, calibrate, robustness:
+for command in run, predict, prepare, calibrate, robustness:
     app.command()(command)
 
 

@@ -89,17 +89,7 @@ def load_model(
     A model file never runs code, so a network of your own needs its ``model_code`` again, as
     ``FILE.py`` or ``FILE.py:NAME``.
     """
-    path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
-    tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
-    try:
-        description = _Description.model_validate(fields)
-    except ValidationError as error:
-        raise ValueError(
-            f"{path} is not a valid model file. {explain(error, _Description)}"
-        ) from None
-    circuit = _read_circuit(
-        path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
-    )
+    tensors, description, circuit = _read_model_file(path)
     if (description.architecture.model == "custom") != bool(model_code):
         need = "takes no" if model_code else "is a network of your own. Give its .py file as"
         raise ValueError(f"{path} {need} --model-code.")
@@ -117,6 +107,11 @@ def load_model(
         description.preprocessing,
         description.task,
     )
+
+
+def load_filter(path: str | Path) -> FilterCircuit:
+    """The filter in a model file or a run folder, without the network around it."""
+    return _read_model_file(path)[2]
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], description: str) -> None:
@@ -168,6 +163,21 @@ class _Description(Schema):
     weight_params: list[str]
     observables: list[list[tuple[str, float]]]
     pixel_map: _PixelMap | None
+
+
+def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
+    path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
+    tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
+    try:
+        description = _Description.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(
+            f"{path} is not a valid model file. {explain(error, _Description)}"
+        ) from None
+    circuit = _read_circuit(
+        path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
+    )
+    return tensors, description, circuit
 
 
 def _read_circuit(path: Path, content: bytes, description: _Description) -> FilterCircuit:

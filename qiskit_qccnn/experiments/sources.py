@@ -29,13 +29,16 @@ def source_file(spec: str | Path) -> Path | None:
     return Path(match["path"]).expanduser() if match else None
 
 
-def load_circuit(spec: str | Path, window: int | None = None) -> FilterCircuit:
+def load_circuit(
+    spec: str | Path, window: int | None = None, *, needs_inputs: bool = True
+) -> FilterCircuit:
     """A filter from a ``.py``, ``.qpy`` or OpenQASM 3 file.
 
     A Python file is run. Its ``circuit``, or the ``NAME`` in ``FILE.py:NAME``, is a
     ``FilterCircuit``, a ``QuantumCircuit``, or a function from the pixels in a ``window`` to one.
     In a ``QuantumCircuit``, parameters named ``x`` or ``input``, with or without an index, are the
-    inputs and the others the weights, each in the order of their numbers.
+    inputs and the others the weights, each in the order of their numbers. Measurements at its end
+    are dropped.
     """
     path = _existing(spec)
     if path.suffix.lower() == ".py":
@@ -50,9 +53,10 @@ def load_circuit(spec: str | Path, window: int | None = None) -> FilterCircuit:
         return circuit
     if not isinstance(circuit, QuantumCircuit):
         raise ValueError(f"{spec} gives a {type(circuit).__name__}, not a circuit.")
+    circuit = circuit.remove_final_measurements(inplace=False)
     parameters = sorted(circuit.parameters, key=_by_number)
     inputs = [each for each in parameters if _INPUT_NAME.fullmatch(each.name)]
-    if not inputs:
+    if needs_inputs and not inputs:
         raise ValueError(
             f"The circuit in {path} has no inputs. Name them x[0], x[1] and so on, or give a "
             f"FilterCircuit(circuit, input_params, weight_params) in a .py file."
