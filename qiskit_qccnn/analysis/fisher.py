@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import logsumexp
 from torch import Tensor
 
 from qiskit_qccnn._checks import check_count
@@ -112,7 +111,7 @@ def effective_dimension(
         if rows.mean() < _ROUNDING**2 / _CERTAIN:
             return 0.0
         volumes = np.log1p(scale * rows / rows.mean()).sum(1) / 2
-        return 2 * (logsumexp(volumes) - math.log(len(rows))) / (size * math.log(scale))
+        return 2 * (np.logaddexp.reduce(volumes) - math.log(len(rows))) / (size * math.log(scale))
 
     if count < 2:
         return Estimate(dimension(eigenvalues))

@@ -51,7 +51,7 @@ class Estimate(float):
         return estimate
 
     def __str__(self) -> str:
-        digits = 4 if 0 < self.error < 0.001 else 3
+        digits = 4 if 0 < self.error < 0.0005 else 3
         return f"{self:.{digits}f} ± {self.error:.{digits}f}"
 
 

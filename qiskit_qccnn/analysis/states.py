@@ -70,12 +70,14 @@ def expressibility(
     check_time(states.nanoseconds(2 * samples), max_seconds)
     fidelities = torch.cat(
         [
-            torch.linalg.vecdot(*part.unflatten(1, (-1, 2)).unbind(2), dim=0).abs().square()
+            (part[:, ::2].conj() * part[:, 1::2]).sum(0).abs().square()
             for part in states.draw(2 * samples, inputs, weights, seed)
         ]
     )
     # Rounded, so that a fidelity which lies on the edge of a bin always falls on the same side.
-    counts = np.bincount((fidelities.numpy() * bins).round(9).astype(int).clip(max=bins - 1))
+    counts = np.bincount(
+        (fidelities.double().numpy() * bins).round(3).astype(int).clip(max=bins - 1)
+    )
     filled = np.flatnonzero(counts)
     shares = counts[filled] / samples
     surprises = np.log(shares) - _log_haar(states.num_qubits, bins)[filled]
@@ -110,7 +112,7 @@ def entangling_capability(
     states = _States(as_filter(circuit))
     check_time(states.nanoseconds(samples), max_seconds)
     measures = torch.cat([_meyer_wallach(s) for s in states.draw(samples, inputs, weights, seed)])
-    measures = measures.numpy().round(12).clip(0, 1) + 0.0
+    measures = measures.double().numpy().round(5).clip(0, 1) + 0.0
     return Estimate(measures.mean(), measures.std(ddof=1) / math.sqrt(samples))
 
 
@@ -119,6 +121,7 @@ class _States:
 
     Neither fidelity nor entanglement depends on that basis. The simulator drops the gates that
     its measurement cannot see, so every qubit is measured along a skew axis, which sees them all.
+    They are in single precision, whose error is far below that of sampling.
     """
 
     def __init__(self, circuit: FilterCircuit) -> None:
@@ -141,20 +144,21 @@ class _States:
             raise ValueError(f"A state of {width} qubits at this depth is too large to simulate.")
 
     def nanoseconds(self, count: int) -> float:
-        return self._executor.cost.nanoseconds(count)
+        return self._executor.cost.nanoseconds(count) / 2
 
     def draw(self, count: int, inputs: Values, weights: Values, seed: Seed) -> Iterator[Tensor]:
         """Random states as (amplitudes, states), an even number at a time."""
         circuit, executor, rng = self._circuit, self._executor, np.random.default_rng(seed)
         windows = columns(draw("inputs", inputs, count, circuit.num_inputs, rng))
         angles = columns(draw("weights", weights, count, circuit.num_weights, rng))
+        none = NO_WEIGHTS.float()
         fewest = _FEWEST_AT_ONCE if self.num_qubits <= 18 else 2
         size = max(fewest, _CACHED_AMPLITUDES >> self.num_qubits)
         for parts in zip(windows.split(size, 2), angles.split(size, 2), strict=True):
-            terms = joint_terms(circuit, *parts)
+            terms = joint_terms(circuit, *parts).float()
             (register,) = executor.registers(terms)
-            run = Pass(executor.diagonals(terms, NO_WEIGHTS), {}, [])
-            yield register.forward(run, NO_WEIGHTS)[0].expand(-1, terms.shape[2])
+            run = Pass(executor.diagonals(terms, none), {}, [])
+            yield register.forward(run, none)[0].expand(-1, terms.shape[2])
 
 
 def _log_haar(num_qubits: int, bins: int) -> np.ndarray:
