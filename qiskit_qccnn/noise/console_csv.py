@@ -107,8 +107,10 @@ class _Export:
         """A cell's value, or ``None`` if it is blank. A unit of 1 marks an error rate."""
         if not text:
             return None
-        if column.startswith("Readout") and re.fullmatch(r"\d\d?[., ]\d{3}", text):
+        if column.startswith("Readout") and re.fullmatch(r"\d\d?[.,\s]\d{3}", text):
             text = re.sub(r"\D", "", text)  # thousands, as no readout is shorter than 100 ns
+        if column.endswith("error") and re.fullmatch(r"0[.,]0+", text):
+            raise self.fault(row, column, f"is rounded to {text!r}. Save it with all its digits.")
         try:
             value = float(text.replace(",", "."))
         except ValueError:

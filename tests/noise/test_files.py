@@ -162,7 +162,7 @@ def test_an_export_loads_the_same_after_a_spreadsheet(path):
     assert load_snapshot(save(resorted, path.name)) == load_snapshot(path)
 
 
-@pytest.mark.parametrize("text", ["1,560", "1.560", "1 560", "1560.000"])
+@pytest.mark.parametrize("text", ["1,560", "1.560", "1\xa0560", "1560.000"])
 def test_a_readout_length_with_a_thousands_separator(text):
     assert load_snapshot(edited(0, "Readout length (ns)", text)) == load_snapshot(LAYOUT_2026)
 
@@ -196,6 +196,7 @@ def test_a_blank_gate_error_is_never_zero():
     [
         ("Pauli-X error", "1.2", "line 3: 'Pauli-X error' must be a rate from 0 to 1, got '1.2'"),
         ("CZ error", "2:-0.1;0:0.1", "line 3: 'CZ error' must be a rate"),
+        ("Pauli-X error", "0.00", "is rounded to '0.00'"),
         ("CZ error", "broken", "must list qubit:value entries"),
         ("CZ error", "9:0.1;0:0.1", r"pair \(1, 9\) is not two of the 5 qubits"),
         ("T1 (us)", "nan", r"'T1 \(us\)' must be a positive number"),

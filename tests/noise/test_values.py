@@ -57,7 +57,7 @@ def flip_filter():
     return FilterCircuit(circuit, [x], [])
 
 
-@pytest.mark.parametrize("kind", [*ENCODINGS, *range(2)])
+@pytest.mark.parametrize("kind", [*ENCODINGS, *range(3)])
 def test_both_simulators_equal_aers_own_model_of_the_scheduled_circuit(kind, rng):
     backend, model, snapshot, _ = manila()
     circuit, device = make_circuit(kind, rng), Device(snapshot)
