@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import map_coordinates
 
 from qiskit_qccnn.data import DataSettings, load_dataset
-from qiskit_qccnn.workflows.preparation import prepare
+from qiskit_qccnn.workflows import prepare
 
 HEIGHTS = -100 + 8.0 * np.arange(12)
 SPACING, ORIGIN = (2.5, 2.0), (-40, -30)
@@ -172,12 +172,11 @@ def test_a_bad_scan_is_named_and_finished_volumes_are_kept(spoil, message):
 def test_the_output_trains(command, rng):
     for number in range(6):
         scan([mark(1 + number % 2 * 4)], number, rng.integers(-900, 300, (12, 40, 48)))
-    result = cut((8, 8, 4))
+    said = command("prepare", "LIDC-IDRI", "--out", "out", "--size", "8x8x4")[1]
+    assert said.startswith("6 nodules, 3 of them malignant, from 6 scans.")
     data = load_dataset(DataSettings(dataset="out", size="8x8x4", normalisation="standard"))
     stored = nibabel.as_closest_canonical(nibabel.load(f"out/images/{data.test.names[0]}"))
     steps = data.preprocessing
     assert_allclose(data.test.images[0, 0] * steps.spread + steps.centre, stored.dataobj, atol=1e-3)
-    code, out, _ = command(
-        "run", "--dataset", result.sheet, "--size", "8x8x4", "--epochs", 1, "--json"
-    )
+    code, out, _ = command(*said.splitlines()[-1].split()[1:], "--epochs", 1, "--json")
     assert (code, json.loads(out)["test"]["positive_class"]) == (0, "malignant")
