@@ -1,17 +1,23 @@
 """What the ``run`` command does and says for a sweep."""
 
 import json
-import statistics
 import sys
+import textwrap
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qiskit_qccnn.report.findings import Findings
     from qiskit_qccnn.workflows.sweeping import SweepSize
+
+_MOST_FAILURES = 10
 
 
 def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     """Run a sweep, write its report, and print its table and verdict."""
     from qiskit_qccnn import workflows
+    from qiskit_qccnn.report.findings import findings
+    from qiskit_qccnn.workflows.report import report
 
     def announce(size: "SweepSize") -> None:
         print(
@@ -25,13 +31,19 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     result = workflows.sweep(on_checked=announce, progress=True, **settings)
     if result is None:
         return
-    for variant in result.variants:
-        print(
-            variant.label,
-            *(
-                f"{statistics.mean(getattr(r, m) for r in variant.runs):.3f}"
-                for m in ("val_accuracy", "test_accuracy", "test_auc")
-                if variant.runs
-            ),
-            variant.failures or "",
-        )
+    found, page = findings(result), None
+    try:
+        if any(variant.runs for variant in result.variants):
+            page = report(result.folder, progress=True)
+    finally:  # the results are shown even if the page cannot be written
+        paths = {"folder": str(result.folder), "report": page and str(page)}
+        print(json.dumps(found.as_dict() | paths) if as_json else _summary(found, page))
+    if failed := [(v.label, *failure) for v in result.variants for failure in v.failures.items()]:
+        for label, seed, reason in failed[:_MOST_FAILURES]:
+            print(f"Failed: {label}, seed {seed}: {reason}", file=sys.stderr)
+        raise ValueError(f"{len(failed)} of the runs failed. The same command tries them again.")
+
+
+def _summary(found: "Findings", page: Path | None) -> str:
+    lines = [found.table.text(), "", textwrap.fill(found.verdict, 100)]
+    return "\n".join([*lines, "", f"Report: {page}"] if page else lines)

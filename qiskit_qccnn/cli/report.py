@@ -1,0 +1,22 @@
+"""The ``report`` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qiskit_qccnn.cli.options import option
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(help="A sweep's or a run's folder.")],
+    out: Annotated[Path | None, option("The page's folder. Default: FOLDER/report.")] = None,
+    images: Annotated[
+        bool,
+        option("Show single images of your own data. Default: class averages.", None, "--images"),
+    ] = False,
+) -> None:
+    """Write one HTML page of results, with vector figures and CSV and LaTeX tables beside it."""
+    from qiskit_qccnn.workflows.report import report as write
+
+    print(write(folder, out=out, images=images, progress=True))

@@ -1,0 +1,161 @@
+"""The parts of a sweep's page that are about its circuits."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from qiskit_qccnn.analysis import Estimate, Profile, holm, rank_correlation
+from qiskit_qccnn.experiments.sweep import Variant
+from qiskit_qccnn.report import metrics
+from qiskit_qccnn.report.findings import MEASURES
+from qiskit_qccnn.report.page import Page
+from qiskit_qccnn.report.series import numeric_settings, series
+from qiskit_qccnn.report.tables import Spread, Table, chance
+
+TITLES = {
+    "expressibility": "expressibility",
+    "entangling_capability": "entangling capability",
+    "fisher": "effective dimension",
+    "weights": "count of idle weights",
+    "coefficients": "Fourier coefficients",
+    "spectrum": "exact spectrum",
+    "multivariate": "multivariate spectrum",
+    "freedom": "degrees of freedom",
+}
+"""What each key of ``Profile.skipped`` is called on a page."""
+
+CLOUDS = (
+    "Fourier coefficients by the procedure of Monnet et al. (their Fig. 6): all pixels take one "
+    "value at 21 points of their range, and the outputs go through a real FFT. Each cross is a "
+    "complex plane, with a dot for each random draw of the weights. Rows are outputs and columns "
+    "are frequencies; the number under a column is the size of its largest coefficient, which "
+    "sets its scale."
+)
+LEAKAGE = (
+    "The range of the pixels is seldom a whole period of the circuit, so that FFT spreads each "
+    "true frequency over all eleven columns. The exact spectrum has no such leakage."
+)
+
+_MOST_CLOUDS, _CLOUDS_A_FIGURE = 24, 6
+_FEWEST_EXAMPLES = 100
+
+
+def add_metrics(
+    page: Page, suffix: str, models: Sequence[Variant], profiles: Mapping[str, Profile]
+) -> None:
+    """The metrics of each model's filter, and how they go with accuracy."""
+    found = {model.label: _metrics(model, profiles[model.label]) for model in models}
+    rows = []
+    for label, figures in found.items():
+        own = profiles[label]
+        counts = own.circuit.num_qubits, own.circuit.num_weights, own.independent_weights
+        degree = next(iter(own.spectrum.degrees.values())) if own.spectrum else None
+        whole = degree is not None and degree.is_integer()
+        rows.append([label, *counts, *figures, int(degree or 0) if whole else degree])
+    ranges = dict.fromkeys("[{:.3g}, {:.3g}]".format(*profiles[label].inputs) for label in found)
+    caption = (
+        f"Metrics of each filter without noise, ± one standard error, for weights uniform on "
+        f"[0, 2π) and inputs uniform on {' or '.join(ranges)}. Lower expressibility means more "
+        f"expressive. The effective dimension is normalised, and is for the size of the training "
+        f"split. The rank counts independent weights. The degree is that of the exact spectrum, "
+        f"with all pixels equal."
+    )
+    if any(model.runs[0].settings.get("circuit") == "random" for model in models):
+        caption += " A random filter is that of the first seed."
+    header = ["Model", "Qubits", "Weights", "Rank", *metrics.METRICS, "Degree"]
+    page.table(f"metrics{suffix}", Table(caption, header, rows))
+    add_skipped(page, {label: profiles[label] for label in found})
+    if len({id(profiles[label]) for label in found}) > 2:
+        _add_correlations(page, suffix, models, found)
+
+
+def add_fourier(page: Page, models: Sequence[Variant], profiles: Mapping[str, Profile]) -> None:
+    """Monnet's Fig. 6 and the exact spectra, once for each distinct filter."""
+    distinct = list({id(profiles[model.label]): model for model in reversed(models)}.values())[::-1]
+    drawn = [m for m in distinct if profiles[m.label].coefficients is not None]
+    key = next(iter(numeric_settings(drawn)), None)
+    groups = list(series(drawn[:_MOST_CLOUDS], key).values()) if key else [drawn[:_MOST_CLOUDS]]
+    parts = [
+        group[start : start + _CLOUDS_A_FIGURE]
+        for group in groups
+        for start in range(0, len(group), _CLOUDS_A_FIGURE)
+    ]
+    exact = {m.label: own for m in distinct if (own := profiles[m.label].spectrum)}
+    if parts or exact:
+        page.heading("Fourier analysis")
+        page.text(LEAKAGE.replace("that FFT", "the FFT of Monnet et al."))
+    if exact:
+        page.figure(
+            "spectra",
+            partial(metrics.spectra, exact),
+            "The exact spectrum of each filter with all pixels equal to x: the size of each "
+            "frequency in x, over the outputs and random weights. Orders are multiples of the "
+            "slowest rate at which x turns a gate. A blank is a frequency that the filter does "
+            "not have. Terms that also turn with x·x count under their order in x.",
+        )
+    for number, part in enumerate(parts, 1):
+        clouds = {m.label: c for m in part if (c := profiles[m.label].coefficients) is not None}
+        caption = CLOUDS if number == 1 else "The same for further filters."
+        page.figure(f"fourier-{number}", partial(metrics.coefficient_clouds, clouds), caption)
+    if len(drawn) > _MOST_CLOUDS:
+        page.text(f"Only the first {_MOST_CLOUDS} of the {len(drawn)} filters are drawn.")
+
+
+def add_skipped(page: Page, profiles: Mapping[str, Profile]) -> None:
+    """Say which metrics are missing, and why."""
+    missing: dict[tuple[str, str], list[str]] = {}
+    for label, profile in profiles.items():
+        for name, reason in profile.skipped.items():
+            missing.setdefault((TITLES[name], reason), []).append(label)
+    for (title, reason), labels in missing.items():
+        whose = f" for {'; '.join(labels)}" * (len(profiles) > 1)
+        hint = " “qiskit-qccnn analyze --max-seconds” allows more." * ("estimated" in reason)
+        page.text(f"No {title}{whose}. {reason}{hint}")
+
+
+def _metrics(model: Variant, profile: Profile) -> list[Estimate | None]:
+    examples = max(model.runs[0].split_sizes["train"], _FEWEST_EXAMPLES)
+    dimension = profile.effective_dimension(examples)
+    return [profile.expressibility, profile.entangling_capability, dimension]
+
+
+def _add_correlations(
+    page: Page, suffix: str, models: Sequence[Variant], found: dict[str, list[Estimate | None]]
+) -> None:
+    key = next(iter(numeric_settings(models)), None)
+    points = {
+        name: [
+            (f"{model.values[key]:.3g}" if key else "", found[model.label], accuracy)
+            for model in own
+            if (accuracy := Spread.of(MEASURES["best_val_accuracy"].scores(model)))
+        ]
+        for name, own in series(models, key).items()
+    }
+    page.figure(
+        f"correlations{suffix}",
+        partial(metrics.correlations, points),
+        "Accuracy against each metric, as in Fig. 4 of Monnet et al., with Spearman's ρ and its "
+        "uncorrected p-value. Upright bars are standard deviations over seeds, and level ones are "
+        "standard errors." + f" The numbers give the setting “{key}”." * bool(key),
+    )
+    tests: list[tuple] = []
+    for place, metric in enumerate(metrics.METRICS):
+        for measure in MEASURES["best_val_accuracy"], MEASURES["test_accuracy"]:
+            pairs = [
+                (value, score.mean)
+                for model in models
+                if (value := found[model.label][place]) is not None
+                and (score := Spread.of(measure.scores(model)))
+            ]
+            test = rank_correlation(*zip(*pairs, strict=True)) if pairs else None
+            tests.append((metric, measure.heading, len(pairs), *(test or (None, None))))
+    adjusted = holm([test[-1] for test in tests])
+    page.table(
+        f"correlations{suffix}",
+        Table(
+            "Rank correlations between the metrics and the mean scores, with two-sided p-values "
+            "from permutations. Models that share a setting are not independent, so read these "
+            "as description.",
+            ["Metric", "Score", "Models", "Spearman's ρ", "p", "Holm's p"],
+            [[*t[:-1], chance(t[-1]), chance(p)] for t, p in zip(tests, adjusted, strict=True)],
+        ),
+    )

@@ -1,0 +1,189 @@
+"""Figures of how well the models of a sweep did."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+from sklearn.metrics import auc, roc_curve
+
+from qiskit_qccnn._files import read_text
+from qiskit_qccnn.analysis.verdict import Contest
+from qiskit_qccnn.experiments import Run
+from qiskit_qccnn.experiments.sweep import Variant
+from qiskit_qccnn.report.findings import MEASURES
+from qiskit_qccnn.report.series import series
+from qiskit_qccnn.report.style import COLOURS, band, legend_below, looks, panels, plain
+
+Curves = dict[int, tuple[np.ndarray, np.ndarray]]
+"""For each class, its false and true positive rates."""
+
+_SHOWN = "best_train_accuracy", "best_val_accuracy", "test_accuracy", "test_auc"
+_DASHES = "--", ":", "-.", (0, (6, 2)), (0, (3, 1, 1, 1, 1, 1))
+_RATES = np.linspace(0, 1, 201)
+
+
+def against_setting(models: Sequence[Variant], key: str, shared: Sequence[Variant]) -> Figure:
+    """Scores against one setting, with a level line for each control that does not have it."""
+    figure, grid = panels(2, 2, 4.6, sharex=True)
+    for axes, measure in zip(grid, map(MEASURES.__getitem__, _SHOWN), strict=True):
+        for (name, own), look in zip(series(models, key).items(), looks(), strict=False):
+            places = [variant.values[key] for variant in own]
+            band(axes, places, list(map(measure.scores, own)), label=plain(name), **look)
+        for control, dashes in zip(
+            shared if len(shared) <= len(_DASHES) else [], _DASHES, strict=False
+        ):
+            if scores := measure.scores(control):
+                label = plain(control.label)
+                axes.axhline(float(np.mean(scores)), color="0.25", lw=0.9, ls=dashes, label=label)
+        axes.set_ylabel(measure.heading)
+    for axes in grid[2:]:
+        _mark_values(axes, key, sorted({variant.values[key] for variant in models}))
+    legend_below(figure, grid[0])
+    return figure
+
+
+def by_variant(variants: Sequence[Variant]) -> Figure:
+    """A row for each variant, with each seed's score and their mean."""
+    figure, grid = panels(1, 3, 0.7 + 0.22 * len(variants), sharey=True)
+    for axes, measure in zip(grid, map(MEASURES.__getitem__, _SHOWN[1:]), strict=True):
+        for row, variant in enumerate(variants):
+            if scores := measure.scores(variant):
+                colour = "0.4" if variant.control else COLOURS[0]
+                axes.plot(scores, [row] * len(scores), "o", color=colour, alpha=0.45, mew=0)
+                axes.plot(np.mean(scores), row, "|", color="black", ms=9, mew=1.4)
+        axes.set_xlabel(measure.heading)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    _name_rows(grid[0], [variant.label for variant in variants])
+    return figure
+
+
+def differences(contests: Sequence[Contest], measure: str) -> Figure:
+    """Each model's lead over each kind of control, with its interval."""
+    models = list(dict.fromkeys(contest.model for contest in contests))
+    kinds = list(dict.fromkeys(contest.control for contest in contests))
+    figure, grid = panels(1, len(kinds), 0.85 + 0.16 * len(models), sharex=True, sharey=True)
+    for contest in contests:
+        axes, row = grid[kinds.index(contest.control)], models.index(contest.model)
+        if contest.comparison.interval:
+            axes.plot(contest.comparison.interval, [row, row], color=COLOURS[0], lw=0.9)
+        if contest.comparison.difference is not None:
+            fill = COLOURS[0] if contest.won else "white"
+            axes.plot(contest.comparison.difference, row, "o", color=COLOURS[0], mfc=fill)
+    for axes, kind in zip(grid, kinds, strict=True):
+        axes.axvline(0, color="0.4", lw=0.6, zorder=0)
+        axes.set_title(plain(kind))
+        axes.xaxis.set_major_locator(MaxNLocator(max(2, 7 - len(kinds))))
+    _name_rows(grid[0], models)
+    figure.supxlabel(f"The model's {measure} minus the control's", fontsize=8)
+    return figure
+
+
+def learning_curves(variants: Sequence[Variant]) -> Figure:
+    """Loss and accuracy by epoch, on the training and the validation split."""
+    figure, grid = panels(2, 2, 4.4, sharex=True, sharey="row")
+    fields = [(split, kind) for kind in ("loss", "accuracy") for split in ("train", "val")]
+    for axes, (split, kind) in zip(grid, fields, strict=True):
+        for variant, look in zip(variants, looks(), strict=False):
+            epochs = list(zip(*(run.history for run in variant.runs), strict=False))
+            columns = [[getattr(each, f"{split}_{kind}") for each in own] for own in epochs]
+            style = {"label": plain(variant.label), "markevery": 1 + len(epochs) // 10, "ms": 2.5}
+            band(axes, range(1, len(epochs) + 1), columns, **style, **look)
+        axes.set_ylabel(f"{'Training' if split == 'train' else 'Validation'} {kind}")
+        axes.tick_params(labelleft=True)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    for axes in grid[2:]:
+        axes.set_xlabel("Epoch")
+    legend_below(figure, grid[0])
+    return figure
+
+
+def read_curves(run: Run) -> Curves:
+    """A run's ROC curves on the test split; in a binary task, only the positive class's."""
+    path, classes = run.folder / "test_predictions.csv", run.task.classes
+    try:
+        header, *rows = filter(None, csv.reader(io.StringIO(read_text(path), newline="")))
+        places = [header.index(f"probability_{name}") for name in classes]
+        scores = np.array([[row[place] for place in places] for row in rows], float)
+        # A name that a spreadsheet would take for a formula was written behind an apostrophe.
+        labels = [row[header.index("label")].removeprefix("'") for row in rows]
+    except (ValueError, IndexError, csv.Error):
+        raise ValueError("A run's test_predictions.csv is not as the run wrote it.") from None
+    if len(rows) != run.test.count:
+        raise ValueError("A run's test_predictions.csv does not have a row for each test image.")
+    named = [label.split("|") if run.task.multilabel else [label] for label in labels]
+    curves = {}
+    for number in range(len(classes)) if run.task.positive is None else [run.task.positive]:
+        name = classes[number].removeprefix("'")
+        members = np.array([name in (each.removeprefix("'") for each in own) for own in named])
+        if members.any() and not members.all():
+            curves[number] = roc_curve(members, scores[:, number])[:2]
+    if not curves:
+        raise ValueError("The test split has only one class.")
+    return curves
+
+
+def roc(curves: dict[str, list[Curves]], classes: Sequence[str]) -> Figure:
+    """Each variant's mean ROC curve and, with several classes, the first variant's for each."""
+    first = next(iter(curves.values()))
+    many = len(first[0]) > 1
+    figure, grid = panels(1, 1 + many, 3.3, width=7.0 if many else 3.9)
+    for (label, runs), look in zip(curves.items(), looks(), strict=False):
+        _mean_curve(grid[0], [list(own.values()) for own in runs], plain(label, 34), look["color"])
+    for number, look in zip(list(first[0])[:16] if many else [], looks(), strict=False):
+        dashes = "--" if len(grid[1].lines) >= len(COLOURS) else "-"
+        own = [[run[number]] for run in first]
+        _mean_curve(grid[1], own, plain(classes[number], 24), look["color"], dashes, False)
+    for axes in grid:
+        axes.plot([0, 1], [0, 1], color="0.7", lw=0.6, ls=":")
+        axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
+        axes.legend(
+            loc="lower right", fontsize=6.5, title="AUC", title_fontsize=6.5, alignment="left"
+        )
+    return figure
+
+
+def _mean_curve(
+    axes: Axes, runs: list[list], label: str, colour: str, dashes: str = "-", shaded: bool = True
+) -> None:
+    """Average sensitivities over each run's curves, then over the runs."""
+    area = np.mean([auc(*curve) for own in runs for curve in own])
+    look = {"color": colour, "ls": dashes, "label": f"{area:.3f}  {label}"}
+    if len(runs) == 1 == len(runs[0]):
+        axes.plot(*runs[0][0], **look)  # type: ignore[arg-type]
+        return
+    heights = np.array([np.mean([np.interp(_RATES, *c) for c in own], 0) for own in runs])
+    band(axes, _RATES, (heights if shaded else heights.mean(0, keepdims=True)).T.tolist(), **look)
+
+
+def _name_rows(axes: Axes, labels: list[str]) -> None:
+    axes.set_yticks(range(len(labels)), [plain(label, 40) for label in labels])
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+
+
+def _mark_values(axes: Axes, key: str, values: list[float]) -> None:
+    axes.set_xlabel(key.replace("_", " ").capitalize())
+    steps = np.diff(values)
+    if values[0] > 0 and values[-1] >= 8 * values[0] and steps.max() > 1.5 * steps.min():
+        axes.set_xscale("log")
+    if len(values) <= 10:
+        axes.set_xticks(values, [_in_pi(value) for value in values])
+        axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _in_pi(value: float) -> str:
+    """A number, as a simple fraction of π if it is one."""
+    share = Fraction(value / math.pi).limit_denominator(16)
+    if (
+        isinstance(value, int)
+        or share <= 0
+        or not math.isclose(share * math.pi, value, rel_tol=1e-4)
+    ):
+        return f"{value:.4g}"
+    top, bottom = share.as_integer_ratio()
+    return f"{top if top > 1 else ''}π" + f"/{bottom}" * (bottom > 1)

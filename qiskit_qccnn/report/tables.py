@@ -1,0 +1,133 @@
+"""Tables that are written three ways: as text for a page, as CSV and as LaTeX."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pylatexenc.latexencode import unicode_to_latex  # type: ignore[import-untyped]
+
+from qiskit_qccnn.analysis import Estimate
+
+_LINES_A_PAGE = 45
+
+
+class Spread(NamedTuple):
+    """A mean over seeds and, if there are several, their standard deviation."""
+
+    mean: float
+    sd: float | None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Spread | None":
+        """The spread of ``values``, or ``None`` if there are none."""
+        if not len(values):
+            return None
+        return cls(float(np.mean(values)), float(np.std(values, ddof=1)) if values[1:] else None)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+
+
+class Interval(NamedTuple):
+    """The ends of an interval."""
+
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{spell(self.low)} to {spell(self.high)}"
+
+
+class Chance(float):
+    """A p-value, which is never printed as zero."""
+
+    def __str__(self) -> str:
+        return "< 0.001" if self < 0.001 else f"{self:.3f}"
+
+
+def chance(p_value: float | None) -> Chance | None:
+    """A p-value as a cell."""
+    return None if p_value is None else Chance(p_value)
+
+
+def spell(cell: object) -> str:
+    """A cell as it is printed."""
+    if cell is None:
+        return "–"
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, int):
+        return f"{cell:,}" if cell < 10**12 else f"about 10^{round(math.log10(cell))}"
+    if isinstance(cell, float) and not isinstance(cell, Estimate | Chance):
+        return f"{round(cell, 3) + 0.0:,.3f}".replace("-", "−")
+    return str(cell)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells under a header. A cell is text, a number, ``None``, or one of the types above."""
+
+    caption: str
+    header: Sequence[str]
+    cells: Sequence[Sequence[object]]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        """The cells as they are printed."""
+        return [[spell(cell) for cell in row] for row in self.cells]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """For each column, whether it holds no text, and so is set to the right."""
+        return [not any(isinstance(cell, str) for cell in column) for column in self._columns]
+
+    def text(self) -> str:
+        """The table in columns of plain text."""
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        formats = [f"{'<>'[right]}{w}" for right, w in zip(self.numeric, widths, strict=True)]
+        return "\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines)
+
+    def csv_rows(self) -> list[Sequence[object]]:
+        """The table in full precision, with a column for each number of a cell."""
+        columns = []
+        for title, cells in zip(self.header, self._columns, strict=True):
+            parts = [_parts(cell) for cell in cells]
+            for name in dict.fromkeys(name for own in parts for name in own) or [""]:
+                columns.append([f"{title} {name}".strip(), *(own.get(name) for own in parts)])
+        return list(zip(*columns, strict=True))
+
+    def latex(self) -> str:
+        """The table for LaTeX with ``booktabs`` and, if it is longer than a page, ``longtable``."""
+        # The braces keep a row that starts with [ or * from being read as part of the \\ before it.
+        header, *rows = (
+            "{}" + " & ".join(map(_escape, row)) + r" \\" for row in [self.header, *self.rows]
+        )
+        layout = "{" + "".join("r" if numeric else "l" for numeric in self.numeric) + "}"
+        caption = rf"\caption{{{_escape(self.caption)}}}"
+        if len(rows) > _LINES_A_PAGE:
+            start = [rf"\begin{{longtable}}{layout}", caption + r" \\"]
+            middle, end = r"\midrule\endhead", [r"\end{longtable}"]
+        else:
+            start = [r"\begin{table}", r"\centering", caption, rf"\begin{{tabular}}{layout}"]
+            middle, end = r"\midrule", [r"\end{tabular}", r"\end{table}"]
+        return "\n".join([*start, r"\toprule", header, middle, *rows, r"\bottomrule", *end, ""])
+
+    @property
+    def _columns(self) -> list[list[object]]:
+        return [[row[place] for row in self.cells] for place in range(len(self.header))]
+
+
+def _parts(cell: object) -> dict[str, object]:
+    if isinstance(cell, Spread | Interval):
+        return cell._asdict()
+    if isinstance(cell, Estimate):
+        return {"": float(cell), "standard error": cell.error}
+    return {} if cell is None else {"": float(cell) if isinstance(cell, float) else cell}
+
+
+def _escape(text: str) -> str:
+    plain = " ".join(text.split()).replace("−", "-")
+    return unicode_to_latex(plain, unknown_char_warning=False).replace("|", r"\textbar{}")

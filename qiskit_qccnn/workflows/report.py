@@ -1,0 +1,147 @@
+"""What ``qiskit-qccnn report`` does."""
+
+import math
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from qiskit_qccnn._progress import tracked
+from qiskit_qccnn.analysis import Profile, profile
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
+from qiskit_qccnn.data.arrays import is_built_in
+from qiskit_qccnn.experiments import Run, load_model, load_run
+from qiskit_qccnn.experiments.classifier import load_filter
+from qiskit_qccnn.experiments.sources import source_file
+from qiskit_qccnn.experiments.sweep import MANIFEST, Sweep, Variant, load_sweep
+from qiskit_qccnn.noise import load_snapshot
+from qiskit_qccnn.report.depth import depths_by_kernel
+from qiskit_qccnn.report.page import check_folder
+from qiskit_qccnn.report.study import MAX_ROWS, Maps, study_page
+
+DEFAULT_DEVICE = "ibm_brisbane"
+
+PIXEL_RANGES = {"symmetric": (-1.0, 1.0), "unit": (0.0, 1.0), "standard": (-(3**0.5), 3**0.5)}
+"""The inputs that the metrics draw for each normalisation. The last range has variance 1."""
+
+_SECONDS_A_METRIC, _SECONDS_IN_ALL = 5, 20
+"""Each metric may take this long for one filter, and about this long for all filters together."""
+_EXAMPLES = 4
+_FEWEST_IN_A_MEAN = 10
+
+
+def report(
+    folder: str | Path,
+    *,
+    out: str | Path | None = None,
+    images: bool = False,
+    progress: bool = False,
+) -> Path:
+    """Write the page of a sweep, finished or not, or of one run, and return its path.
+
+    Args:
+        folder: A sweep's or a run's folder.
+        out: A new folder for the page, its figures and its tables, or that of an earlier page,
+            which is replaced. The default is ``report`` inside ``folder``.
+        images: Show single images of your own data beside their feature maps. By default the page
+            shows only class averages of them, and so can be shared.
+        progress: Show bars on standard error.
+    """
+    sweep = _load(Path(folder))
+    target = Path(out) if out else sweep.folder / "report"
+    check_folder(target)
+    runs = [run for variant in sweep.variants for run in variant.runs]
+    if not runs:
+        raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
+    saved = (run.folder / "calibration.json" for run in runs)
+    snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
+    depths = snapshot.name, depths_by_kernel(snapshot)
+    page = study_page(sweep, _profiles(sweep, progress), partial(_maps, single=images), depths)
+    return page.write(target, progress)
+
+
+def _load(folder: Path) -> Sweep:
+    if (folder / MANIFEST).is_file():
+        return load_sweep(folder)
+    if not (folder / "run.json").is_file():
+        problem = "holds neither a sweep nor a finished run" if folder.is_dir() else "is no folder"
+        raise FileNotFoundError(f"{folder} {problem}.")
+    only = Variant("the model", {}, None, {}, [load_run(folder)], {})
+    return Sweep(folder, folder.resolve().name, "test_auc", [only])
+
+
+def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
+    """The metrics of each quantum model's filter, or why there are none. Equal filters share."""
+    found: dict[str, Profile | str] = {}
+    distinct: dict[str, tuple[FilterCircuit, tuple[float, float], list[str]]] = {}
+    for variant in sweep.variants:
+        if variant.control or not variant.runs or not _is_quantum(run := variant.runs[0]):
+            continue
+        try:
+            circuit = load_filter(run.folder)
+        except (ValueError, OSError):
+            found[variant.label] = "The model file cannot be read."
+            continue
+        inputs = PIXEL_RANGES[run.settings["normalisation"]]
+        key = repr((_spelling(circuit), inputs))
+        if key in distinct or len(distinct) < MAX_ROWS:
+            distinct.setdefault(key, (circuit, inputs, []))[2].append(variant.label)
+        else:
+            found[variant.label] = f"A report analyses no more than {MAX_ROWS} filters."
+    seconds = min(_SECONDS_A_METRIC, math.ceil(2 * _SECONDS_IN_ALL / max(len(distinct), 1)) / 2)
+    for circuit, inputs, labels in tracked(distinct.values(), len(distinct), "Metrics", progress):
+        own = profile(circuit, inputs=inputs, multivariate=False, max_seconds=seconds)
+        found |= dict.fromkeys(labels, own)
+    return found
+
+
+def _is_quantum(run: Run) -> bool:
+    return not run.settings.get("classical") and run.settings["model"] != "linear"
+
+
+def _spelling(circuit: FilterCircuit) -> tuple:
+    gates = [
+        (
+            gate.name,
+            list(map(str, gate.params)),
+            [circuit.circuit.find_bit(q)[0] for q in gate.qubits],
+        )
+        for gate in circuit.circuit.data
+    ]
+    return gates, [each.to_list() for each in circuit.observables], circuit.pixel_map
+
+
+def _maps(run: Run, single: bool) -> Maps:
+    if source_file(run.settings["model"]):
+        raise ValueError("They would need the model's own code, and a report runs none.")
+    model = load_model(run.folder)
+    model.feature_maps(
+        torch.zeros(1, *model.architecture.input_shape)
+    )  # refuses before any reading
+    settings = {key: v for key, v in run.settings.items() if key in DataSettings.model_fields}
+    try:
+        data = load_dataset(DataSettings(**settings))
+    except (ValueError, OSError):
+        raise ValueError("The run's dataset cannot be read from here.") from None
+    if data.digest != run.data_digest:
+        raise ValueError("The dataset has changed since the run.")
+    names, images, source = _examples(data, single or is_built_in(settings["dataset"]))
+    return Maps(names, images.numpy(), model.feature_maps(images).numpy(), source)
+
+
+def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str]:
+    """An image for each of the first classes: a test image, or the mean of the training images."""
+    images, labels = (data.test if single else data.train)[:2]
+    chosen: dict[str, torch.Tensor] = {}
+    for number, name in enumerate(data.task.classes):
+        members = (labels[:, number] == 1 if data.task.multilabel else labels == number).nonzero()
+        if len(members) >= (1 if single else _FEWEST_IN_A_MEAN) and len(chosen) < _EXAMPLES:
+            chosen[name] = images[members[: 1 if single else None, 0]].mean(0)
+    if not chosen:
+        raise ValueError(
+            f"No class has {_FEWEST_IN_A_MEAN} training images to average, and the page shows "
+            f"single images only with --images."
+        )
+    source = "the first test image of a class" if single else "the mean training image of a class"
+    return list(chosen), torch.stack(list(chosen.values())), source

@@ -1,0 +1,195 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import auc
+
+from qiskit_qccnn import workflows
+from qiskit_qccnn.experiments.sweep import Variant, load_sweep
+from qiskit_qccnn.report import performance
+from qiskit_qccnn.report.findings import findings, gives_one_answer, welch_table
+from qiskit_qccnn.report.series import numeric_settings, series
+from qiskit_qccnn.workflows.report import _maps, report
+
+JOB = """
+dataset = "digits"
+train_size = 60
+val_size = 30
+test_size = 40
+epochs = 2
+seeds = 2
+controls = ["classical"]
+[sweep]
+encoding = ["rx", "amplitude"]
+layers = [1, 2]
+"""
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "study.toml").write_text(JOB)
+    return workflows.sweep(folder / "study.toml", out=folder / "runs", workers=1)
+
+
+def table(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
+    code, out, _ = command(
+        "run", study.folder.parent / "study.toml", "--out", study.folder, "--json"
+    )
+    result = json.loads(out)
+    assert (code, result["advantage"]) == (0, False)
+    page = read_page(Path(result["report"]))
+    page.check_whole()
+    assert result["verdict"] in page.text
+    figures = "differences scores-by-layers curves roc feature-maps correlations spectra depth"
+    assert page.names("figures") == {*figures.split(), "fourier-1", "fourier-2"}
+    assert "no finite Fourier series" in page.text
+    assert str(study.folder.parent) not in page.text
+
+    tables, variants = page.path.parent / "tables", {v.label: v for v in study.variants}
+    scores = {label: [run.test_auc for run in v.runs] for label, v in variants.items()}
+    for row in table(tables / "scores.csv"):
+        assert float(row["Test AUC mean"]) == pytest.approx(np.mean(scores[row["Model"]]))
+    rows = table(tables / "comparisons.csv")
+    for row in rows:
+        twin = scores[variants[row["Model"]].controls["classical"]]
+        test = stats.ttest_ind(scores[row["Model"]], twin, equal_var=False, alternative="greater")
+        assert float(row["p"]) == pytest.approx(test.pvalue)
+    best = min(rows, key=lambda row: float(row["p"]))
+    assert float(best["Holm's p"]) == pytest.approx(min(1, 4 * float(best["p"])))
+
+    metrics = table(tables / "metrics.csv")
+    assert [row["Degree"] for row in metrics] == ["4", "6", "", ""]
+    accuracy = [
+        np.mean([max(e.val_accuracy for e in run.history) for run in variants[row["Model"]].runs])
+        for row in metrics
+    ]
+    rho = stats.spearmanr([float(row["Expressibility"]) for row in metrics], np.round(accuracy, 9))
+    assert float(table(tables / "correlations.csv")[0]["Spearman's ρ"]) == pytest.approx(rho[0])
+
+
+def test_roc_curves_have_the_runs_own_area(study):
+    run = study.variants[0].runs[0]
+    areas = [auc(*curve) for curve in performance.read_curves(run).values()]
+    assert (len(areas), np.mean(areas)) == (10, pytest.approx(run.test_auc))
+
+
+def test_lines_join_the_models_that_differ_in_one_setting(study):
+    models = [variant for variant in study.variants if not variant.control]
+    assert numeric_settings(models) == ["layers"]
+    assert list(series(models, "layers")) == ["encoding=rx", "encoding=amplitude"]
+    line = performance.against_setting(models, "layers", []).axes[3].lines[1]
+    means = [np.mean([run.test_auc for run in model.runs]) for model in models[2:]]
+    np.testing.assert_allclose(line.get_xydata(), np.c_[[1, 2], means])
+    scales = [replace(m, values={"scale": np.pi * 4**k / 4}) for k, m in enumerate(models[:3])]
+    labels = performance.against_setting(scales, "scale", []).axes[3].get_xticklabels()
+    assert [label.get_text() for label in labels] == ["π/4", "π", "4π"]
+
+
+def scored(run, label, areas, control=None, controls=(), **changes):
+    runs = [run.model_copy(update={"test_auc": area} | changes) for area in areas]
+    return Variant(label, {}, control, dict(controls), runs, {})
+
+
+def test_the_verdict_says_what_limits_it(study):
+    run = study.variants[0].runs[0]
+    stuck = run.test.model_copy(update={"confusion": [[0, 15], [0, 25]]})
+    model = scored(run, "model", [0.90, 0.91, 0.92], controls={"frozen": "dead"})
+    control = scored(run, "dead", [0.5, 0.51, 0.5], "frozen", test=stuck)
+    found = findings(replace(study, variants=[model, control]))
+    assert found.advantage
+    assert [row[-1] for row in found.rows] == ["0", "3"]
+    for words in "None of these controls is a classical", "In 3 of their runs", "other patients":
+        assert words in found.verdict
+    assert not gives_one_answer(run)
+
+    single = findings(replace(study, variants=[replace(model, runs=model.runs[:1]), control]))
+    assert single.advantage is single.as_dict()["comparisons"][0]["p_value"] is None
+    assert "single seed" in single.verdict
+
+
+def test_a_loss_is_better_when_lower(study):
+    model, twin = study.variants[0], study.variants[-1]
+    losses = [[run.history[-1].train_loss for run in v.runs] for v in (model, twin)]
+    row = welch_table(model, {"classical": twin}).cells[0]
+    assert row[2:4] == pytest.approx([np.mean(losses[1]), np.mean(losses[0])])
+    assert row[-1] == pytest.approx(
+        stats.ttest_ind(*losses, equal_var=False, alternative="less")[1]
+    )
+
+
+def test_an_unfinished_sweep_with_odd_names_is_reported_as_text(study, read_page, undrawn):
+    shutil.copytree(study.folder, "copy", ignore=shutil.ignore_patterns("report"))
+    manifest = Path("copy/sweep.json")
+    odd = '=1 <script>"$x_{$"</script> 5% & more'
+    fields = json.loads(manifest.read_text())
+    fields["name"] = fields["variants"][0]["label"] = odd
+    manifest.write_text(json.dumps(fields))
+    variants = load_sweep("copy").variants
+    for run in *variants[1].runs, *variants[2].runs, variants[3].runs[0]:
+        shutil.rmtree(run.folder)
+    page = read_page(report("copy"))
+    assert odd in page.text
+    assert "script" not in page.tags
+    assert "5 of the 12 runs have no result" in page.text
+    assert table(Path("copy/report/tables/scores.csv"))[0]["Model"] == f"'{odd}"
+    assert r"5\% \& more" in Path("copy/report/tables/scores.tex").read_text()
+    performance.by_variant(variants[:1]).draw_without_rendering()  # mathtext would refuse it
+
+
+@pytest.fixture
+def own_run(rng):
+    images = rng.integers(0, 255, (80, 8, 8), dtype=np.uint8)
+    np.savez("clinic.npz", images=images, labels=np.arange(80) % 2)
+    return workflows.run(dataset="clinic.npz", epochs=1, out="one")
+
+
+def test_a_users_own_images_are_shown_only_as_averages_unless_asked(own_run):
+    averaged, single = _maps(own_run, False), _maps(own_run, True)
+    assert averaged.images.std() < 0.2 < 0.5 < single.images.std()
+    assert averaged.maps.shape == (2, 4, 4, 4)
+    np.savez("clinic.npz", images=np.arange(80 * 64).reshape(80, 8, 8), labels=np.arange(80) % 2)
+    with pytest.raises(ValueError, match="has changed"):
+        _maps(own_run, False)
+
+
+def test_one_run_without_its_data_still_gets_a_page(own_run, read_page, undrawn):
+    assert "feature-maps" in read_page(report("one")).names("figures")
+    Path("clinic.npz").unlink()
+    Path("one/test_predictions.csv").write_text("image\n")
+    Path("one/report/figures/mine.png").touch()
+    page = read_page(report("one"))
+    for words in "No verdict.", "No feature maps.", "No ROC curves.", "DeLong":
+        assert words in page.text
+    assert page.names("figures") == {"curves", "spectra", "fourier-1", "depth", "mine"}
+
+
+def test_other_files_are_never_overwritten(study):
+    Path("site").mkdir()
+    Path("site/index.html").write_text("mine")
+    with pytest.raises(FileExistsError, match="nothing was overwritten"):
+        report(study.folder, out="site")
+    assert Path("site/index.html").read_text() == "mine"
+    with pytest.raises(FileNotFoundError, match="neither a sweep nor a finished run"):
+        report("site")
+
+
+def test_failed_runs_are_named_and_fail_the_command(command, undrawn):
+    Path("job.toml").write_text(
+        'train_size = 20\nepochs = 2\nmodel = "linear"\noptimiser = "sgd"\n'
+        "[sweep]\nlearning_rate = [0.1, 1e38]\n"
+    )
+    code, out, errors = command("run", "job.toml", "--workers", 1)
+    assert code == 1
+    assert "Failed: learning_rate=1e+38, seed 0: Training diverged" in errors
+    assert "No verdict." in out
+    assert Path(out.split("Report: ")[1].strip()).is_file()
