@@ -142,8 +142,8 @@ def fourier_spectrum(
     draws = _draw_weights(circuit, weights, samples, seed)
     if (count := math.prod(sizes)) * circuit.num_outputs * samples > MAX_COEFFICIENTS:
         raise ValueError(
-            f"The exact spectrum may have {count:.3g} frequencies for each output and sample, "
-            f"and the limit is {MAX_COEFFICIENTS:.3g} coefficients in all."
+            f"The series could have about 10^{round(math.log10(count))} terms. For these outputs "
+            f"and samples the limit is {MAX_COEFFICIENTS // (circuit.num_outputs * samples):,}."
         )
     steps = np.indices(sizes).reshape(len(sizes), count).T
     angles = AngleMap(sums, len(axes), circuit.num_weights)

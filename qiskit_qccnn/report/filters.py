@@ -36,7 +36,8 @@ LEAKAGE = (
 )
 
 _MOST_CLOUDS, _CLOUDS_A_FIGURE = 24, 6
-_FEWEST_EXAMPLES = 100
+_FEWEST_EXAMPLES = 1000
+"""Below this, a normalised effective dimension can be well above 1."""
 
 
 def add_metrics(
@@ -56,8 +57,8 @@ def add_metrics(
         f"Metrics of each filter without noise, ± one standard error, for weights uniform on "
         f"[0, 2π) and inputs uniform on {' or '.join(ranges)}. Lower expressibility means more "
         f"expressive. The effective dimension is normalised, and is for the size of the training "
-        f"split. The rank counts independent weights. The degree is that of the exact spectrum, "
-        f"with all pixels equal."
+        f"split or {_FEWEST_EXAMPLES:,} examples, whichever is more. The rank counts independent "
+        f"weights. The degree is that of the exact spectrum, with all pixels equal."
     )
     if any(model.runs[0].settings.get("circuit") == "random" for model in models):
         caption += " A random filter is that of the first seed."

@@ -134,7 +134,7 @@ def findings(sweep: Sweep) -> Findings:
 
 
 def gives_one_answer(run: Run) -> bool:
-    """Whether a run predicted the same for every test image, and so learned nothing of use."""
+    """Whether a run predicted the same for every test image, as a dead network does."""
     counts = np.array(run.test.confusion)
     if run.task.multilabel:
         return bool(np.isin(counts[:, 1] + counts[:, 3], [0, run.test.count]).all())

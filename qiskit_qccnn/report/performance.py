@@ -18,7 +18,7 @@ from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report.findings import MEASURES
 from qiskit_qccnn.report.series import series
-from qiskit_qccnn.report.style import COLOURS, band, legend_below, looks, panels, plain
+from qiskit_qccnn.report.style import COLOURS, WIDTH, band, legend_below, looks, panels, plain
 
 Curves = dict[int, tuple[np.ndarray, np.ndarray]]
 """For each class, its false and true positive rates."""
@@ -132,19 +132,33 @@ def roc(curves: dict[str, list[Curves]], classes: Sequence[str]) -> Figure:
     """Each variant's mean ROC curve and, with several classes, the first variant's for each."""
     first = next(iter(curves.values()))
     many = len(first[0]) > 1
-    figure, grid = panels(1, 1 + many, 3.3, width=7.0 if many else 3.9)
+    legend = 0.9 + 0.06 * max(len(plain(label)) for label in curves)
+    figure, grid = panels(1, 1 + many, 3.2, width=WIDTH if many else 3.3 + legend)
     for (label, runs), look in zip(curves.items(), looks(), strict=False):
-        _mean_curve(grid[0], [list(own.values()) for own in runs], plain(label, 34), look["color"])
+        _mean_curve(
+            grid[0],
+            [list(own.values()) for own in runs],
+            plain(label, 36 if many else 48),
+            look["color"],
+        )
     for number, look in zip(list(first[0])[:16] if many else [], looks(), strict=False):
         dashes = "--" if len(grid[1].lines) >= len(COLOURS) else "-"
         own = [[run[number]] for run in first]
-        _mean_curve(grid[1], own, plain(classes[number], 24), look["color"], dashes, False)
+        _mean_curve(
+            grid[1],
+            own,
+            plain("class " * classes[number].isdigit() + classes[number], 24),
+            look["color"],
+            dashes,
+            False,
+        )
     for axes in grid:
         axes.plot([0, 1], [0, 1], color="0.7", lw=0.6, ls=":")
         axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
-        axes.legend(
-            loc="lower right", fontsize=6.5, title="AUC", title_fontsize=6.5, alignment="left"
+        place: dict = (
+            {"loc": "lower right"} if many else {"loc": "lower left", "bbox_to_anchor": (1, 0)}
         )
+        axes.legend(title="AUC", title_fontsize=7, alignment="left", **place)
     return figure
 
 
@@ -158,7 +172,8 @@ def _mean_curve(
         axes.plot(*runs[0][0], **look)  # type: ignore[arg-type]
         return
     heights = np.array([np.mean([np.interp(_RATES, *c) for c in own], 0) for own in runs])
-    band(axes, _RATES, (heights if shaded else heights.mean(0, keepdims=True)).T.tolist(), **look)
+    columns = (heights if shaded else heights.mean(0, keepdims=True)).T.tolist()
+    band(axes, [0, *_RATES], [[0], *columns], **look)
 
 
 def _name_rows(axes: Axes, labels: list[str]) -> None:

@@ -33,4 +33,4 @@ def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant
 
 
 def _has_line(models: Sequence[Variant], key: str) -> bool:
-    return len(series(models, key)) < len(models)
+    return 2 * len(series(models, key)) <= len(models)

@@ -30,6 +30,7 @@ MAX_ROWS = 60
 """A figure with a row for each model shows no more than this. The tables show all."""
 
 _MOST_SETTINGS, _MOST_CURVES, _MOST_IN_ONE_TABLE = 3, 8, 16
+_MOST_MAPS = 6
 _SOURCES = (
     "Monnet et al. (2024), “Understanding the effects of data encoding on quantum-classical "
     "convolutional neural networks”, arXiv:2405.03027. Kulkarni et al. (2022), arXiv:2202.10452. "
@@ -150,7 +151,7 @@ class _Part:
                 f"take each run's best epoch, which flatters it; the lower ones score the test "
                 f"split once.",
             )
-        if not keys:
+        if not keys or len(variants) <= _MOST_CURVES:
             page.figure(
                 f"scores{self.suffix}",
                 partial(performance.by_variant, variants[:MAX_ROWS]),
@@ -214,11 +215,12 @@ class _Part:
             return
         self._page.figure(
             f"feature-maps{self.suffix}",
-            partial(figures.feature_maps, names, images, maps),
+            partial(figures.feature_maps, names, images, maps[:, :_MOST_MAPS]),
             f"Feature maps of {leader.label} after training, for {source}. Each column has a "
             f"colour scale of its own, and each map is headed by its range."
-            + " Volumes show their middle slice."
-            * (images.ndim == 5),
+            + f" These are the first {_MOST_MAPS} of {maps.shape[1]}."
+            * (maps.shape[1] > _MOST_MAPS)
+            + " Volumes show their middle slice." * (images.ndim == 5),
         )
 
 

@@ -137,7 +137,9 @@ def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str
     for number, name in enumerate(data.task.classes):
         members = (labels[:, number] == 1 if data.task.multilabel else labels == number).nonzero()
         if len(members) >= (1 if single else _FEWEST_IN_A_MEAN) and len(chosen) < _EXAMPLES:
-            chosen[name] = images[members[: 1 if single else None, 0]].mean(0)
+            chosen[f"class {name}" if name.isdigit() else name] = images[
+                members[: 1 if single else None, 0]
+            ].mean(0)
     if not chosen:
         raise ValueError(
             f"No class has {_FEWEST_IN_A_MEAN} training images to average, and the page shows "

@@ -50,7 +50,9 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
     page = read_page(Path(result["report"]))
     page.check_whole()
     assert result["verdict"] in page.text
-    figures = "differences scores-by-layers curves roc feature-maps correlations spectra depth"
+    figures = (
+        "differences scores scores-by-layers curves roc feature-maps correlations spectra depth"
+    )
     assert page.names("figures") == {*figures.split(), "fourier-1", "fourier-2"}
     assert "no finite Fourier series" in page.text
     assert str(study.folder.parent) not in page.text
