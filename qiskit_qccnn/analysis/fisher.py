@@ -12,7 +12,6 @@ from torch import Tensor
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn.analysis.sampling import (
     ANGLES,
-    NO_WEIGHTS,
     PIXELS,
     Circuit,
     Estimate,
@@ -24,6 +23,7 @@ from qiskit_qccnn.analysis.sampling import (
     draw,
     joint_terms,
     per_window_angles,
+    planned_once,
 )
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.simulator import Simulator
@@ -200,6 +200,7 @@ def _differentiate(function: Function, windows: Tensor, weights: Tensor) -> tupl
     return values.detach(), torch.stack(slopes, 1)
 
 
+@planned_once
 def _fastest_layout(circuit: FilterCircuit, rows: int) -> tuple[Function, float]:
     """A function of windows that each have their own weights, and its time for ``rows`` of them.
 
@@ -208,7 +209,7 @@ def _fastest_layout(circuit: FilterCircuit, rows: int) -> tuple[Function, float]
     """
 
     def as_windows(windows: Tensor, weights: Tensor) -> Tensor:
-        return simulator(joint_terms(circuit, windows, weights), NO_WEIGHTS)
+        return simulator(joint_terms(circuit, windows, weights), weights.new_zeros(1, 0, 1))
 
     def as_filters(windows: Tensor, weights: Tensor) -> Tensor:
         terms = circuit.angles.terms(windows.transpose(0, 2), weights.transpose(0, 2))

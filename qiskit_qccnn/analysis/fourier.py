@@ -19,6 +19,7 @@ from qiskit_qccnn.analysis.sampling import (
     check_time,
     columns,
     draw,
+    planned_once,
 )
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.angles import AngleMap
@@ -133,11 +134,7 @@ def fourier_spectrum(
         {'x': 8.0}
     """
     circuit = _with_inputs(circuit)
-    sums, rates = _separate(circuit, multivariate)
-    axes = [axis for variable in rates for axis in _axes(variable, rates[variable])]
-    for number, axis in enumerate(axes):
-        for angle, multiple in axis.multiples.items():
-            sums[angle][Term("input", number)] = multiple
+    axes, rates, angles = _plan(circuit, multivariate)
     sizes = [2 * axis.degree + 1 for axis in axes]
     draws = _draw_weights(circuit, weights, samples, seed)
     if (count := math.prod(sizes)) * circuit.num_outputs * samples > MAX_COEFFICIENTS:
@@ -146,7 +143,6 @@ def fourier_spectrum(
             f"and samples the limit is {MAX_COEFFICIENTS // (circuit.num_outputs * samples):,}."
         )
     steps = np.indices(sizes).reshape(len(sizes), count).T
-    angles = AngleMap(sums, len(axes), circuit.num_weights)
     values = _outputs(circuit, angles, 2 * np.pi * steps / sizes, draws, max_seconds)
     shaped = values.reshape(*values.shape[:2], *sizes)
     series = scipy.fft.fftn(shaped, axes=range(2, shaped.ndim), norm="forward")
@@ -169,6 +165,24 @@ class _Axis:
     @property
     def degree(self) -> int:
         return sum(map(abs, self.multiples.values()))
+
+
+@planned_once
+def _plan(
+    circuit: FilterCircuit, multivariate: bool
+) -> tuple[list[_Axis], dict[str, dict[int, float]], AngleMap]:
+    """The axes, each variable's rates, and the gate angles as a function of the axes' phases."""
+    sums, rates = _separate(circuit, multivariate)
+    axes = [axis for variable in rates for axis in _axes(variable, rates[variable])]
+    for number, axis in enumerate(axes):
+        for angle, multiple in axis.multiples.items():
+            sums[angle][Term("input", number)] = multiple
+    return axes, rates, AngleMap(sums, len(axes), circuit.num_weights)
+
+
+@planned_once
+def _simulator(circuit: FilterCircuit, angles: AngleMap) -> Simulator:
+    return Simulator(circuit.measurements, angles)
 
 
 def _axes(variable: str, rates: dict[int, float]) -> list[_Axis]:
@@ -262,7 +276,7 @@ def _outputs(
     max_seconds: float | None,
 ) -> np.ndarray:
     """``(draws, outputs, windows)``; each draw is a filter, and all see the same windows."""
-    simulator = Simulator(circuit.measurements, angles)
+    simulator = _simulator(circuit, angles)
     nanoseconds = simulator.nanoseconds(len(draws) * len(windows))
     check_time(nanoseconds, max_seconds)
     pixels, parts = columns(windows), math.ceil(nanoseconds / _NANOSECONDS_AT_ONCE)

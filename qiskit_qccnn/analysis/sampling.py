@@ -5,6 +5,7 @@ weights travel along the simulator's axis of windows, which is the fast one.
 """
 
 import math
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -25,7 +26,8 @@ Values: TypeAlias = ArrayLike
 PIXELS = (-1.0, 1.0)
 ANGLES = (0.0, 2 * math.pi)
 
-NO_WEIGHTS = torch.zeros(1, 0, 1, dtype=torch.float64)
+planned_once = lru_cache(maxsize=2)
+"""Keeps the plans of the latest filters, for a second metric, seed or number of draws."""
 
 _SLOWER_THAN_TRAINING = 3
 """The simulator's estimates are for single precision and weights that all windows share."""

@@ -11,7 +11,6 @@ from torch import Tensor
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn.analysis.sampling import (
     ANGLES,
-    NO_WEIGHTS,
     PIXELS,
     Circuit,
     Estimate,
@@ -23,6 +22,7 @@ from qiskit_qccnn.analysis.sampling import (
     draw,
     joint_terms,
     per_window_angles,
+    planned_once,
 )
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import Gate
@@ -116,6 +116,7 @@ def entangling_capability(
     return Estimate(measures.mean(), measures.std(ddof=1) / math.sqrt(samples))
 
 
+@planned_once
 class _States:
     """A circuit's final states, up to a fixed change of basis on each qubit.
 
@@ -151,7 +152,7 @@ class _States:
         circuit, executor, rng = self._circuit, self._executor, np.random.default_rng(seed)
         windows = columns(draw("inputs", inputs, count, circuit.num_inputs, rng))
         angles = columns(draw("weights", weights, count, circuit.num_weights, rng))
-        none = NO_WEIGHTS.float()
+        none = torch.zeros(1, 0, 1, dtype=torch.float32)
         fewest = _FEWEST_AT_ONCE if self.num_qubits <= 18 else 2
         size = max(fewest, _CACHED_AMPLITUDES >> self.num_qubits)
         for parts in zip(windows.split(size, 2), angles.split(size, 2), strict=True):

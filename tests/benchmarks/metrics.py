@@ -3,9 +3,9 @@
     python tests/benchmarks/metrics.py [WORD ...]
 
 Words choose among the rows. Everyone gets the same draws, and each result is checked against ours.
-Our time includes planning the circuit, which the others are spared. Qiskit Machine Learning and
-PennyLane's one call a sample are timed on a few samples and scaled. "Broadcast" is PennyLane with
-all samples in one call, and the metric written around it in NumPy or torch.
+Building and planning a circuit is left out for all. Qiskit Machine Learning and PennyLane's one
+call a sample are timed on a few samples and scaled. "Broadcast" is PennyLane with all samples in
+one call, and the metric written around it in NumPy or torch.
 """
 
 import sys
