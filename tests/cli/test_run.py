@@ -1,0 +1,93 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from qiskit_qccnn.experiments import Job, load_run
+
+QUICK = "--train-size", 40, "--epochs", 1
+
+
+def test_the_main_job():
+    command = [
+        sys.executable,
+        "-W",
+        "error",
+        "-m",
+        "qiskit_qccnn.run",
+        "--backend",
+        "aer_simulator",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert all(line.startswith("Epoch") for line in done.stderr.splitlines())
+    (folder,) = Path("runs").iterdir()
+    result = load_run(folder)
+    usage = result.execution.usage
+    assert result.test_accuracy >= 0.88
+    assert 0 < usage.jobs < usage.rows < usage.windows
+    assert f"{usage.rows:,} rows in {usage.jobs:,} jobs" in done.stdout
+    assert "--dataset breastmnist" in done.stdout
+    assert {"curves.png", "history.csv", "model.safetensors"} < {p.name for p in folder.iterdir()}
+
+
+def test_help_imports_nothing_heavy():
+    script = """
+import sys, typer
+from qiskit_qccnn import cli
+for name in typer.main.get_command(cli.app).commands:
+    cli.app([name, "--help"], standalone_mode=False)
+print(sorted({"torch", "qiskit", "numpy", "matplotlib"} & set(sys.modules)))
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, encoding="utf-8")
+    assert "--encoding" in output
+    assert output.splitlines()[-1] == "[]"
+
+
+def test_each_key_of_a_job_is_a_flag_and_is_documented(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    flags = set(re.findall(r"--[\w-]+", command("run", "--help")[1]))
+    pages = Path(__file__).parents[2].glob("docs/*.md")
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages).replace("-", "_")
+    for key in Job.model_fields:
+        assert f"--{key.replace('_', '-')}" in flags
+        assert re.search(rf"`(__)?{key}\b", manual), key
+
+
+def test_flags_override_the_job_file_and_json_is_one_object(command):
+    Path("job.toml").write_bytes(b'\xef\xbb\xbfencoding = "ry"\r\nlayers = 3\r\n')
+    code, output, _ = command("run", "job.toml", "--layers", 2, "--json", *QUICK)
+    result = json.loads(output)
+    assert (code, result["settings"]["encoding"], result["settings"]["layers"]) == (0, "ry", 2)
+    assert all(0 <= result[key] <= 1 for key in ("val_accuracy", "test_accuracy", "test_auc"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--encoding", "higher-order"], "Did you mean 'higher_order'"),
+        (["--backend", "aer"], "Unknown backend 'aer'"),
+        (["--dataset", "brestmnist"], "Did you mean 'breastmnist'"),
+        (["--model", "kulkarny"], "Did you mean 'kulkarni'"),
+        (["--circuit", "missing.py"], "missing.py does not exist"),
+        (["breastmnst"], "Did you mean 'breastmnist'"),
+        (["typo.toml"], "Did you mean 'epochs'"),
+        (["broken.toml"], "not valid TOML"),
+        (["--epochs", 0], "epochs.*greater than 0"),
+        (["--kernel-size", 9, "--encoding", "amplitude"], "too small"),
+        (["--kernel-size", 6, "--layers", 4, "--encoding", "ry"], "too wide"),
+        (["--kernel-size", 100], "limit is 256"),
+        (["--device", "cuda:99"], "no such GPU"),
+        (["--workers", 2], "apply to sweeps"),
+    ],
+)
+def test_a_mistake_gets_one_message_before_any_work(command, arguments, message):
+    Path("typo.toml").write_text("epoch = 3")
+    Path("broken.toml").write_text("encoding = ry")
+    code, output, errors = command("run", *arguments)
+    assert (code, output) == (1, "")
+    assert re.fullmatch(f"Error: .*{message}.*\n", errors)
+    assert not Path("runs").exists()

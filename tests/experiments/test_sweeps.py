@@ -1,0 +1,166 @@
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import distributed
+import numpy as np
+import pytest
+
+from qiskit_qccnn.experiments import load_sweep
+from qiskit_qccnn.experiments.workers import run_locally
+from qiskit_qccnn.workflows import run, sweep, sweeping
+
+SMALL = {"train_size": 64, "val_size": 30, "test_size": 30, "epochs": 2}
+GRID = {"sweep": {"encoding": ["rx", "ry", "amplitude"]}, "seeds": 2, **SMALL}
+
+
+def histories(result):
+    assert not any(variant.failures for variant in result.variants)
+    return {v.label: [(r.history, r.test) for r in v.runs] for v in result.variants}
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The jobs that are trained in this process."""
+    jobs, real = [], sweeping.train_into
+
+    def record(path, setup, snapshot):
+        jobs.append(setup.job)
+        real(path, setup, snapshot)
+
+    monkeypatch.setattr(sweeping, "train_into", record)
+    return jobs
+
+
+def test_filters_share_the_controls_that_do_not_depend_on_them(trained):
+    result = sweep(controls="classical,frozen,unentangled,linear", workers=1, **GRID)
+    variants = {variant.label: variant for variant in result.variants}
+    assert variants["encoding=ry"].controls == {
+        "classical": "classical",
+        "frozen": "frozen: encoding=ry",
+        "unentangled": "unentangled: encoding=ry",
+        "linear": "linear",
+    }
+    assert variants["encoding=amplitude"].controls["classical"] == "classical: encoding=amplitude"
+    assert len(trained) == 2 * len(variants) == 2 * (3 + 2 + 3 + 3 + 1)
+    assert len({tuple(r.history) for v in result.variants for r in v.runs}) == len(trained)
+    alone = run(encoding="ry", trainable=False, seed=1, **SMALL)
+    swept = variants["frozen: encoding=ry"].runs[1]
+    np.testing.assert_allclose(swept.history, alone.history, rtol=1e-5)
+
+
+def test_a_sweep_does_only_what_is_missing_or_half_written(trained):
+    first = sweep(workers=1, **GRID)
+    folders = [each.folder for variant in first.variants for each in variant.runs]
+    for folder, name in zip(
+        folders, ["run.json", "model.safetensors", "test_predictions.csv"], strict=False
+    ):
+        (folder / name).write_bytes((folder / name).read_bytes()[:-20])
+    assert sum(len(variant.failures) for variant in load_sweep(first.folder).variants) == 3
+    trained.clear()
+    assert histories(sweep(workers=1, **GRID)) == histories(first)
+    assert len(trained) == 3
+    trained.clear()
+    sweep(workers=1, **GRID | {"seeds": 3})
+    assert [job.seed for job in trained] == [2, 2, 2]
+
+
+def test_the_key_follows_a_circuit_files_content(trained):
+    text = "from qiskit_qccnn import reuploading_circuit as r\ncircuit = r(4, scale={})"
+    for name, scale, runs in ("a.py", 1, 1), ("b.py", 1, 1), ("a.py", 2, 2):
+        Path(name).write_text(text.format(scale))
+        sweep(circuit=name, seeds=1, **SMALL)
+        assert len(trained) == runs
+
+
+def test_one_failed_run_does_not_lose_the_others():
+    rates = {"sweep": {"learning_rate": [1e30, 0.01]}, "optimiser": "sgd", "classical": True}
+    bad, good = sweep(workers=1, **rates, **SMALL).variants
+    assert (len(bad.runs), len(good.runs)) == (0, 1)
+    assert "diverged" in bad.failures[0]
+
+
+def test_a_process_that_dies_takes_only_its_own_task():
+    code = {"dies": "__import__('os')._exit(1)", "raises": "1 / 0", "a": "1", "b": "2"}
+    outcomes = dict(run_locally(eval, {name: (text, {}) for name, text in code.items()}, 2))
+    assert "process died" in str(outcomes.pop("dies"))
+    assert isinstance(outcomes.pop("raises"), ZeroDivisionError)
+    assert outcomes == {"a": 1, "b": 2}
+
+
+def test_processes_and_a_cluster_that_loses_a_worker_give_the_same_results(loopback):
+    snapshot = Path(__file__).parents[1] / "noise/fixtures/snapshot_format_1.json"
+    settings = GRID | {"calibration": snapshot, "shots": 64, "gradient": "backprop"}
+    settings["sweep"] = {"encoding": ["rx", "ry"]}
+    expected = histories(sweep(out="here", workers=1, **settings))
+    assert histories(sweep(out="processes", workers=2, **settings)) == expected
+    with (
+        distributed.LocalCluster(
+            n_workers=2,
+            silence_logs="CRITICAL",
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            preload=[
+                "import guard; guard = guard.SocketGuard(); guard.any_port = True; guard.install()"
+            ],
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        processes, killed = client.run(os.getpid), []
+
+        def kill_a_busy_worker():
+            while not killed and cluster.status.name == "running":
+                busy = [worker for worker, tasks in client.processing().items() if tasks]
+                if busy and any(Path("cluster/runs").glob("[!.]*")):
+                    os.kill(processes[busy[0]], signal.SIGKILL)
+                    killed.append(busy[0])
+                time.sleep(0.01)
+
+        threading.Thread(target=kill_a_busy_worker, daemon=True).start()
+        result = sweep(
+            out="cluster", scheduler=cluster.scheduler_address, **settings | {"seeds": 4}
+        )
+    assert killed
+    assert {label: runs[:2] for label, runs in histories(result).items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"sweep": {"encoding": ["rx", "rz"]}}, "Unknown encoding 'rz'"),
+        ({"sweep": {"layer": [1]}}, "Did you mean 'layers'"),
+        ({"sweep": {"layers": 2}}, "sweep.layers.*list"),
+        ({"sweep": {"layers": []}}, "no values for layers"),
+        ({"sweep": {"kernel_size": [2, 9]}}, "too small|too wide"),
+        ({"variants": [{}, {"dataset": "missing.npz"}]}, "does not exist"),
+        ({"controls": ["twin"]}, "Unknown control"),
+        ({"controls": ["bounded"]}, "only to the model 'kulkarni'"),
+        ({"seeds": 10**12}, "limit of 10,000"),
+        ({"seeds": 0}, "seeds"),
+        ({"seeds": 2, "backend": "ibm_fez"}, "costs money"),
+    ],
+)
+def test_a_sweep_is_checked_whole_before_its_first_run(settings, message, trained):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        sweep(workers=1, **settings)
+    assert not trained
+    assert not Path("runs").exists()
+
+
+def test_flags_narrow_a_sweep():
+    sizes = []
+    for flags in {}, {"encoding": "ry"}, {"encoding": "ry", "seed": 7, "controls": ""}:
+        sweep(
+            "monnet_breastmnist", dataset="digits", dry_run=True, on_checked=sizes.append, **flags
+        )
+    assert [(size.variants, size.runs) for size in sizes] == [(23, 69), (7, 21), (5, 5)]
+
+
+def test_a_sweep_keeps_out_of_other_folders():
+    folder = run(**SMALL).folder
+    with pytest.raises(FileExistsError, match="not a sweep's folder"):
+        sweep(out=folder, **GRID)
