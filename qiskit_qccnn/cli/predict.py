@@ -3,19 +3,30 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.options import (
+    AccountName,
     BackendName,
     CalibrationName,
+    DryRun,
     Grid,
+    JobSeconds,
+    JournalPath,
     Json,
+    MaxGateError,
+    MaxQpuSeconds,
+    MaxReadoutError,
     Mitigation,
     Qubits,
+    Resubmit,
     Seed,
     Shots,
+    Wait,
+    given,
     numbers,
     option,
     refuse_to_overwrite,
@@ -23,6 +34,7 @@ from qiskit_qccnn.cli.options import (
 
 
 def predict(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file or a run folder.")],
     images: Annotated[list[Path], typer.Argument(help="Image files, folders or .npz files.")],
     out: Annotated[Path | None, option("A new CSV file. Default: standard output.")] = None,
@@ -36,10 +48,23 @@ def predict(
     mitigation: Mitigation = None,
     seed: Seed = None,
     grid: Grid = None,
+    dry_run: DryRun = False,
+    max_qpu_seconds: MaxQpuSeconds = None,
+    wait: Wait = None,
+    resubmit: Resubmit = None,
+    journal: JournalPath = None,
+    account: AccountName = None,
+    job_seconds: JobSeconds = None,
+    max_gate_error: MaxGateError = None,
+    max_readout_error: MaxReadoutError = None,
 ) -> None:
     """Classify images with a saved model, one row for each."""
-    refuse_to_overwrite(out, feature_maps)
-    from qiskit_qccnn import get_backend, workflows
+    on_device = (backend or "").startswith(("ibm_", "fake_"))
+    record = out.with_suffix(".hardware.json") if out and on_device else None
+    if not dry_run:
+        refuse_to_overwrite(out, feature_maps, record, record and record.with_suffix(".png"))
+    from qiskit_qccnn import get_backend
+    from qiskit_qccnn.workflows import prediction
 
     chosen = get_backend(
         backend or "torch",
@@ -48,18 +73,32 @@ def predict(
         seed=seed or 0,
         grid=grid,
         qubits=numbers("qubits", qubits, int),
-        mitigation=bool(mitigation),
+        mitigation=mitigation,
+        **hardware.spending(context.params),
+        **given(max_gate_error=max_gate_error, max_readout_error=max_readout_error),
+        **given(confirm=hardware.confirm if on_device else None),
     )
-    result = workflows.predict(
-        model, images, backend=chosen, split=split, feature_maps=feature_maps, progress=True
-    )
+    options: dict[str, Any] = {"backend": chosen, "split": split, "progress": True}
+    if dry_run:
+        estimate = prediction.price_prediction(model, images, **options)
+        print(estimate.model_dump_json() if as_json else hardware.describe_estimate(estimate))
+        return
+    with hardware.following_jobs(as_json):
+        result = prediction.predict(model, images, feature_maps=feature_maps, **options)
     if out or not as_json:
         result.write_csv(out or sys.stdout)
+    fields: dict[str, Any] = {
+        "classes": result.task.classes,
+        "images": result.names,
+        "predictions": result.classes,
+        "probabilities": result.probabilities.tolist(),
+        "logits": result.logits.tolist(),
+    }
+    if isinstance(result, prediction.DevicePredictions):
+        fields["hardware"] = result.hardware.model_dump(mode="json", exclude={"sample"})
+        if record:
+            result.hardware.save(record)
+        for name, text in hardware.describe_report(result.hardware).items():
+            print(f"{name:21}{text}", file=sys.stderr)
     if as_json:
-        fields = {
-            "classes": result.task.classes,
-            "images": result.names,
-            "predictions": result.classes,
-        }
-        figures = {"probabilities": result.probabilities.tolist(), "logits": result.logits.tolist()}
-        print(json.dumps(fields | figures))
+        print(json.dumps(fields))

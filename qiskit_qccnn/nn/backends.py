@@ -1,7 +1,7 @@
 """Where a layer's circuits run, and how its gradients are found."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -18,18 +18,21 @@ from qiskit_qccnn.scheduler.aer import AerProgram
 from qiskit_qccnn.scheduler.steps import Program
 from qiskit_qccnn.simulator import Simulator
 
-Gradient = Literal["auto", "backprop", "shift"]
+Gradient = Literal["auto", "backprop", "shift", "spsa"]
 
 
 class TorchProgram:
-    """One measurement on the torch simulator, for the scheduler to draw shots from."""
+    """One measurement on the torch simulator, for the scheduler to draw shots from.
 
-    def __init__(self, measurement: Measurement) -> None:
+    With ``outputs``, it gives the observables instead of the distribution.
+    """
+
+    def __init__(self, measurement: Measurement, *, outputs: bool = False) -> None:
         column = {angle: Term("input", place) for place, angle in enumerate(measurement.angles)}
         count = max(column, default=-1) + 1
         angles = [{column[angle]: 1.0} if angle in column else {} for angle in range(count)]
         angle_map = AngleMap(angles, len(column), 0)  # type: ignore[arg-type]
-        self._simulator = Simulator([measurement], angle_map, distribution=True)
+        self._simulator = Simulator([measurement], angle_map, distribution=not outputs)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The probability of each outcome for each row."""
@@ -48,7 +51,7 @@ class Backend(PatchScheduler):
 
     Attributes:
         name: The back end's name.
-        gradient: ``"backprop"`` or ``"shift"``.
+        gradient: ``"backprop"``, ``"shift"`` or ``"spsa"``.
         grid: Whether the grid is used: ``None`` means wherever it saves work.
     """
 
@@ -62,14 +65,10 @@ class Backend(PatchScheduler):
         gradient: Gradient,
         grid: bool | None,
     ) -> None:
-        if str(name).startswith(("ibm_", "fake_")):
-            raise ValueError(
-                f"This release does not send jobs to devices. To simulate {name}, use the backend "
-                f"'torch' or 'aer_simulator' with {name!r} as its calibration."
-            )
-        self.name = check_name("backend", name, _RUNNERS)
-        super().__init__(shots=shots, calibration=calibration, seed=seed, runner=_RUNNERS[name])
-        check_name("gradient", gradient, ["auto", "backprop", "shift"])
+        self.name = name
+        runner = _RUNNERS.get(name, TorchProgram)
+        super().__init__(shots=shots, calibration=calibration, seed=seed, runner=runner)
+        check_name("gradient", gradient, get_args(Gradient))
         exact = shots is None
         self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
         self.grid = False if grid is None and not exact else grid
@@ -88,38 +87,58 @@ def get_backend(
     gradient: Gradient = "auto",
     grid: bool | None = None,
     qubits: Sequence[int] | None = None,
-    mitigation: bool = False,
+    mitigation: bool | None = None,
+    **hardware: Any,
 ) -> Backend:
     """A back end for the layers. It is also a ``PatchScheduler``, so any Qiskit code can use it.
 
     Args:
-        name: ``"torch"`` for the built-in simulator, or ``"aer_simulator"``.
-        shots: Shots for each window, or ``None`` for exact values.
+        name: ``"torch"`` for the built-in simulator, ``"aer_simulator"``, an IBM device such as
+            ``"ibm_kingston"``, or ``"fake_kingston"`` to rehearse that device's jobs locally.
+        shots: Shots for each window. ``None`` means exact values, or 1,024 shots on a device.
         calibration: Simulate a device's noise: a snapshot's name or path, a ``Snapshot``, an Aer
             ``NoiseModel``, or a ``Device`` made from one of these with settings of its own.
+            For a device, it is the snapshot for all that is done offline.
         seed: Seeds the shots.
         gradient: ``"backprop"`` takes values from the back end and gradients from the built-in
             simulator; ``"shift"`` runs the parameter-shift rule on the back end. ``"auto"`` is the
             first without shots, where both give the same numbers, and the second with shots.
+            ``"spsa"`` estimates a row's gradient from two rows shifted in a random direction.
         grid: Run a few node windows and interpolate the rest exactly. By default this is done
             without shots, wherever the circuit allows it and it saves work. With shots, all windows
             would share the nodes' noise, so it must be asked for.
         qubits: The device's qubit for each of the circuit's. The default is the best ones.
-        mitigation: Correct for the calibration's readout errors.
+        mitigation: Correct for the calibration's readout errors. By default only devices do.
+        **hardware: For devices, the options of ``DeviceBackend``. Nothing is sent to IBM without
+            ``max_qpu_seconds``.
 
     Example:
         >>> get_backend("aer_simulator", shots=1024)
         Backend('aer_simulator', shots=1024, gradient='shift')
     """
+    if is_device(name):
+        from qiskit_qccnn.nn.devices import DeviceBackend
+
+        hardware |= {"seed": seed, "gradient": gradient, "grid": grid, "mitigation": mitigation}
+        hardware |= {"shots": shots, "calibration": calibration, "qubits": qubits}
+        return DeviceBackend(name, **hardware)
+    check_name("backend", name, [*_RUNNERS, "fake_*", "ibm_*"])
+    if hardware:
+        raise ValueError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
     if qubits is not None or mitigation:
         if calibration is None:
             raise ValueError("qubits and mitigation need a calibration.")
         if isinstance(calibration, Device):
             raise ValueError("Give qubits and mitigation to the Device itself.")
-        calibration = Device(calibration, qubits=qubits, mitigation=mitigation)
+        calibration = Device(calibration, qubits=qubits, mitigation=bool(mitigation))
     return Backend(
         name, shots=shots, calibration=calibration, seed=seed, gradient=gradient, grid=grid
     )
+
+
+def is_device(name: str) -> bool:
+    """Whether a back end's name is that of an IBM device, or of its rehearsal."""
+    return str(name).startswith(("ibm_", "fake_"))
 
 
 def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:

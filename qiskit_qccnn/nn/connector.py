@@ -23,6 +23,9 @@ from qiskit_qccnn.circuits.lowering import to_circuit
 MAX_PUB_ANGLES = 2**24
 """A backward pass is split into PUBs of no more angles than this, to bound its memory."""
 
+SPSA_LENGTH = 0.5
+"""The length of SPSA's step, in radians, over all the angles that it shifts."""
+
 
 class AngleQNN(EstimatorQNN):
     """A filter as a function of its gate angles, sending each pass as one broadcast PUB."""
@@ -41,6 +44,8 @@ class AngleQNN(EstimatorQNN):
     def jacobian(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """``(rows, outputs, columns)``; the derivatives by the angles listed in ``columns``."""
         jacobian = np.zeros((len(rows), len(columns), *self.output_shape))
+        if jacobian.size and getattr(self.estimator, "gradient", None) == "spsa":
+            return self._perturbed(rows, list(columns))
         if jacobian.size:
             shifts = np.eye(self.num_inputs)[list(columns)] * [[[np.pi / 2]], [[-np.pi / 2]]]
             size = max(1, MAX_PUB_ANGLES // shifts.size)
@@ -48,6 +53,19 @@ class AngleQNN(EstimatorQNN):
                 values = self._forward(rows[start : start + size, None, None] + shifts, None)
                 jacobian[start : start + size] = (values[:, 0] - values[:, 1]) / 2
         return jacobian.swapaxes(1, 2)
+
+    def _perturbed(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
+        """SPSA. Each row has a direction of its own, so the errors average out over windows.
+
+        On average, a term of the output that holds ``m`` of the angles gets its derivative times
+        ``cos(step) ** (m - 1)``, which this step keeps above 0.88.
+        """
+        step = SPSA_LENGTH / len(columns) ** 0.5
+        signs = self.estimator.rng.choice([-1.0, 1.0], (len(rows), 1, len(columns)))
+        shifts = np.zeros((len(rows), 2, self.num_inputs))
+        shifts[..., columns] = signs * [[step], [-step]]
+        values = self._forward(rows[:, None] + shifts, None)
+        return (values[:, 0] - values[:, 1])[..., None] * signs / (2 * np.sin(step))
 
     def _forward(self, input_data: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         pub = self._circuit, self._broadcast_observables, input_data[..., None, :]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,7 +31,7 @@ _REMEMBERED_CIRCUITS = 64
 class _Prepared(NamedTuple):
     observables: list[Terms]
     circuit: FilterCircuit
-    programs: list[tuple[Measurement, Program]]
+    programs: dict[Measurement, Any]
 
 
 class PatchScheduler(BaseEstimatorV2):
@@ -143,8 +143,7 @@ class PatchScheduler(BaseEstimatorV2):
             SparsePauliOp.from_list(terms, num_qubits=circuit.num_qubits) for terms in observables
         ]
         lowered = FilterCircuit(circuit, circuit.parameters, [], operators)
-        programs = [(m, self._runner(m)) for m in self.measurements(lowered)]
-        self._prepared.append(_Prepared(observables, lowered, programs))
+        self._prepared.append(_Prepared(observables, lowered, self._programs(lowered)))
         return self._prepared[-1]
 
     def _estimate(
@@ -155,9 +154,26 @@ class PatchScheduler(BaseEstimatorV2):
         angles = prepared.circuit.angles(inputs, inputs[:, :0, :1])[0].T.numpy()
         if not np.isfinite(angles).all():
             raise ValueError("Gate angles must be finite, but some are NaN or infinite.")
+        needed = {m: wanted[:, m.coefficients.any(1)].any(1) for m in prepared.programs}
+        rows = {m: angles[:, m.angles][own] for m, own in needed.items()}
+        shares = self._measure(prepared.programs, rows, shots)
         totals = np.zeros((2, *wanted.shape))
-        for measurement, program in prepared.programs:
-            rows = np.flatnonzero(wanted[:, measurement.coefficients.any(1)].any(1))
-            own = angles[:, measurement.angles][rows]
-            totals[:, rows] += estimate_rows(measurement, program, own, shots, self.rng, self.usage)
+        for own, share in zip(needed.values(), shares, strict=True):
+            totals[:, own] += share
         return totals[0], totals[1]
+
+    def _programs(self, circuit: FilterCircuit) -> dict[Measurement, Any]:
+        """Each measurement, and whatever ``_measure`` needs to run it."""
+        return {m: self._runner(m) for m in self.measurements(circuit)}
+
+    def _measure(
+        self,
+        programs: dict[Measurement, Any],
+        rows: dict[Measurement, np.ndarray],
+        shots: int | None,
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each measurement's share of each observable in its rows, and that share's variance."""
+        return [
+            estimate_rows(m, programs[m], own, shots, self.rng, self.usage)
+            for m, own in rows.items()
+        ]

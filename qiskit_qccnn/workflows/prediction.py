@@ -1,6 +1,7 @@
 """What ``qiskit-qccnn predict`` does."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,19 @@ from qiskit.primitives import BaseEstimatorV2
 
 from qiskit_qccnn.data import load_images
 from qiskit_qccnn.experiments import Predictions, load_model
+from qiskit_qccnn.nn.backends import as_estimator
+from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.report import figures
+from qiskit_qccnn.report.hardware import DeviceReport
+from qiskit_qccnn.workflows.hardware import measure
+from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
+
+
+@dataclass(frozen=True)
+class DevicePredictions(Predictions):
+    """Predictions from a device or its rehearsal, with the jobs and errors behind them."""
+
+    hardware: DeviceReport
 
 
 def predict(
@@ -26,15 +39,39 @@ def predict(
         model: A model file or a run folder.
         images: Image files, folders of them, DICOM series or ``.npz`` files; or an array of raw
             images in the layout of such a file.
-        backend: Where the filter runs.
+        backend: Where the filter runs. For a device, the result is a ``DevicePredictions``.
         split: Which images of an ``.npz`` file to take.
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show a bar on standard error while files are read.
     """
+    backend = as_estimator(backend)
     classifier = load_model(model, backend)
     names, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
+    if isinstance(backend, DeviceBackend):
+        logits, report = measure(classifier, inputs, backend)
+        result: Predictions = DevicePredictions(names, logits, classifier.task, report)
+    else:
+        result = Predictions(names, classifier.logits(inputs), classifier.task)
     if feature_maps:
         shown = inputs[: figures.MAX_ROWS]
         picture = figures.feature_maps(names, shown.numpy(), classifier.feature_maps(shown).numpy())
         figures.save_figure(picture, Path(feature_maps))
-    return Predictions(names, classifier.logits(inputs), classifier.task)
+    return result
+
+
+def price_prediction(
+    model: str | Path,
+    images: str | Path | Iterable[str | Path] | np.ndarray,
+    *,
+    backend: str | BaseEstimatorV2,
+    split: str = "test",
+    progress: bool = False,
+) -> Estimate:
+    """What ``predict`` would cost on a device by each plan, and the error of its logits.
+
+    It works from a snapshot, and does not contact IBM.
+    """
+    device = require_device(as_estimator(backend))
+    classifier = load_model(model)
+    _, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
+    return estimate(classifier.network, inputs, device, trained=True)

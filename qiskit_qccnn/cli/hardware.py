@@ -1,0 +1,106 @@
+"""What the commands say and ask about devices."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from qiskit_qccnn.cli.options import given
+
+if TYPE_CHECKING:
+    from qiskit_qccnn.report.hardware import DeviceReport
+    from qiskit_qccnn.workflows.hardware_price import Estimate
+
+PENDING = 75
+"""The exit status while jobs are still with IBM: ``EX_TEMPFAIL``, which means "try again"."""
+
+_SPENDING = "max_qpu_seconds", "wait", "resubmit", "journal", "account", "job_seconds"
+
+
+def spending(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The options about spending among a command's ``parameters``."""
+    return given(**{name: parameters.get(name) for name in _SPENDING})
+
+
+def confirm(question: str) -> bool:
+    """Ask at the terminal. Piped input never agrees to spend."""
+    if not sys.stdin.isatty():
+        return False
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+@contextmanager
+def following_jobs(as_json: bool) -> Iterator[None]:
+    """Show jobs as they are sent and collected, and exit if some are to be collected later."""
+    from qiskit_qccnn.scheduler import JobsPending
+
+    log, handler = logging.getLogger("qiskit_qccnn"), logging.StreamHandler(sys.stderr)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    except JobsPending as pending:
+        print(pending, file=sys.stderr)
+        if as_json:
+            print(json.dumps({"pending": pending.job_ids}))
+        raise typer.Exit(PENDING) from None
+    finally:
+        log.removeHandler(handler)
+
+
+def describe_estimate(estimate: "Estimate") -> str:
+    """A dry run as a table."""
+    lines = [
+        f"{estimate.backend} by the snapshot {estimate.calibration}: {estimate.images:,} images, "
+        f"{estimate.windows:,} windows. Nothing was sent.",
+        f"  {'Plan':17}{'Shots':>10}{'Rows':>12}{'Tiles':>7}{'Jobs':>7}{'QPU seconds':>13}"
+        f"{'Shot error':>12}{'Total error':>13}",
+    ]
+    for plan in estimate.plans:
+        total = "-" if plan.total_error is None else f"{plan.total_error:.4f}"
+        lines.append(
+            f"{'*' if plan.name == estimate.plan else ' '} {plan.name:17}{plan.shots:10,}"
+            f"{plan.rows:12,}{plan.tiles:7}{plan.jobs:7,}{plan.qpu_seconds:13,}"
+            f"{plan.shot_error:12.4f}{total:>13}"
+        )
+    first = estimate.plans[0]
+    grid = "The grid (--grid --shots N) sends none." if estimate.plans[1:] else ""
+    lines += [
+        f"* is the plan of these settings. Errors are the RMS of the {estimate.error_of}.",
+        f"Worst tile: two-qubit gate error {first.worst_gate_error:.1%}, readout error "
+        f"{first.worst_readout_error:.1%}.",
+        f"The packed plan sends the images' pixel values to IBM, as angles. {grid}".strip(),
+    ]
+    return "\n".join(lines)
+
+
+def describe_report(report: "DeviceReport") -> dict[str, str]:
+    """What a device gave, by heading."""
+    errors, tiles = report.features, sorted(report.tiles, key=lambda t: t.measured_from_ideal)
+    best, worst = tiles[0], tiles[-1]
+    plan = f"{'grid' if report.grid else 'packed'} on {len(tiles)} tiles, {report.shots:,} shots"
+    features = f"{errors.measured_from_ideal:.4f} from ideal"
+    if errors.measured_from_simulated is not None:
+        features += f", {errors.measured_from_simulated:.4f} from simulated"
+    billed = (
+        "not billed yet" if report.billed_seconds is None else f"{report.billed_seconds:,g} billed"
+    )
+    if report.run_seconds and report.run_seconds != report.billed_seconds:
+        billed += f"; {report.run_seconds:,g} of the cap used or reserved"
+    lines = {
+        "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
+        "Feature error (RMS)": features,
+        "Error by tile": f"{best.measured_from_ideal:.4f} to {worst.measured_from_ideal:.4f}, "
+        f"the worst on qubits {', '.join(map(str, worst.qubits))}",
+        "Predictions changed": f"{len(report.changed)} of {report.images:,}, against the ideal "
+        f"simulator (logit error {report.logit_error:.4f})",
+        "QPU seconds": f"{report.estimated_seconds:,} estimated, "
+        + (billed if report.jobs else "none spent in a rehearsal"),
+    }
+    names = [job.job_id for job in report.jobs]
+    return lines | ({"Jobs": ", ".join(names[:8]) + ", …" * (len(names) > 8)} if names else {})

@@ -1,0 +1,80 @@
+"""The ``jobs`` command."""
+
+import datetime
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
+
+if TYPE_CHECKING:
+    from qiskit_qccnn.scheduler.journal import Entry, Journal
+
+_ACTIONS = "list", "show", "cancel"
+
+
+def jobs(
+    action: Annotated[str, typer.Argument(help="list, show or cancel.")] = "list",
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Jobs by id or tag, or all of a run by its name.")
+    ] = None,
+    offline: Annotated[
+        bool, option("Read the journal without asking IBM.", None, "--offline")
+    ] = False,
+    as_json: Json = False,
+    journal: JournalPath = None,
+    account: AccountName = None,
+) -> None:
+    """List, show or cancel the jobs sent to IBM. Results that are ready are stored on the way."""
+    from qiskit_qccnn._checks import check_name
+
+    if check_name("action", action, _ACTIONS) != "list" and not names:
+        raise ValueError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
+    if action == "cancel" and offline:
+        raise ValueError("Jobs cannot be cancelled offline.")
+    from qiskit_qccnn.scheduler.journal import Journal
+    from qiskit_qccnn.scheduler.tracking import cancel_jobs, list_jobs
+
+    if action == "cancel":
+        entries = cancel_jobs(names or [], journal, account=account)
+    else:
+        entries = list_jobs(names, journal, account=account, refresh=not offline)
+    store = Journal(journal)
+    records = [_record(entry, store) for entry in entries]
+    if as_json:
+        print(json.dumps({"jobs": records}))
+    elif action == "show":
+        blocks = ("\n".join(f"{k:13}{_text(v)}" for k, v in each.items()) for each in records)
+        print("\n\n".join(blocks))
+    else:
+        print(_table(records) if records else f"No jobs in {store.path}.")
+
+
+def _record(entry: "Entry", journal: "Journal") -> dict[str, Any]:
+    sent = datetime.datetime.fromtimestamp(entry.created).astimezone()
+    fields = entry._asdict() | {"created": sent.isoformat(timespec="seconds")}
+    fields["calibration"] = journal.snapshot(entry.calibration).name
+    return fields | {"tiles": [list(place.qubits) for place in journal.placements(entry)]}
+
+
+def _table(records: list[dict[str, Any]]) -> str:
+    names = (
+        "job_id",
+        "run",
+        "device",
+        "created",
+        "state",
+        "rows",
+        "estimate",
+        "time_limit",
+        "billed",
+    )
+    titles = [name.replace("_", " ").capitalize() for name in names]
+    rows = [titles, *([_text(record[name]) for name in names] for record in records)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _text(value: object) -> str:
+    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)

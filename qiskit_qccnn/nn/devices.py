@@ -1,0 +1,230 @@
+"""IBM devices, and their rehearsals, as back ends."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._files import explain
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
+from qiskit_qccnn.noise import Calibration, Device, Snapshot, list_snapshots, load_snapshot
+from qiskit_qccnn.scheduler.dispatch import Dispatcher, Spending
+from qiskit_qccnn.scheduler.outcomes import Outcome, expand
+from qiskit_qccnn.scheduler.packing import Price, Request, make_request, pack
+from qiskit_qccnn.scheduler.rehearsal import Quote, TileSimulator
+from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
+
+DEFAULT_SHOTS = 1024
+
+MAX_NOISY_QUBITS = 6
+"""The widest light cone that is simulated with noise unasked. A density matrix has 4ⁿ entries."""
+
+Record = list[tuple[Request, list[Outcome]]]
+
+
+class DeviceBackend(Backend):
+    """Packs rows on the tiles of an IBM device (``ibm_*``), or simulates just that (``fake_*``).
+
+    IBM is first contacted when a row is missing from the journal. Equal rows run once and share
+    their shots, and a row that the journal has is never sent again.
+
+    Args:
+        max_qpu_seconds: The cap on all jobs of a run, restarts included.
+        confirm: Without a cap, it is shown the price, and answers whether that may be spent.
+        journal: The journal's file. The default is ``~/.qiskit_qccnn/journal.sqlite``.
+        account: The name of a saved IBM account.
+        wait: ``False`` raises ``JobsPending`` instead of waiting for IBM's queue.
+        resubmit: Send the rows of failed and cancelled jobs again.
+        job_seconds: About the most QPU seconds in one job, and so the most that one failure loses.
+        max_gate_error: Couplings with a larger error are left out. The default is 0.03.
+        max_readout_error: Qubits with a larger readout error are left out. The default is 0.1.
+
+    Attributes:
+        dispatcher: What sends and collects the jobs, unless this is a rehearsal.
+        tiles: The simulator of the tiles.
+        rehearsed: The price of the jobs that were rehearsed.
+        draws_shots: ``False`` makes a rehearsal give the mean over all possible shots.
+
+    Example:
+        >>> backend = DeviceBackend("ibm_kingston", max_qpu_seconds=60)
+        >>> backend
+        Backend('ibm_kingston', shots=1024, gradient='shift')
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        shots: int | None = None,
+        calibration: Calibration | None = None,
+        seed: int | np.random.Generator | None = None,
+        gradient: Gradient = "auto",
+        grid: bool | None = None,
+        mitigation: bool | None = None,
+        **options: Any,
+    ) -> None:
+        shots = DEFAULT_SHOTS if shots is None else shots
+        super().__init__(
+            name, shots=shots, calibration=None, seed=seed, gradient=gradient, grid=grid
+        )
+        self.mitigation = mitigation is not False
+        self.rules, self.spending = _read_options(options)
+        live = name.startswith("ibm_")
+        self.dispatcher = Dispatcher(name, self.rules, self.spending) if live else None
+        self.tiles, self.rehearsed, self.draws_shots = TileSimulator(TorchProgram), Price(), True
+        self._given = None if calibration is None else _read_calibration(name, calibration)
+        self._chip = None if live else get_chip(self._given or _offline(name), self.rules)
+        self._quote: Quote | None = None
+        self._record: Record | None = None
+
+    def offline_chip(self) -> Chip:
+        """The device by the given calibration, or else by its latest snapshot."""
+        self._chip = self._chip or get_chip(self._given or _offline(self.name), self.rules)
+        return self._chip
+
+    def snapshot(self) -> Snapshot:
+        """The calibration for local training and simulated gradients.
+
+        A run keeps the one that it began with, because another would lead to other weights, and so
+        to rows that have not been paid for.
+        """
+        if self._given or not (dispatcher := self.dispatcher):
+            return self.offline_chip().snapshot
+        if not dispatcher.run:
+            return dispatcher.chip().snapshot
+        journal = dispatcher.tracker.journal
+        return journal.pinned(dispatcher.run) or journal.pin(
+            dispatcher.run, dispatcher.chip().snapshot
+        )
+
+    def local(self, circuit: FilterCircuit) -> Backend:
+        """The exact simulator, with this device's noise if the filter is narrow enough."""
+        device = None
+        if is_narrow([circuit]):
+            device = Device(self.snapshot(), qubits=self.rules.qubits, mitigation=self.mitigation)
+        options: dict[str, Any] = {"shots": None, "seed": None, "gradient": "auto", "grid": None}
+        return Backend("torch", calibration=device, **options)
+
+    def measurements(self, circuit: FilterCircuit) -> list[Measurement]:
+        return self.local(circuit).measurements(circuit)
+
+    def rehearsal(self, *, shots: int | None = None, grid: bool | None = None) -> "DeviceBackend":
+        """A back end that rehearses this one offline, with other settings where they are given."""
+        chip, twin = self.offline_chip(), copy.copy(self)
+        twin.name, twin.dispatcher = chip.snapshot.device.replace("ibm_", "fake_", 1), None
+        twin.shots, twin.grid = shots or self.shots, self.grid if grid is None else grid
+        twin.usage, twin.rng = type(self.usage)(), np.random.default_rng(0)
+        return twin
+
+    @contextmanager
+    def quoting(self) -> Iterator[Quote]:
+        """Inside the block, rows are priced instead of run, and their values mean nothing."""
+        source = self.dispatcher or self.offline_chip()
+        kept = self.usage, self.rng
+        self._quote = Quote(source, self.spending.job_seconds)
+        self.usage, self.rng = type(self.usage)(), np.random.default_rng(0)
+        try:
+            yield self._quote
+        finally:
+            self._quote, (self.usage, self.rng) = None, kept
+
+    @contextmanager
+    def recording(self) -> Iterator[Record]:
+        """A list that is given each request in the block, with the jobs that answered it."""
+        self._record = []
+        try:
+            yield self._record
+        finally:
+            self._record = None
+
+    def _programs(self, circuit: FilterCircuit) -> dict[Measurement, Any]:
+        return dict.fromkeys(circuit.measurements)
+
+    def _measure(
+        self,
+        programs: dict[Measurement, Any],
+        rows: dict[Measurement, np.ndarray],
+        shots: int | None,
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        if shots is None:
+            raise ValueError("A device cannot give exact values: the precision must be above 0.")
+        device = self.name if self.dispatcher else self.offline_chip().snapshot.device
+        settings: dict[str, Any] = {"device": device, "rules": self.rules, "shots": shots}
+        asked = {
+            m: make_request(m, own, spread=bool(self.grid), **settings)
+            for m, own in rows.items()
+            if len(own)
+        }
+        answers = dict(zip(asked, self._answer([r for r, _ in asked.values()]), strict=True))
+        self.usage.rows_requested += sum(map(len, rows.values()))
+        return [
+            (answers[m][0][asked[m][1]], answers[m][1][asked[m][1]])
+            if m in asked
+            else (np.zeros((0, len(m.coefficients))),) * 2
+            for m in rows
+        ]
+
+    def _answer(self, requests: list[Request]) -> list[tuple[np.ndarray, np.ndarray]]:
+        if self._quote or not requests:
+            return [self._quote(request, self.mitigation) for request in requests if self._quote]
+        found = self.dispatcher(requests) if self.dispatcher else map(self._rehearse, requests)
+        record = list(zip(requests, found, strict=True))
+        if self._record is not None:
+            self._record += record
+        for request, outcomes in record:
+            self.usage.rows += len(request.keys)
+            self.usage.jobs += len(outcomes)
+            self.usage.shots += len(request.keys) * request.shots
+        return [expand(request, outcomes, self.mitigation) for request, outcomes in record]
+
+    def _rehearse(self, request: Request) -> list[Outcome]:
+        everything = np.arange(len(request.keys))
+        loads = pack(request, everything, self.offline_chip(), self.spending.job_seconds)
+        self.rehearsed += Price.of(loads)
+        return [self.tiles.run(load, self.rng if self.draws_shots else None) for load in loads]
+
+
+def is_narrow(circuits: Iterable[FilterCircuit]) -> bool:
+    """Whether the noise of these filters is simulated unasked."""
+    return all(m.num_qubits <= MAX_NOISY_QUBITS for each in circuits for m in each.measurements)
+
+
+def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
+    known = [*TileRules.model_fields, *Spending.model_fields]
+    for name in options.keys() - known:
+        raise ValueError(unknown_name("option", name, known))
+    try:
+        rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
+        return TileRules(**rules), Spending(**options)
+    except ValidationError as error:
+        raise ValueError(explain(error, Spending)) from None
+
+
+def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
+    if not isinstance(calibration, Calibration):
+        raise ValueError(f"The calibration of {name} must be a snapshot, or its name or path.")
+    snapshot = calibration if isinstance(calibration, Snapshot) else load_snapshot(calibration)
+    if snapshot.device != (own := name.replace("fake_", "ibm_", 1)):
+        raise ValueError(f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}.")
+    return snapshot
+
+
+def _offline(name: str) -> Snapshot:
+    """The latest snapshot of a device, or else the one that Runtime's fake backend carries."""
+    own = name.replace("fake_", "ibm_", 1)
+    if any(stem.rpartition("_")[0] == own for stem in list_snapshots()):
+        return load_snapshot(own)
+    from qiskit_qccnn.noise.runtime import fake_backends
+
+    if name == own and name.replace("ibm_", "fake_", 1) not in fake_backends():
+        raise ValueError(
+            f"There is no snapshot of {name} to work from offline. Make one with 'qiskit-qccnn "
+            f"calibrate {name}', or give --calibration."
+        )
+    return load_snapshot(name.replace("ibm_", "fake_", 1))

@@ -1,0 +1,137 @@
+"""The raw counts of a job, and the expectation values that follow from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.channels import mitigate_readout
+from qiskit_qccnn.scheduler.packing import Load, Request
+
+
+class Placement(Schema):
+    """Where a tile was: its ``qubits``, and the one that each bit was read from."""
+
+    qubits: tuple[int, ...]
+    measured: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What one job measured.
+
+    Attributes:
+        snapshot: The calibration that it was planned with.
+        placements: Its tiles.
+        keys: ``(bindings, tiles)``; the key of the row in each slot.
+        shots: Shots for each binding.
+        counts: ``(3, N)``; a slot's flat index, an outcome, and how often that came up there. Bit
+            ``j`` of an outcome was read from the tile's ``measured[j]``.
+        job_id: IBM's name for the job, unless it was simulated.
+    """
+
+    snapshot: Snapshot
+    placements: Sequence[Placement]
+    keys: np.ndarray
+    shots: int
+    counts: np.ndarray
+    job_id: str | None = None
+
+    @classmethod
+    def of(cls, load: Load, counts: np.ndarray) -> "Outcome":
+        """A load, once it has come out as ``counts``."""
+        keys = load.request.keys[load.slots]
+        return cls(load.chip.snapshot, placements(load), keys, load.shots, counts)
+
+
+def placements(load: Load) -> list[Placement]:
+    """Where a load's tiles are."""
+    return [Placement(qubits=tile.qubits, measured=tuple(tile.measured)) for tile in load.tiles]
+
+
+def count_shots(tiles: Sequence[np.ndarray]) -> np.ndarray:
+    """An outcome's ``counts``, from the ``(bindings, shots, bytes)`` of each tile's bit array."""
+    parts = []
+    for number, packed in enumerate(tiles):
+        codes = packed[..., 0]
+        for place in range(1, packed.shape[2]):
+            codes = codes.astype(np.int64) << 8 | packed[..., place]
+        codes = np.sort(codes, axis=1, kind="stable")
+        changes = np.ones(codes.shape, dtype=bool)
+        changes[:, 1:] = codes[:, 1:] != codes[:, :-1]
+        starts = np.flatnonzero(changes)
+        slots = starts // codes.shape[1] * len(tiles) + number
+        parts.append([slots, codes.ravel()[starts], np.diff(starts, append=codes.size)])
+    return np.hstack(parts)
+
+
+class Slots(NamedTuple):
+    """The slots of an outcome that hold rows of a request.
+
+    Attributes:
+        rows: The row in each.
+        tiles: The tile that it ran on.
+        means: ``(slots, observables)``; its share of each observable.
+        variances: The variance of a single shot.
+    """
+
+    rows: np.ndarray
+    tiles: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+
+def read_slots(request: Request, outcome: Outcome, mitigation: bool) -> Slots:
+    """Turn counts into expectation values. Only outcomes that came up are ever listed."""
+    keys, count = outcome.keys.ravel(), len(outcome.placements)
+    rows = np.searchsorted(request.keys, keys).clip(max=len(request.keys) - 1)
+    wanted = np.flatnonzero(request.keys[rows] == keys)
+    slots, codes = outcome.counts[:2].astype(np.int64)
+    seen = np.unique(codes)
+    tables = []
+    for placement in outcome.placements:
+        reading = read_as(request.measurement, outcome.snapshot, placement, mitigation)
+        masks = reading.strings @ (1 << np.arange(len(reading.qubits)))
+        signs = 1.0 - 2.0 * (np.bitwise_count(seen[:, None] & masks) & 1)
+        tables.append(signs @ reading.coefficients.T)
+    table = np.vstack(tables)
+    columns = slots % count * len(seen) + np.searchsorted(seen, codes)
+    shares = scipy.sparse.coo_array(
+        (outcome.counts[2] / outcome.shots, (slots, columns)), (len(keys), len(table))
+    )
+    means, squares = ((shares @ t).reshape(len(keys), -1)[wanted] for t in (table, table**2))
+    return Slots(rows[wanted], wanted % count, means, (squares - means**2).clip(min=0))
+
+
+def read_as(
+    measurement: Measurement, snapshot: Snapshot, placement: Placement, mitigation: bool
+) -> Measurement:
+    """The measurement, with what is to be made of one tile's bits."""
+    if not mitigation:
+        return measurement
+    qubits = [snapshot.qubits[number] for number in placement.measured]
+    flips = [(qubit.prob_meas1_prep0 or 0, qubit.prob_meas0_prep1 or 0) for qubit in qubits]
+    return mitigate_readout(measurement, [np.array([[1 - u, u], [d, 1 - d]]) for u, d in flips])
+
+
+def expand(
+    request: Request, outcomes: Sequence[Outcome], mitigation: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's share of each observable, over all slots that ran it, and its variance.
+
+    Both are NaN for a row that no outcome holds.
+    """
+    means, variances = np.zeros((2, len(request.keys), len(request.measurement.coefficients)))
+    shots = np.zeros((len(request.keys), 1))
+    for outcome in outcomes:
+        slots = read_slots(request, outcome, mitigation)
+        np.add.at(means, slots.rows, outcome.shots * slots.means)
+        np.add.at(variances, slots.rows, outcome.shots * slots.variances)
+        np.add.at(shots, slots.rows, outcome.shots)
+    shots[shots == 0] = np.nan
+    return means / shots, variances / shots**2

@@ -1,0 +1,197 @@
+"""Deals rows to tiles, splits them into jobs, and prices the jobs."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from qiskit import ClassicalRegister, QuantumCircuit
+from qiskit.circuit import ParameterVector
+from qiskit.circuit.library import RZGate
+
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.scheduler.steps import merge_rows
+from qiskit_qccnn.scheduler.tiles import Chip, Tile, TileRules, digest
+
+MAX_EXECUTIONS = 10_000_000
+"""IBM's limit on the bindings times the shots of one job."""
+
+MAX_JOB_SECONDS = 10_800
+"""IBM's limit on the QPU time of one job."""
+
+MAX_JOB_VALUES = 4_000_000
+"""Angles in one job. They take about 10 bytes each on the wire, and 64 MB was IBM's last limit."""
+
+JOB_OVERHEAD, EXECUTION_SECONDS = 2, 0.00035
+"""IBM's short rule for the QPU seconds of a job, and of each execution in it."""
+
+_DEFAULT_REPETITION_DELAY = 0.00025
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The distinct rows that one measurement is wanted for.
+
+    Attributes:
+        measurement: What to run.
+        task: A digest of all that determines a row's result, apart from its angles.
+        keys: A 64-bit hash of each row, in increasing order, which is also a shuffled order.
+        rows: The angles.
+        shots: Shots for each row.
+        spread: Whether each row's shots are shared among all tiles, as the grid's must be.
+    """
+
+    measurement: Measurement
+    task: str
+    keys: np.ndarray
+    rows: np.ndarray
+    shots: int
+    spread: bool
+
+
+def make_request(
+    measurement: Measurement,
+    rows: np.ndarray,
+    *,
+    device: str,
+    rules: TileRules,
+    shots: int,
+    spread: bool,
+) -> tuple[Request, np.ndarray]:
+    """The request for ``rows``, and the place of each of them in it."""
+    # Single precision is far finer than a device's, and hides last digits that vary by machine.
+    distinct, places = merge_rows(rows.astype("<f4"))
+    hashes = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in distinct)
+    keys, first, ranks = np.unique(
+        np.frombuffer(hashes, "<u8"), return_index=True, return_inverse=True
+    )
+    limits = rules.max_gate_error, rules.max_readout_error, rules.qubits
+    task = hashlib.sha256(repr((digest(measurement), device, limits, shots, spread)).encode())
+    request = Request(measurement, task.hexdigest()[:32], keys, distinct[first], shots, spread)
+    return request, ranks[places]
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """What one job carries.
+
+    Attributes:
+        request: The request that it serves.
+        chip: The calibration that it was planned with.
+        tiles: The tiles that run side by side.
+        slots: ``(bindings, tiles)``; the request's row that each tile runs in each binding.
+        shots: Shots for each binding.
+    """
+
+    request: Request
+    chip: Chip
+    tiles: list[Tile]
+    slots: np.ndarray
+    shots: int
+
+    @property
+    def seconds(self) -> int:
+        """Its estimated QPU time."""
+        executions = len(self.slots) * self.shots
+        return math.ceil(JOB_OVERHEAD + executions * execution_seconds(self.chip, self.tiles))
+
+    def pub(self) -> tuple[QuantumCircuit, np.ndarray]:
+        """The native circuit for the whole chip, with a register for each tile, and its values."""
+        rows = self.request.rows
+        values = np.hstack(
+            [tile.phases(rows[self.slots[:, k]]) for k, tile in enumerate(self.tiles)]
+        )
+        parameters = iter(ParameterVector("p", values.shape[1]))
+        circuit = QuantumCircuit(len(self.chip.snapshot.qubits), name="tiles")
+        for operation, qubits in (gate for tile in self.tiles for gate in tile.gates):
+            turning = operation.is_parameterized()
+            circuit.append(RZGate(next(parameters)) if turning else operation, qubits)
+        circuit.barrier(sorted({qubit for tile in self.tiles for qubit in tile.qubits}))
+        for number, tile in enumerate(self.tiles):
+            circuit.add_register(bits := ClassicalRegister(len(tile.measured), f"tile{number}"))
+            circuit.measure(tile.measured, bits)
+        return circuit, values
+
+
+def execution_seconds(chip: Chip, tiles: list[Tile]) -> float:
+    """The larger of IBM's two rules for the time of one shot."""
+    delay = chip.snapshot.repetition_delay
+    longest = max(tile.seconds for tile in tiles)
+    return max(EXECUTION_SECONDS, (_DEFAULT_REPETITION_DELAY if delay is None else delay) + longest)
+
+
+def pack(request: Request, missing: np.ndarray, chip: Chip, job_seconds: float) -> list[Load]:
+    """Jobs of about equal size, and about ``job_seconds`` at most, for the ``missing`` rows."""
+    if not len(missing):
+        return []
+    tiles = chip.tiles(request.measurement)
+    count, each = len(tiles), execution_seconds(chip, tiles)
+    shots = -(-request.shots // count) if request.spread else request.shots
+    most = min(MAX_EXECUTIONS, int((MAX_JOB_SECONDS - JOB_OVERHEAD) / each))
+    if shots > most:
+        limit = most * (count if request.spread else 1)
+        raise ValueError(f"A job can give a row at most {limit:,} shots, got {request.shots:,}.")
+    values = sum(gate.is_parameterized() for tile in tiles for gate, _ in tile.gates)
+    executions = min(most, int((job_seconds - JOB_OVERHEAD) / each))
+    size = max(1, min(executions // shots, MAX_JOB_VALUES // max(values, 1)))
+    bindings = np.repeat(missing, count) if request.spread else missing
+    total = -(-len(bindings) // count)
+    jobs = -(-total // size)
+    parts = np.split(bindings, count * (total * np.arange(1, jobs) // jobs))
+    # Tiles left over in a job's last binding repeat its first rows, which costs nothing.
+    return [
+        Load(request, chip, tiles, np.resize(part, (-(-len(part) // count), count)), shots)
+        for part in parts
+    ]
+
+
+class Price(Schema):
+    """What some jobs come to. Prices can be added.
+
+    Attributes:
+        rows: Distinct rows.
+        tiles: The most tiles that a job has.
+        jobs: Jobs.
+        executions: Shots of the whole chip.
+        qpu_seconds: Their estimated QPU time.
+        worst_gate_error: The largest two-qubit gate error in any tile.
+        worst_readout_error: The largest readout error in any tile.
+    """
+
+    rows: int = 0
+    tiles: int = 0
+    jobs: int = 0
+    executions: int = 0
+    qpu_seconds: int = 0
+    worst_gate_error: float = 0
+    worst_readout_error: float = 0
+
+    @classmethod
+    def of(cls, loads: Iterable[Load]) -> "Price":
+        """The price of ``loads``."""
+        prices = (
+            cls(
+                rows=len(np.unique(load.slots)),
+                tiles=len(load.tiles),
+                jobs=1,
+                executions=len(load.slots) * load.shots,
+                qpu_seconds=load.seconds,
+                worst_gate_error=max(tile.gate_error for tile in load.tiles),
+                worst_readout_error=max(tile.readout_error for tile in load.tiles),
+            )
+            for load in loads
+        )
+        return sum(prices, cls())
+
+    def __add__(self, other: "Price") -> "Price":
+        pairs = zip(self, dict(other).values(), strict=True)
+        return Price(**{name: a + b if name in _SUMS else max(a, b) for (name, a), b in pairs})
+
+    def times(self, factor: float) -> "Price":
+        """The price of ``factor`` times as many jobs."""
+        return self.model_copy(update={n: math.ceil(factor * getattr(self, n)) for n in _SUMS})
+
+
+_SUMS = "rows", "jobs", "executions", "qpu_seconds"

@@ -1,0 +1,85 @@
+"""Stand-ins for a device: one that simulates each tile, and one that only adds up the price."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.scheduler.dispatch import Dispatcher
+from qiskit_qccnn.scheduler.outcomes import Outcome, expand
+from qiskit_qccnn.scheduler.packing import Load, Price, Request, pack
+from qiskit_qccnn.scheduler.steps import MAX_JOB_OUTCOMES, Program, sample_shots
+from qiskit_qccnn.scheduler.tiles import Chip, Tile
+
+
+class TileSimulator:
+    """Simulates tiles under their calibration. They are independent, so it takes one at a time.
+
+    Args:
+        runner: Makes the program that runs a measurement.
+    """
+
+    def __init__(self, runner: Callable[[Measurement], Program]) -> None:
+        self._runner = runner
+        self._programs: dict[Tile, Program] = {}
+        self._last: dict[Tile, tuple[np.ndarray, np.ndarray]] = {}
+
+    def probabilities(self, tile: Tile, rows: np.ndarray) -> np.ndarray:
+        """The probability of each outcome for each row."""
+        if tile not in self._programs:
+            self._programs[tile] = self._runner(tile.noisy())
+        # The grid asks for the same rows again and again.
+        if tile not in self._last or not np.array_equal(self._last[tile][0], rows):
+            self._last[tile] = rows, self._programs[tile](rows.astype(float))
+        return self._last[tile][1]
+
+    def run(self, load: Load, rng: np.random.Generator | None) -> Outcome:
+        """A job's outcome or, without ``rng``, the counts that are expected of it."""
+        parts, count = [], len(load.tiles)
+        size = max(1, MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits))
+        for number, tile in enumerate(load.tiles):
+            for start in range(0, len(load.slots), size):
+                rows = load.request.rows[load.slots[start : start + size, number]]
+                shares = self.probabilities(tile, rows)
+                shares = sample_shots(shares, load.shots, rng) if rng else shares
+                bindings, codes = np.nonzero(shares)
+                slots = (start + bindings) * count + number
+                parts.append([slots, codes, shares[bindings, codes] * load.shots])
+        return Outcome.of(load, np.hstack(parts))
+
+
+class Quote:
+    """Prices requests as they would be sent, each row once.
+
+    A row that has no result yet gets a random one, so that no rows of a later layer merge.
+
+    Args:
+        source: A dispatcher, to leave out what its journal has; or a chip, to price offline.
+        job_seconds: The size of a job on that chip.
+
+    Attributes:
+        price: The jobs so far.
+    """
+
+    def __init__(self, source: Dispatcher | Chip, job_seconds: float) -> None:
+        self.price, self._source, self._job_seconds = Price(), source, job_seconds
+        self._rng = np.random.default_rng(0)
+        self.forget()
+
+    def forget(self) -> None:
+        """Count rows again that have been counted, as if the weights had changed."""
+        self._seen: dict[str, np.ndarray] = {}
+
+    def __call__(self, request: Request, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Add a request to the price, and return what ``expand`` would."""
+        source, seen = self._source, self._seen.get(request.task, request.keys[:0])
+        self._seen[request.task] = np.union1d(seen, request.keys)
+        if isinstance(source, Dispatcher):
+            loads, known = source.plan(request, seen), source.outcomes(request)
+        else:
+            missing = np.flatnonzero(~np.isin(request.keys, seen))
+            loads, known = pack(request, missing, source, self._job_seconds), []
+        self.price += Price.of(loads)
+        means, variances = expand(request, known, mitigation)
+        guesses = self._rng.uniform(-1, 1, means.shape)
+        return np.where(np.isnan(means), guesses, means), np.nan_to_num(variances)

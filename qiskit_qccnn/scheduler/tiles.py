@@ -1,0 +1,282 @@
+"""Tiles: separated, well-calibrated places on a chip that each run one copy of a circuit."""
+
+import hashlib
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+import rustworkx
+from pydantic import Field, NonNegativeInt
+from qiskit import transpile
+from qiskit.circuit import ParameterVector
+from qiskit.transpiler import CouplingMap
+from scipy.optimize import LinearConstraint, milp
+
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn.circuits.expressions import read_expressions
+from qiskit_qccnn.circuits.lowering import to_circuit
+from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise import Device, Snapshot
+from qiskit_qccnn.noise.channels import split_native
+from qiskit_qccnn.noise.snapshot import Coupling
+
+MAX_MEASURED_QUBITS = 63
+"""An outcome is stored as one 64-bit integer."""
+
+_MAX_EMBEDDINGS, _MAX_CANDIDATES = 4000, 700
+_SHAPE_GAIN = 0.75
+"""Lines pack best, so another shape must need at most this share of their two-qubit gates."""
+
+Pair = tuple[int, int]
+
+
+class TileRules(Schema):
+    """Which parts of a chip may be used.
+
+    Attributes:
+        max_gate_error: Couplings with a larger error are left out.
+        max_readout_error: Qubits with a larger mean readout error are left out.
+        qubits: Use one tile, on these qubits, whatever their errors.
+    """
+
+    max_gate_error: float = Field(0.03, gt=0, le=1)
+    max_readout_error: float = Field(0.1, gt=0, le=1)
+    qubits: tuple[NonNegativeInt, ...] | None = None
+
+
+class Tile:
+    """A measurement, made native for one place on a chip.
+
+    Attributes:
+        qubits: The chip's qubit for each of the measurement's, then any that routing may use.
+        gates: The native gates, on the chip's qubit numbers.
+        measured: The chip's qubit that each bit is read from.
+    """
+
+    def __init__(self, measurement: Measurement, snapshot: Snapshot, qubits: Sequence[int]) -> None:
+        self.qubits, self._snapshot = tuple(qubits), snapshot
+        self._measurement = replace(measurement, wires=tuple(range(measurement.num_qubits)))
+        self._device = Device(snapshot, qubits=qubits)
+        native, self._angles = self._device.route(self._measurement)
+        self.gates, self.measured = split_native(native)
+        self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
+
+    def noisy(self) -> Measurement:
+        """The measurement as the calibration says that it comes out here."""
+        return self._device.apply(self._measurement)
+
+    def phases(self, rows: np.ndarray) -> np.ndarray:
+        """The angle of each parameterised native gate, for rows of the measurement's angles."""
+        turning = [
+            operation.params[0] for operation, _ in self.gates if operation.is_parameterized()
+        ]
+        sums = read_expressions(turning, [self._angles[k] for k in self._measurement.angles], [])
+        phases = np.zeros((len(sums), len(rows)))
+        for phase, terms in zip(phases, sums, strict=True):
+            for term, factor in terms.items():
+                phase += factor if term is None else factor * rows[:, term.index].astype(float)
+        return phases.T
+
+    @cached_property
+    def seconds(self) -> float:
+        """How long one shot's gates and readout take."""
+        qubits, ends = self._snapshot.qubits, defaultdict[int, float](float)
+        for operation, wires in self.gates:
+            length = self._couplings[wires].length if wires[1:] else qubits[wires[0]].gate_length
+            end = max(ends[q] for q in wires) + (operation.name != "rz") * (length or 0)
+            ends.update(dict.fromkeys(wires, end))
+        readout = max(qubits[qubit].readout_length or 0 for qubit in self.measured)
+        return max(ends.values(), default=0) + readout
+
+    @property
+    def gate_error(self) -> float:
+        """The largest error among its two-qubit gates."""
+        used = (self._couplings[wires] for _, wires in self.gates if wires[1:])
+        return max((each.error or 0 for each in used), default=0)
+
+    @property
+    def readout_error(self) -> float:
+        """The largest readout error among its measured qubits."""
+        return max(self._snapshot.qubits[qubit].readout_error for qubit in self.measured)
+
+
+class Chip:
+    """A calibration, and the tiles that the rules allow on it."""
+
+    def __init__(self, snapshot: Snapshot, rules: TileRules) -> None:
+        self.snapshot, self.rules = snapshot, rules
+        limit = 1 if rules.qubits else rules.max_gate_error
+        couplings = [each for each in snapshot.usable_couplings() if (each.error or 0) <= limit]
+        self._allowed = snapshot.model_copy(update={"couplings": tuple(couplings)})
+        self._layouts: dict[str, list[tuple[int, ...]]] = {}
+        self._tiles: dict[tuple[str, tuple[int, ...]], Tile] = {}
+
+    def tiles(self, measurement: Measurement) -> list[Tile]:
+        """As many tiles as fit with an idle qubit between any two, the best first.
+
+        Raises:
+            ValueError: If not even one fits.
+        """
+        if (key := digest(measurement)) not in self._layouts:
+            self._layouts[key] = self._find_layouts(measurement)
+        return self.tiles_at(measurement, self._layouts[key])
+
+    def tiles_at(self, measurement: Measurement, layouts: Sequence[Sequence[int]]) -> list[Tile]:
+        """The tiles with these ``qubits``."""
+        keys = list(zip(itertools.repeat(digest(measurement)), map(tuple, layouts)))
+        for key in keys:
+            if key not in self._tiles:
+                self._tiles[key] = Tile(measurement, self._allowed, key[1])
+        return [self._tiles[key] for key in keys]
+
+    def _find_layouts(self, measurement: Measurement) -> list[tuple[int, ...]]:
+        width, snapshot, rules = measurement.num_qubits, self.snapshot, self.rules
+        smaller = "Use a smaller kernel, more groups or amplitude encoding"
+        if width > len(snapshot.qubits):
+            raise ValueError(
+                f"The filter needs {width} qubits, and {snapshot.device} has "
+                f"{len(snapshot.qubits)}. {smaller}."
+            )
+        if len(measurement.qubits) > MAX_MEASURED_QUBITS:
+            raise ValueError(
+                f"The filter measures {len(measurement.qubits)} qubits, and the limit on a device "
+                f"is {MAX_MEASURED_QUBITS}. {smaller}."
+            )
+        if named := rules.qubits:
+            if len(named) <= max(measurement.wires):
+                raise ValueError(
+                    f"qubits names {len(named)} qubits, but the circuit needs "
+                    f"{max(measurement.wires) + 1}."
+                )
+            own = [named[wire] for wire in measurement.wires]
+            return [(*own, *(qubit for qubit in named if qubit not in own))]
+        graph = self._graph()
+        largest = max(rustworkx.connected_components(graph), key=len, default=set())
+        if len(largest) >= width:
+            for shape in _shapes(measurement, graph.subgraph(sorted(largest))):
+                if layouts := _arrange(shape, graph, [c.qubits for c in snapshot.couplings]):
+                    return layouts
+        raise ValueError(
+            f"The filter needs {width} connected qubits, and {snapshot.name} has no place for them "
+            f"with gate errors up to {rules.max_gate_error:g} and readout errors up to "
+            f"{rules.max_readout_error:g} (at most {len(largest)} are connected). {smaller}, or "
+            f"raise --max-gate-error and --max-readout-error."
+        )
+
+    def _graph(self) -> rustworkx.PyGraph:
+        """The allowed qubits and couplings under their own numbers, each holding its error."""
+        qubits, graph = self.snapshot.qubits, rustworkx.PyGraph(multigraph=False)
+        graph.add_nodes_from([qubit.readout_error for qubit in qubits])
+        graph.add_edges_from([(*each.qubits, each.error) for each in self._allowed.couplings])
+        limit = self.rules.max_readout_error
+        graph.remove_nodes_from(
+            [k for k, qubit in enumerate(qubits) if qubit.fault or qubit.readout_error > limit]
+        )
+        return graph
+
+
+@lru_cache(maxsize=8)
+def get_chip(snapshot: Snapshot, rules: TileRules) -> Chip:
+    """The one ``Chip`` for a calibration, so that its tiles are found and routed once."""
+    return Chip(snapshot, rules)
+
+
+def digest(measurement: Measurement) -> str:
+    """Names what a measurement runs, whatever is then made of its bits."""
+    column = {angle: place for place, angle in enumerate(measurement.angles)}
+    gates = [
+        (g.operation.name, g.qubits, column[g.angle])
+        if g.angle is not None
+        else (g.operation.name, g.qubits, [f"{float(p):.9f}" for p in g.operation.params])
+        for g in measurement.gates
+    ]
+    spelt = gates, measurement.wires, measurement.qubits, measurement.bases
+    return hashlib.sha256(repr(spelt).encode()).hexdigest()[:32]
+
+
+def _shapes(measurement: Measurement, region: rustworkx.PyGraph) -> list[Counter[Pair]]:
+    """The two-qubit gates on each pair of a tile's places, for each shape in order of merit.
+
+    The first places are where the measurement's qubits start.
+    """
+    width = measurement.num_qubits
+    if width == 1:
+        return [Counter()]
+    angles = ParameterVector("θ", max(measurement.angles, default=-1) + 1)
+    circuit = to_circuit(measurement.gates, width, angles)
+    shapes = []
+    for pairs in list(itertools.pairwise(range(width))), list(region.edge_list()):
+        routed = transpile(
+            circuit,
+            coupling_map=CouplingMap([*pairs, *(pair[::-1] for pair in pairs)]),
+            basis_gates=["rz", "sx", "x", "cz"],
+            optimization_level=2,
+            seed_transpiler=0,
+        )
+        used = [tuple(sorted(wires)) for _, wires in split_native(routed)[0] if wires[1:]]
+        start = routed.layout.initial_index_layout(filter_ancillas=True)
+        place = {q: k for k, q in enumerate(dict.fromkeys([*start, *itertools.chain(*used)]))}
+        # Unused couplings belong to the shape too, so that a tile is in one piece.
+        shape = Counter({(place[a], place[b]): 0 for a, b in pairs if {a, b} <= place.keys()})
+        for a, b in used:
+            shape[(place[a], place[b]) if (a, b) in pairs else (place[b], place[a])] += 1
+        graph = _shape_graph(shape)
+        if len(graph) == len(place) and rustworkx.is_connected(graph):
+            shapes.append(shape)
+    return shapes[::-1] if shapes[-1].total() < _SHAPE_GAIN * shapes[0].total() else shapes
+
+
+def _shape_graph(shape: Counter[Pair]) -> rustworkx.PyGraph:
+    graph = rustworkx.PyGraph()
+    graph.add_node(None)
+    graph.extend_from_edge_list(list(shape))
+    return graph
+
+
+def _arrange(
+    shape: Counter[Pair], graph: rustworkx.PyGraph, neighbours: list[Pair]
+) -> list[tuple[int, ...]]:
+    """Copies of ``shape`` in ``graph``, of which no two hold qubits that are ``neighbours``.
+
+    Where all placements can be listed, an integer program finds the most that fit and, among such
+    choices, a low total error. Otherwise it takes a sample, and then fills the space that is left.
+    """
+    graph, pattern = graph.copy(), _shape_graph(shape)
+    chosen: list[tuple[float, tuple[int, ...]]] = []
+    while True:
+        matches = rustworkx.vf2_mapping(
+            graph, pattern, subgraph=True, induced=False, id_order=False, call_limit=10**7
+        )
+        best: dict[frozenset[int], tuple[float, tuple[int, ...]]] = {}
+        for match in itertools.islice(matches, _MAX_EMBEDDINGS):
+            layout = tuple(sorted(match, key=match.__getitem__))
+            error = sum(graph[qubit] for qubit in layout) + sum(
+                count * graph.get_edge_data(layout[a], layout[b]) for (a, b), count in shape.items()
+            )
+            key = frozenset(layout)
+            best[key] = min(best.get(key, (math.inf, ())), (error, layout))
+        if not best:
+            return [layout for _, layout in sorted(chosen)]
+        candidates = sorted(best.values())[:: -(-len(best) // _MAX_CANDIDATES)]
+        holds = np.zeros((1 + max([*graph.node_indices(), *map(max, neighbours)]), len(candidates)))
+        for column, (_, layout) in enumerate(candidates):
+            holds[list(layout), column] = 1
+        pairs = np.array(sorted({*map(tuple, map(sorted, neighbours))}), dtype=int).reshape(-1, 2)
+        errors = np.array([error for error, _ in candidates])
+        taken = milp(
+            errors / (errors.max() + 1e-9) / max(1, len(graph) // len(pattern)) - 1,
+            integrality=np.ones(len(candidates)),
+            bounds=(0, 1),
+            constraints=LinearConstraint(np.vstack([holds, holds[pairs].max(1)]), ub=1),
+            options={"node_limit": 50},
+        ).x
+        picked = [c for c, flag in zip(candidates, taken, strict=True) if flag > 0.5]
+        chosen += picked or candidates[:1]
+        busy = {qubit for _, layout in chosen for qubit in layout}
+        graph.remove_nodes_from(
+            [*busy, *(q for pair in neighbours if busy & {*pair} for q in pair)]
+        )

@@ -1,0 +1,67 @@
+import json
+
+import numpy as np
+import pytest
+from hardware.server import Clock, Ibm
+
+from qiskit_qccnn import workflows
+from qiskit_qccnn.scheduler import dispatch, tracking
+
+
+@pytest.fixture
+def ibm(monkeypatch, socket_guard):
+    """The loopback service, with an account for it in the environment."""
+    server = Ibm(Clock())
+    socket_guard.ports.add(server.port)
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    for module in dispatch, tracking:
+        monkeypatch.setattr(module, "time", server.clock)
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Bright and dark images of 4×4 pixels. The 15 test images have 60 distinct windows."""
+    rng, arrays = np.random.default_rng(0), {}
+    for split, count in ("train", 16), ("val", 4), ("test", 15):
+        labels = np.arange(count) % 2
+        pixels = rng.integers(0, 156, (count, 4, 4)) + 100 * labels[:, None, None]
+        arrays |= {f"{split}_images": pixels.astype(np.uint8), f"{split}_labels": labels[:, None]}
+    np.savez(path := tmp_path_factory.mktemp("data") / "small.npz", **arrays)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(dataset, tmp_path_factory):
+    out = tmp_path_factory.mktemp("model")
+    return workflows.run(dataset=dataset, epochs=8, learning_rate=0.05, out=out).folder
+
+
+@pytest.fixture
+def predict(command, model, dataset):
+    """``predict`` on a device. With the default arguments, it is five jobs of four seconds."""
+
+    def call(*flags, cap=60, backend="ibm_heron", size=3.5, images=dataset):
+        capped = [] if cap is None else ["--max-qpu-seconds", cap]
+        options = ["--backend", backend, "--job-seconds", size, *capped, *flags]
+        code, out, err = command("predict", model, images, "--json", *options)
+        return code, out and json.loads(out), err
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def check(model, dataset):
+    """Asserts that ``predict`` succeeded with the simulator's logits, but for rounded counts."""
+    ideal = workflows.predict(model, dataset).logits.numpy()
+
+    def compare(result):
+        code, out, err = result
+        assert code == 0, err
+        np.testing.assert_allclose(out["logits"], ideal, atol=0.01)
+        return out
+
+    return compare

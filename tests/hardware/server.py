@@ -1,0 +1,267 @@
+"""IBM's service on a loopback port, as far as Runtime's unpatched client can tell.
+
+It checks, simulates and bills what it is sent, and misbehaves on request.
+"""
+
+import base64
+import json
+import math
+import re
+import threading
+import time
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from urllib.parse import parse_qs, urlsplit
+
+from hardware.chips import make_device, sample, why_not_native
+from ibm_quantum_schemas.common import CompressedTensorModel
+from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
+
+KEY = "made-up-api-key-0123456789"
+CRN = "crn:v1:bluemix:public:quantum-computing:us-east:a/test:test::"
+DROP = "drop the line"
+
+
+class Clock:
+    """Stands in for the ``time`` module of the package's scheduler, so that waiting is instant."""
+
+    def __init__(self):
+        self.slept = 0
+
+    def time(self):
+        return time.time() + self.slept
+
+    def sleep(self, seconds):
+        self.slept += seconds
+
+
+@dataclass
+class Job:
+    id: str
+    request: dict
+    program: object
+    created: float
+    fate: dict
+    state: dict
+    billed: int = 0
+    result: str = ""
+
+    @property
+    def bindings(self):
+        values = self.program.items[0].circuit_arguments
+        return 1 if values is None else len(values)
+
+    def view(self):
+        request = self.request
+        fields = {name: request.get(name) for name in ("backend", "tags", "session_id")}
+        return fields | {
+            "id": self.id,
+            "program": {"id": request["program_id"]},
+            "state": self.state,
+        }
+
+
+class Ibm(ThreadingTCPServer):
+    """
+    Attributes:
+        before, after: Called with a request such as ``"POST jobs"``, before and after it is carried
+            out. Whatever they return is answered instead: a status, or ``DROP``.
+        fates: How jobs end, by their number from 0, if not by completing.
+        holding: Whether jobs stay in the queue.
+        slowness: Multiplies the time that a job takes.
+        rng: Draws shots. Without it, outcomes get their exact shares.
+    """
+
+    daemon_threads = True
+
+    def __init__(self, clock):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.clock, self.port = clock, self.server_address[1]
+        self.devices = {
+            "ibm_heron": [make_device("ibm_heron", "cz")],
+            "ibm_eagle": [make_device("ibm_eagle", "ecr")],
+        }
+        self.jobs, self.sessions, self.requests, self.fates = [], [], [], {}
+        self.before = self.after = lambda request: None
+        self.plan, self.quota, self.offline = ("Open", "free"), 600, set()
+        self.key, self.token_seconds, self.revoked = KEY, 3600, False
+        self.holding, self.billing, self.slowness, self.listing_seconds = False, True, 1, 0
+        self.rng, self.lock = None, threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    @property
+    def environment(self):
+        """Runtime's client uses an address unchanged if it has the word "experimental" in it."""
+        root = f"http://127.0.0.1:{self.port}"
+        return {
+            "IAM_URL": root,
+            "GLOBAL_SEARCH_URL": root,
+            "GLOBAL_CATALOG_URL": f"{root}/catalog",
+            "QISKIT_IBM_URL": f"{root}/experimental",
+            "QISKIT_IBM_TOKEN": KEY,
+            "QISKIT_IBM_INSTANCE": CRN,
+            "USAGE_DATA_OPT_OUT": "True",
+        }
+
+    @property
+    def billed(self):
+        return sum(job.billed for job in self.jobs)
+
+    def answer(self, verb, path, query, body, authorisation):
+        if path == "identity/token":
+            return self._token(parse_qs(body.decode())["apikey"][0])
+        if self.revoked or not authorisation.startswith("Bearer "):
+            return 401, {"errors": [{"message": f"Not accepted: {authorisation} for {KEY}"}]}
+        job = next((job for job in self.jobs if job.id in path.split("/")), None)
+        match verb, path.split("/"):
+            case "POST", ["v3", "resources", "search"]:
+                item = {"crn": CRN, "name": "test", "tags": [], "service_plan_unique_id": "plan"}
+                return 200, {"items": [item | {"doc": {"extensions": {"any": 1}}}]}
+            case "GET", ["catalog", _]:
+                title = {"overview_ui": {"en": {"display_name": self.plan[0]}}}
+                return 200, title | {"metadata": {"pricing": {"type": self.plan[1]}}}
+            case "GET", ["backends"]:
+                return 200, {"devices": [{"name": name} for name in self.devices]}
+            case "GET", ["backends", name, part] if name in self.devices:
+                return 200, self._device(name, part, query.get("updated_before", ["9"])[0])
+            case "GET", ["instances", "usage"]:
+                limit = {"usage_limit_seconds": self.quota} if self.quota else {}
+                reached = bool(self.quota) and self.billed >= self.quota
+                used = {"usage_consumed_seconds": self.billed, "usage_limit_reached": reached}
+                return 200, limit | used
+            case "POST", ["sessions"]:
+                self.sessions.append(json.loads(body))
+                return 200, {"id": f"session{len(self.sessions) - 1}"}
+            case "PATCH", ["sessions", name]:
+                self.sessions[int(name.removeprefix("session"))] |= json.loads(body)
+                return 200, {}
+            case "POST", ["jobs"]:
+                return self._accept(json.loads(body))
+            case "GET", ["jobs"]:
+                old = [
+                    j for j in self.jobs if self.clock.time() >= j.created + self.listing_seconds
+                ]
+                found = [j.view() for j in old if set(query["tags"]) <= set(j.request["tags"])]
+                return 200, {"jobs": found, "count": len(found)}
+            case "GET", ["jobs", _] if job:
+                self._advance(job)
+                return 200, job.view()
+            case "GET", ["jobs", _, "results"] if job:
+                return 200, job.result
+            case "GET", ["jobs", _, "metrics"] if job:
+                status = "complete" if self.billing else "pending"
+                return 200, {"usage": {"qpu_charge_time_seconds": job.billed, "status": status}}
+            case "POST", ["jobs", _, "cancel"] if job:
+                if job.state["status"] != "Queued":
+                    return 409, {}
+                job.state = {"status": "Cancelled"}
+                return 200, {}
+        return 404, {"errors": [{"message": f"There is no {path}"}]}
+
+    def _token(self, key):
+        if key != self.key or self.revoked:
+            return 400, {"errorMessage": "Provided API key could not be found."}
+        now = int(time.time())
+        parts = {"alg": "HS256"}, {"iat": now, "exp": now + self.token_seconds}, "unsigned"
+        spelt = (base64.urlsafe_b64encode(json.dumps(part).encode()).decode() for part in parts)
+        return 200, {"access_token": ".".join(spelt).replace("=", ""), "refresh_token": "none"}
+
+    def _device(self, name, part, before):
+        if part == "status":
+            online = name not in self.offline
+            return {"state": online, "status": "active" if online else "maintenance"}
+        if part == "configuration":
+            return self.devices[name][-1][0]
+        earlier = [each for _, each in self.devices[name] if each["last_update_date"] < before]
+        return earlier[-1] if earlier else {}
+
+    def _accept(self, request):
+        if sum(self.clock.time() - job.created < 60 for job in self.jobs) >= 5:
+            return 429, {"errors": [{"message": "Five jobs a minute"}]}
+        converter = QUANTUM_PROGRAM_PARAMS_CONVERTERS[request["params"]["schema_version"]]
+        program, _ = converter.decoder(converter.model.model_validate(request["params"]))
+        number = len(self.jobs)
+        fate = self.fates.get(number, {"status": "Completed"})
+        job = Job(f"job{number}", request, program, self.clock.time(), fate, {"status": "Queued"})
+        (item,) = program.items
+        fault = why_not_native(item.circuit, self.devices[request["backend"]][-1][0])
+        if job.bindings * program.shots > 10**7:
+            fault = "more than ten million executions"
+        if len(request.get("tags", [])) > 8 or any(len(t) > 86 for t in request.get("tags", [])):
+            fault = "too many tags, or too long a one"
+        if fault:
+            return 400, {"errors": [{"message": fault}]}
+        self.jobs.append(job)
+        return 200, {"id": job.id, "backend": request["backend"]}
+
+    def _advance(self, job):
+        if self.holding or job.state["status"] != "Queued":
+            return
+        seconds = math.ceil(self.slowness * (2 + 0.00026 * job.bindings * job.program.shots))
+        limit = job.request.get("cost") or math.inf
+        job.state = job.fate
+        if job.state["status"] != "Completed":
+            return
+        job.billed = min(seconds, limit)
+        if seconds > limit:
+            job.state = {"status": "Cancelled", "reason": "RAN TOO LONG", "reason_code": 1305}
+            return
+        (item,), properties = job.program.items, self.devices[job.request["backend"]][-1][1]
+        bits = sample(item.circuit, item.circuit_arguments, job.program.shots, properties, self.rng)
+        tensors = {
+            name: CompressedTensorModel.from_numpy(
+                array[0] if item.circuit_arguments is None else array
+            ).model_dump(mode="json")
+            for name, array in bits.items()
+        }
+        sent = job.request["params"]["quantum_program"]
+        job.result = json.dumps(
+            {name: sent[name] for name in ("passthrough_data", "semantic_role")}
+            | {"schema_version": "v2.0", "metadata": {"chunk_timing": []}}
+            | {"data": [{"results": tensors, "metadata": {}}]}
+        )
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def serve(self):
+        ibm, url = self.server, urlsplit(self.path)
+        path = url.path.removeprefix("/experimental").strip("/")
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = f"{self.command} {re.sub(r'job[0-9]+', '*', path)}"
+        with ibm.lock:
+            ibm.requests.append(request)
+            if not (fault := ibm.before(request)):
+                credentials = self.headers.get("Authorization", "")
+                status, reply = ibm.answer(
+                    self.command, path, parse_qs(url.query), body, credentials
+                )
+                fault = ibm.after(request)
+        if fault == DROP:
+            return
+        if fault:
+            status, reply = fault, {"errors": [{"message": f"Made to fail, for {KEY}"}]}
+        content = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_POST = do_PATCH = serve
+
+
+def nth(wanted, number, fault, times=1):
+    """A hook that answers ``fault`` to the ``number``-th such request, counted from 1."""
+    seen = []
+
+    def hook(request):
+        seen.extend([request] * (request == wanted))
+        if request == wanted and number <= len(seen) < number + times:
+            return fault() if callable(fault) else fault
+        return None
+
+    return hook
