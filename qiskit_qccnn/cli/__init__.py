@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
 from qiskit_qccnn.cli.prepare import prepare
@@ -31,7 +32,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict, prepare, calibrate, robustness:
+for command in run, predict, prepare, calibrate, robustness, jobs:
     app.command()(command)
 
 

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 PENDING = 75
 """The exit status while jobs are still with IBM: ``EX_TEMPFAIL``, which means "try again"."""
 
-_SPENDING = "max_qpu_seconds", "wait", "resubmit", "journal", "account", "job_seconds"
+SPENDING = "max_qpu_seconds", "wait", "resubmit", "journal", "account", "job_seconds"
 
 
-def spending(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The options about spending among a command's ``parameters``."""
-    return given(**{name: parameters.get(name) for name in _SPENDING})
+def spending(parameters: Mapping[str, Any], backend: str) -> dict[str, Any]:
+    """The options about spending among a command's ``parameters``, and for IBM the prompt."""
+    options = given(**{name: parameters.get(name) for name in SPENDING})
+    return options | ({"confirm": confirm} if backend.startswith("ibm_") else {})
 
 
 def confirm(question: str) -> bool:
@@ -34,12 +35,20 @@ def confirm(question: str) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
+class _Progress(logging.Handler):
+    used = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.used = True
+        print(record.getMessage(), file=sys.stderr)
+
+
 @contextmanager
 def following_jobs(as_json: bool) -> Iterator[None]:
     """Show jobs as they are sent and collected, and exit if some are to be collected later."""
     from qiskit_qccnn.scheduler import JobsPending
 
-    log, handler = logging.getLogger("qiskit_qccnn"), logging.StreamHandler(sys.stderr)
+    log, handler = logging.getLogger("qiskit_qccnn"), _Progress()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -49,6 +58,10 @@ def following_jobs(as_json: bool) -> Iterator[None]:
         if as_json:
             print(json.dumps({"pending": pending.job_ids}))
         raise typer.Exit(PENDING) from None
+    except KeyboardInterrupt:
+        if handler.used:
+            print("\nJobs that were sent stay with IBM: see 'qiskit-qccnn jobs'.", file=sys.stderr)
+        raise
     finally:
         log.removeHandler(handler)
 
@@ -79,6 +92,11 @@ def describe_estimate(estimate: "Estimate") -> str:
     return "\n".join(lines)
 
 
+def as_fields(report: "DeviceReport") -> dict[str, Any]:
+    """A report for ``--json``, without the points of its figure."""
+    return report.model_dump(mode="json", exclude={"sample"})
+
+
 def describe_report(report: "DeviceReport") -> dict[str, str]:
     """What a device gave, by heading."""
     errors, tiles = report.features, sorted(report.tiles, key=lambda t: t.measured_from_ideal)
@@ -87,6 +105,7 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     features = f"{errors.measured_from_ideal:.4f} from ideal"
     if errors.measured_from_simulated is not None:
         features += f", {errors.measured_from_simulated:.4f} from simulated"
+    features += f"; shot noise {errors.shot_noise:.4f}"
     billed = (
         "not billed yet" if report.billed_seconds is None else f"{report.billed_seconds:,g} billed"
     )

@@ -40,6 +40,9 @@ def predict(
     out: Annotated[Path | None, option("A new CSV file. Default: standard output.")] = None,
     feature_maps: Annotated[Path | None, option("A new picture of the feature maps.")] = None,
     split: Annotated[str, option("The split of an .npz file. Default: test.")] = "test",
+    model_code: Annotated[
+        str | None, option("For a network of your own, its code.", metavar="FILE.py")
+    ] = None,
     as_json: Json = False,
     backend: BackendName = None,
     shots: Shots = None,
@@ -74,11 +77,11 @@ def predict(
         grid=grid,
         qubits=numbers("qubits", qubits, int),
         mitigation=mitigation,
-        **hardware.spending(context.params),
+        **hardware.spending(context.params, backend or "torch"),
         **given(max_gate_error=max_gate_error, max_readout_error=max_readout_error),
-        **given(confirm=hardware.confirm if on_device else None),
     )
     options: dict[str, Any] = {"backend": chosen, "split": split, "progress": True}
+    options["model_code"] = model_code
     if dry_run:
         estimate = prediction.price_prediction(model, images, **options)
         print(estimate.model_dump_json() if as_json else hardware.describe_estimate(estimate))
@@ -95,7 +98,7 @@ def predict(
         "logits": result.logits.tolist(),
     }
     if isinstance(result, prediction.DevicePredictions):
-        fields["hardware"] = result.hardware.model_dump(mode="json", exclude={"sample"})
+        fields["hardware"] = hardware.as_fields(result.hardware)
         if record:
             result.hardware.save(record)
         for name, text in hardware.describe_report(result.hardware).items():

@@ -1,21 +1,33 @@
 """The ``run`` command."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.options import (
+    HARDWARE,
     RUNNING,
+    AccountName,
     BackendName,
     CalibrationName,
+    DryRun,
     Grid,
+    JobSeconds,
+    JournalPath,
     Json,
+    MaxGateError,
+    MaxQpuSeconds,
+    MaxReadoutError,
     Mitigation,
     Qubits,
+    Resubmit,
     Seed,
     Shots,
+    Wait,
     given,
     numbers,
     option,
@@ -142,27 +154,61 @@ def run(
     qubits: Qubits = None,
     mitigation: Mitigation = None,
     seed: Seed = None,
-    gradient: Annotated[str | None, option("auto (default), backprop or shift.", RUNNING)] = None,
+    gradient: Annotated[
+        str | None, option("auto (default), backprop, shift or spsa.", RUNNING)
+    ] = None,
     grid: Grid = None,
     device: Annotated[str | None, option("auto (default), cpu or cuda.", RUNNING)] = None,
+    dry_run: DryRun = False,
+    max_qpu_seconds: MaxQpuSeconds = None,
+    device_epochs: Annotated[
+        int | None,
+        option("Train on the device for the last N epochs. Default: 0.", HARDWARE, metavar="N"),
+    ] = None,
+    wait: Wait = None,
+    resubmit: Resubmit = None,
+    journal: JournalPath = None,
+    account: AccountName = None,
+    job_seconds: JobSeconds = None,
+    max_gate_error: MaxGateError = None,
+    max_readout_error: MaxReadoutError = None,
 ) -> None:
     """Train a model, or a sweep of them, and score it. Flags override the job file."""
     from qiskit_qccnn import workflows
+    from qiskit_qccnn.experiments.job import read_job_file
     from qiskit_qccnn.experiments.sweep_plan import is_sweep
+    from qiskit_qccnn.report.hardware import load_device_report
 
-    settings = given(**context.params | {"qubits": numbers("qubits", qubits, int)})
-    del settings["as_json"]
+    flags = given(**context.params | {"qubits": numbers("qubits", qubits, int)})
+    settings = {
+        k: v for k, v in flags.items() if k not in ("as_json", "dry_run", *hardware.SPENDING)
+    }
     if is_sweep(job, **settings):
-        run_sweep(settings, as_json)
+        if names := [name for name in hardware.SPENDING if name in flags]:
+            raise ValueError(f"--{names[0].replace('_', '-')} applies to a single run on a device.")
+        run_sweep(settings | {"dry_run": dry_run}, as_json)
         return
     if workers or scheduler:
         raise ValueError("--workers and --scheduler apply to sweeps. Add --seeds or --controls.")
+    settings |= hardware.spending(flags, str(backend or read_job_file(job).get("backend")))
+    if dry_run:
+        settings.pop("out", None)
+        estimate = workflows.price_run(progress=True, **settings)
+        print(estimate.model_dump_json() if as_json else hardware.describe_estimate(estimate))
+        return
     try:
-        result = workflows.run(on_epoch=report_epoch, progress=True, **settings)
+        with hardware.following_jobs(as_json):
+            result = workflows.run(on_epoch=report_epoch, progress=True, **settings)
     except KeyboardInterrupt:
         print("\nStopped. The same command continues from the last epoch.", file=sys.stderr)
         raise
-    print(result.model_dump_json() if as_json else summary(result))
+    record = result.folder / "hardware.json"
+    report = load_device_report(record) if record.exists() else None
+    if as_json:
+        extra = {"hardware": hardware.as_fields(report)} if report else {}
+        print(json.dumps(json.loads(result.model_dump_json()) | extra))
+    else:
+        print(summary(result, report))
     if result.settings["dataset"] == "digits":
         print(
             f"\nNext, train on breast ultrasound images (a download of 0.6 MB):\n  python -m "

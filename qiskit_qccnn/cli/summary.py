@@ -3,10 +3,17 @@
 import sys
 from typing import TYPE_CHECKING
 
+from qiskit_qccnn.cli.hardware import describe_report
+
 if TYPE_CHECKING:
     from qiskit_qccnn.experiments import Epoch, Run
+    from qiskit_qccnn.report.hardware import DeviceReport
 
-_GRADIENTS = {"backprop": "backpropagation through the torch simulator", "shift": "the shift rule"}
+_GRADIENTS = {
+    "backprop": "backpropagation through the torch simulator",
+    "shift": "the shift rule",
+    "spsa": "SPSA",
+}
 
 
 def report_epoch(epoch: "Epoch") -> None:
@@ -18,10 +25,11 @@ def report_epoch(epoch: "Epoch") -> None:
     )
 
 
-def summary(run: "Run") -> str:
+def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     """The results of a run, in a few lines."""
     sizes = ", ".join(f"{count:,} {split}" for split, count in run.split_sizes.items())
-    lines = {"Data": f"{run.settings['dataset']}: {sizes}", **_scores(run), **_execution(run)}
+    lines = {"Data": f"{run.settings['dataset']}: {sizes}", **_scores(run)}
+    lines |= _training(run) | describe_report(report) if report else _execution(run)
     lines["Saved in"] = str(run.folder)
     notes = [f"Note: {note}" for note in run.notes]
     return "\n".join([*(f"{name:21}{text}" for name, text in lines.items()), *notes])
@@ -31,6 +39,8 @@ def _scores(run: "Run") -> dict[str, str]:
     test = run.test
     rank = "last" if run.settings["best_by"] == "last" else "best"
     chosen = f"in epoch {run.best_epoch}, the {rank} of {len(run.history)}"
+    if count := run.settings.get("device_epochs"):
+        chosen = f"in epoch {run.best_epoch}, the {rank} of the {count} on the device"
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
     about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
     specificity = f"specificity {_number(test.specificity)}"
@@ -46,6 +56,21 @@ def _scores(run: "Run") -> dict[str, str]:
         rows = enumerate(zip(run.task.classes, test.confusion, strict=True))
         lines["Correct"] = ", ".join(f"{row[k]} of {sum(row)} {name!r}" for k, (name, row) in rows)
     return lines
+
+
+def _training(run: "Run") -> dict[str, str]:
+    """Where the epochs of a run on a device took place."""
+    execution, settings = run.execution, run.settings
+    noise = f"under {execution.calibration}"
+    if not execution.calibration:
+        noise = "without noise, because the filter is too wide to simulate it"
+    parts = []
+    if local := settings["epochs"] - settings["device_epochs"]:
+        parts.append(f"{local} simulated {noise}")
+    if settings["device_epochs"]:
+        gradients = f", by {_GRADIENTS[execution.gradients]}" if execution.gradients else ""
+        parts.append(f"{settings['device_epochs']} on {settings['backend']}{gradients}")
+    return {"Epochs": "; then ".join(parts), "Tested on": settings["backend"]}
 
 
 def _execution(run: "Run") -> dict[str, str]:

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -28,7 +28,8 @@ from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.models import MODELS
 from qiskit_qccnn.models.architecture import Activation
 from qiskit_qccnn.nn import Backend, get_backend
-from qiskit_qccnn.nn.backends import Gradient
+from qiskit_qccnn.nn.backends import Gradient, is_device
+from qiskit_qccnn.nn.devices import DEFAULT_SHOTS
 from qiskit_qccnn.noise import Snapshot
 
 MAX_WINDOW = 256
@@ -38,6 +39,7 @@ MAX_JOB_BYTES = 2**20
 
 TRAINING_KEYS = {"epochs", "batch_size", "optimiser", "learning_rate", "best_by", "seed"}
 BACKEND_KEYS = {"backend", "shots", "calibration", "gradient", "grid", "qubits", "mitigation"}
+BACKEND_KEYS |= {"device_epochs", "max_gate_error", "max_readout_error"}
 SWEEP_KEYS = {"sweep", "variants", "seeds", "controls", "measure"}
 
 _CIRCUITS = "reuploading", "simple_pooling", "pooling", "random", "qcnn"
@@ -102,13 +104,31 @@ class Job(DataSettings):
     grid: bool | None = None
     device: str = "auto"
 
+    device_epochs: NonNegativeInt = 0
+    max_gate_error: float | None = Field(None, gt=0, le=1)
+    max_readout_error: float | None = Field(None, gt=0, le=1)
+
     @model_validator(mode="before")
     @classmethod
     def _add_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         for (key, choice), defaults in _DEFAULTS.items():
             if str(values.get(key, cls.model_fields[key].default)).lower() == choice:
                 values = defaults | values
+        if is_device(values.get("backend", "")):
+            values = {"shots": DEFAULT_SHOTS, "mitigation": True} | values
         return values
+
+    @model_validator(mode="after")
+    def _check_device_epochs(self) -> Self:
+        if self.device_epochs and not is_device(self.backend):
+            raise ValueError(
+                f"device_epochs needs an ibm_* or fake_* backend, got {self.backend!r}."
+            )
+        if self.device_epochs > self.epochs:
+            raise ValueError(
+                f"device_epochs counts among the {self.epochs} epochs, got {self.device_epochs}."
+            )
+        return self
 
     @field_validator(*_CHOICES)
     @classmethod
@@ -152,9 +172,10 @@ class Job(DataSettings):
                 circuit = load_circuit(self.circuit, window)
         return circuit if self.entangled else circuits.without_entanglement(circuit)
 
-    def make_backend(self, snapshot: Snapshot | None = None) -> Backend:
+    def make_backend(self, snapshot: Snapshot | None = None, **spending: Any) -> Backend:
         """The back end. ``snapshot`` is the job's calibration, if it has been read already."""
-        options = self.model_dump(include=BACKEND_KEYS - {"backend"})
+        keys = BACKEND_KEYS - {"backend", "device_epochs"}
+        options = self.model_dump(include=keys, exclude_none=True) | spending
         if snapshot:
             options["calibration"] = snapshot
         return get_backend(self.backend, seed=self.seed, **options)

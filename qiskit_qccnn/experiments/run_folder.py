@@ -32,12 +32,14 @@ class Execution(Schema):
 
     Attributes:
         device: The torch device.
-        calibration: The name of the snapshot whose noise was simulated.
+        calibration: The name of the snapshot whose noise was simulated; for a run on a device,
+            in its local epochs.
         qubits: The qubits of that device that were used.
-        gradients: ``"backprop"`` through the built-in simulator, ``"shift"`` on the back end, or
-            ``None`` if no filter was trained.
+        gradients: ``"backprop"`` through the built-in simulator, ``"shift"`` or ``"spsa"`` on the
+            back end, or ``None`` if no filter was trained.
         usage: The windows, rows, jobs and shots that went through the scheduler.
         seconds: The time spent training and testing.
+        job_ids: The IBM jobs that the test scores came from. ``hardware.json`` describes them.
     """
 
     device: str
@@ -46,6 +48,7 @@ class Execution(Schema):
     gradients: str | None
     usage: Usage
     seconds: float
+    job_ids: tuple[str, ...] = ()
 
 
 class Run(Schema):

@@ -73,6 +73,11 @@ class Backend(PatchScheduler):
         self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
         self.grid = False if grid is None and not exact else grid
 
+    @property
+    def repeatable(self) -> bool:
+        """Whether asking for a row again brings nothing new."""
+        return self.shots is None
+
     def __repr__(self) -> str:
         noise = f", calibration={self.device!r}" if self.device else ""
         return f"Backend({self.name!r}, shots={self.shots}{noise}, gradient={self.gradient!r})"

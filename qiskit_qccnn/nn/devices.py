@@ -70,18 +70,23 @@ class DeviceBackend(Backend):
         **options: Any,
     ) -> None:
         shots = DEFAULT_SHOTS if shots is None else shots
+        live = name.startswith("ibm_")
+        self._given = None if calibration is None else _read_calibration(name, calibration)
+        self._given = self._given or (None if live else _offline(name))
         super().__init__(
-            name, shots=shots, calibration=None, seed=seed, gradient=gradient, grid=grid
+            name, shots=shots, calibration=self._given, seed=seed, gradient=gradient, grid=grid
         )
         self.mitigation = mitigation is not False
         self.rules, self.spending = _read_options(options)
-        live = name.startswith("ibm_")
         self.dispatcher = Dispatcher(name, self.rules, self.spending) if live else None
         self.tiles, self.rehearsed, self.draws_shots = TileSimulator(TorchProgram), Price(), True
-        self._given = None if calibration is None else _read_calibration(name, calibration)
-        self._chip = None if live else get_chip(self._given or _offline(name), self.rules)
+        self._chip: Chip | None = None
         self._quote: Quote | None = None
         self._record: Record | None = None
+
+    @property
+    def repeatable(self) -> bool:
+        return True
 
     def offline_chip(self) -> Chip:
         """The device by the given calibration, or else by its latest snapshot."""
@@ -123,9 +128,14 @@ class DeviceBackend(Backend):
         return twin
 
     @contextmanager
-    def quoting(self) -> Iterator[Quote]:
-        """Inside the block, rows are priced instead of run, and their values mean nothing."""
+    def quoting(self, *, journal: bool = True) -> Iterator[Quote]:
+        """Inside the block, rows are priced instead of run, and their values mean nothing.
+
+        With ``journal``, rows that it holds are free, and those it has results for get them.
+        """
         source = self.dispatcher or self.offline_chip()
+        if isinstance(source, Dispatcher) and not journal:
+            source = source.chip()
         kept = self.usage, self.rng
         self._quote = Quote(source, self.spending.job_seconds)
         self.usage, self.rng = type(self.usage)(), np.random.default_rng(0)

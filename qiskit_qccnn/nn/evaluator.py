@@ -24,7 +24,8 @@ class Evaluator:
     Attributes:
         simulator: The built-in simulator, unless gradients come from the shift rule.
         connector: The way to the estimator, unless the simulator does everything.
-        exact: Whether the same arguments always give the same outputs.
+        exact: Whether the same arguments always give the same outputs. On a device they do,
+            because its journal answers for a row that has run.
     """
 
     def __init__(self, circuit: FilterCircuit, backend: BaseEstimatorV2) -> None:
@@ -32,15 +33,15 @@ class Evaluator:
         self.simulator: Simulator | None = None
         self.connector: AngleConnector | None = None
         self._grid: Grid | None = None
-        self.exact = self._grid_forced = False
+        self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
         self._replayer = Replayer()
         if not isinstance(backend, Backend):
             # Nothing is known of another estimator's statistics, so it gets no shortcuts.
             self.connector = AngleConnector(circuit, backend)
             return
-        self.exact = backend.shots is None
-        if not (backend.name == "torch" and self.exact and backend.gradient == "backprop"):
+        self.exact, self._bounded = backend.repeatable, backend.shots is None
+        if not (backend.name == "torch" and self._bounded and backend.gradient == "backprop"):
             self.connector = AngleConnector(circuit, backend)
             self.connector(torch.zeros(0, len(circuit.angles)))  # refuses what cannot be run
         if backend.gradient == "backprop":
@@ -83,7 +84,7 @@ class Evaluator:
             values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
         else:
             values = self._run(windows, weights)
-        if self.exact:
+        if self._bounded:
             # Rounding can leave a value just outside its range. Its gradient is still right.
             values.detach().clamp_(self._bounds[0].like(values), self._bounds[1].like(values))
         return values

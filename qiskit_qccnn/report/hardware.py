@@ -1,5 +1,6 @@
 """The record of a run on a device, and its figure."""
 
+import math
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -25,6 +26,7 @@ class Errors(Schema):
     measured_from_ideal: float
     measured_from_simulated: float | None
     simulated_from_ideal: float | None
+    shot_noise: float
 
 
 class TileRecord(Errors):
@@ -100,8 +102,8 @@ def device_figure(report: DeviceReport) -> Figure:
     tiles, places = report.tiles, range(len(report.tiles))
     bars.bar(places, [tile.measured_from_ideal for tile in tiles], label="measured")
     if errors[1] is not None:
-        expected = [tile.simulated_from_ideal for tile in tiles]
-        bars.plot(places, expected, "k_", markersize=9, label="simulated, without shot noise")
+        expected = [math.hypot(t.simulated_from_ideal or 0, t.shot_noise) for t in tiles]
+        bars.plot(places, expected, "k_", markersize=9, label="expected from the calibration")
     names = [",".join(map(str, t.qubits[:4])) + "…" * (len(t.qubits) > 4) for t in tiles]
     bars.set_xticks(places, names, rotation=90, fontsize=6)
     bars.set(xlabel="The tile's qubits", ylabel="RMS difference from ideal", ymargin=0.2)

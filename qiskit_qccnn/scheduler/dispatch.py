@@ -77,7 +77,7 @@ class Dispatcher:
         self.tracker = Tracker(Journal(spending.journal), spending.account)
         self.run: str | None = None
         self._cap = spending.max_qpu_seconds
-        self._expected = 0
+        self._planned = 0  # the estimate of all the run's jobs, those still to come included
         self._chip: tuple[float, Chip] | None = None
 
     def __call__(self, requests: Sequence[Request]) -> list[list[Outcome]]:
@@ -164,8 +164,22 @@ class Dispatcher:
                 f"{_what_fits(price, left, shots, grid)} "
                 f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more."
             )
-        self._expected = max(self._expected, seconds)
+        self._planned = max(self._planned, self._held() + seconds)
         return left
+
+    def expect(self, total: Price, *, shots: int, grid: bool) -> None:
+        """Announce the price of a whole run, whose rows are not known yet.
+
+        A new run is authorised now, and what is left of an earlier one when it next needs a job.
+        """
+        with self.tracker.journal.lock():
+            if not self.tracker.journal.entries(run=str(self.run)):
+                self.authorise(total, shots=shots, grid=grid)
+        self._planned = total.qpu_seconds
+
+    def _held(self) -> int:
+        entries = self.tracker.journal.entries(run=str(self.run))
+        return sum(entry.estimate for entry in entries if entry.state in _HOLDING)
 
     def _holders(self, request: Request, states: Sequence[str]) -> list[tuple[Entry, np.ndarray]]:
         """The jobs in these states that hold any of the request's rows, and which rows."""
@@ -186,8 +200,11 @@ class Dispatcher:
     def _send(self, loads: list[Load]) -> OSError | None:
         """Send loads until one fails to arrive, and return why that one did not."""
         request, service = loads[0].request, self.tracker.service()
-        left = self.authorise(Price.of(loads), shots=request.shots, grid=request.spread)
-        share = left / self._expected  # room in the cap is shared with the jobs still to come
+        price = Price.of(loads)
+        if (ahead := self._planned - self._held()) > price.qpu_seconds:
+            price = price.times(ahead / price.qpu_seconds).model_copy(update={"qpu_seconds": ahead})
+        # What room the cap has is shared with the jobs still to come.
+        share = self.authorise(price, shots=request.shots, grid=request.spread) / price.qpu_seconds
         with service.mode(self.device, loads) as mode:
             for number, load in enumerate(loads, 1):
                 most = min(_MARGIN * load.seconds + _MARGIN_SECONDS, MAX_JOB_SECONDS)
@@ -195,7 +212,6 @@ class Dispatcher:
                 entry, fault = self._submit(mode, load, limit)
                 if not entry.job_id:
                     return fault
-                self._expected -= load.seconds
                 _log.info("Sent job %d of %d: %s", number, len(loads), entry.job_id)
         return None
 

@@ -64,11 +64,14 @@ class Quote:
     def __init__(self, source: Dispatcher | Chip, job_seconds: float) -> None:
         self.price, self._source, self._job_seconds = Price(), source, job_seconds
         self._rng = np.random.default_rng(0)
-        self.forget()
-
-    def forget(self) -> None:
-        """Count rows again that have been counted, as if the weights had changed."""
         self._seen: dict[str, np.ndarray] = {}
+
+    def apart(self, work: Callable[[], object]) -> Price:
+        """The price of ``work`` alone. Its rows count again later, as with other weights."""
+        price, seen, self.price = self.price, dict(self._seen), Price()
+        work()
+        own, self.price, self._seen = self.price, price, seen
+        return own
 
     def __call__(self, request: Request, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
         """Add a request to the price, and return what ``expand`` would."""

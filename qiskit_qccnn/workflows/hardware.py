@@ -13,9 +13,10 @@ from qiskit_qccnn.experiments.scores import decisions
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.backends import TorchProgram
 from qiskit_qccnn.nn.devices import MAX_NOISY_QUBITS, DeviceBackend, Record
+from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.report.hardware import DeviceReport, Errors, JobRecord, TileRecord
-from qiskit_qccnn.scheduler.outcomes import read_as, read_slots
-from qiskit_qccnn.scheduler.packing import Price
+from qiskit_qccnn.scheduler.outcomes import Placement, expand, read_as, read_slots
+from qiskit_qccnn.scheduler.packing import Price, Request
 from qiskit_qccnn.scheduler.tiles import get_chip
 
 _SAMPLE = 2000
@@ -77,8 +78,7 @@ def measure(
     outcomes = [outcome for _, own in record for outcome in own]
     jobs, spent = _bills(backend, {outcome.job_id: outcome.snapshot.name for outcome in outcomes})
     bills = [job.billed_seconds for job in jobs]
-    by_tile = _compare(record, backend)
-    values = np.hstack(list(by_tile.values())).reshape(3, -1)
+    values, tiles = _compare(record, backend)
     shown = np.random.default_rng(0).permutation(values.shape[1])[:_SAMPLE]
     differs = decisions(logits, model.task.multilabel) != decisions(ideal, model.task.multilabel)
     return logits, DeviceReport(
@@ -93,15 +93,12 @@ def measure(
         billed_seconds=sum(filter(None, bills)) if bills and None not in bills else None,
         run_seconds=spent,
         features=Errors(**_errors(values)),
-        tiles=[
-            TileRecord(qubits=qubits, rows=rows, **_errors(own))
-            for (qubits, rows), own in by_tile.items()
-        ],
+        tiles=tiles,
         logit_error=(logits - ideal).square().mean().sqrt().item(),
         images=len(images),
         changed=differs.reshape(len(images), -1).any(1).nonzero()[:, 0].tolist(),
         sample=[
-            (a, None if np.isnan(b) else b, c) for a, b, c in values[:, shown].round(4).T.tolist()
+            (a, None if np.isnan(b) else b, c) for a, b, c in values[:3, shown].round(4).T.tolist()
         ],
     )
 
@@ -128,33 +125,52 @@ def _bills(
     return jobs, sum(entry.charge for entry in tracker.journal.entries(run=str(dispatcher.run)))
 
 
-def _compare(record: Record, backend: DeviceBackend) -> dict[tuple[tuple, int], np.ndarray]:
-    """The ideal, simulated and measured features ``(3, N)`` of each tile's qubits and row count."""
-    values, counts = defaultdict(list), defaultdict[tuple, int](int)
+def _compare(record: Record, backend: DeviceBackend) -> tuple[np.ndarray, list[TileRecord]]:
+    """Each feature as ideal, simulated and measured, and its variance; and each tile's errors."""
+    features, by_tile = [], defaultdict(list)
     for request, outcomes in record:
-        measurement, rows = request.measurement, request.rows.astype(float)
-        used, program = measurement.coefficients.any(1), TorchProgram(measurement, outputs=True)
-        ideal = program(rows)
+        measurement = request.measurement
+        ideal = TorchProgram(measurement, outputs=True)(request.rows.astype(float))
+        used = measurement.coefficients.any(1)
+        expected, shots = np.zeros_like(ideal), np.zeros((len(ideal), 1))
         for outcome in outcomes:
-            chip = get_chip(outcome.snapshot, backend.rules)
             slots = read_slots(request, outcome, backend.mitigation)
-            for number, placement in enumerate(outcome.placements):
-                if not (own := slots.tiles == number).any():
-                    continue
-                simulated = np.full_like(slots.means[own], np.nan)
-                if measurement.num_qubits <= MAX_NOISY_QUBITS:
-                    (tile,) = chip.tiles_at(measurement, [placement.qubits])
-                    table = read_as(measurement, chip.snapshot, placement, backend.mitigation).table
-                    shares = backend.tiles.probabilities(tile, request.rows[slots.rows[own]])
-                    simulated = shares @ table.T
-                three = np.stack([ideal[slots.rows[own]], simulated, slots.means[own]])
-                values[placement.qubits].append(three[..., used].reshape(3, -1))
-                counts[placement.qubits] += int(own.sum())
-    return {(qubits, counts[qubits]): np.hstack(own) for qubits, own in values.items()}
+            for number in np.unique(slots.tiles):
+                own, placement = slots.tiles == number, outcome.placements[number]
+                rows = slots.rows[own]
+                simulated = _simulate(request, rows, outcome.snapshot, placement, backend)
+                np.add.at(expected, rows, outcome.shots * simulated)
+                np.add.at(shots, rows, outcome.shots)
+                measured = slots.means[own], slots.variances[own] / outcome.shots
+                by_tile[placement.qubits].append(
+                    np.stack([ideal[rows], simulated, *measured])[..., used]
+                )
+        measured = expand(request, outcomes, backend.mitigation)
+        features.append(np.stack([ideal, expected / shots, *measured])[..., used])
+    return _joined(features), [
+        TileRecord(qubits=qubits, rows=sum(each.shape[1] for each in own), **_errors(_joined(own)))
+        for qubits, own in by_tile.items()
+    ]
+
+
+def _simulate(
+    request: Request, rows: np.ndarray, snapshot: Snapshot, place: Placement, backend: DeviceBackend
+) -> np.ndarray:
+    """What the calibration expects of these rows on one tile, or NaN for a wide filter."""
+    measurement = request.measurement
+    if measurement.num_qubits > MAX_NOISY_QUBITS:
+        return np.full((len(rows), len(measurement.coefficients)), np.nan)
+    (tile,) = get_chip(snapshot, backend.rules).tiles_at(measurement, [place.qubits])
+    table = read_as(measurement, snapshot, place, backend.mitigation).table
+    return backend.tiles.probabilities(tile, request.rows[rows]) @ table.T
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return np.hstack([part.reshape(len(part), -1) for part in parts])
 
 
 def _errors(values: np.ndarray) -> dict:
-    ideal, simulated, measured = values
-    differences = measured - ideal, measured - simulated, simulated - ideal
-    errors = [float(np.sqrt(np.mean(difference**2))) for difference in differences]
+    ideal, simulated, measured, variance = values
+    squares = (measured - ideal) ** 2, (measured - simulated) ** 2, (simulated - ideal) ** 2
+    errors = [float(np.sqrt(square.mean())) for square in (*squares, variance)]
     return {n: None if np.isnan(e) else e for n, e in zip(Errors.model_fields, errors, strict=True)}

@@ -127,7 +127,7 @@ def estimate(
         draws = math.ceil(_VALUES / mean.numel())
         if grid:
             rows = max(twin.usage.rows, 1)
-            draws = min(_SHARED_DRAWS, max(_SHARED_ROWS // rows, 8)) if trained else 8
+            draws = min(_SHARED_DRAWS // (1 if trained else 4), max(_SHARED_ROWS // rows, 8))
         noise = _rms(outputs(twin, draws) - mean)
         total = math.hypot(noise, _rms(mean - ideal)) if narrow else None
         return Plan(**dict(cost), name=name, shots=shots, shot_error=noise, total_error=total)

@@ -13,7 +13,7 @@ from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.report import figures
 from qiskit_qccnn.report.hardware import DeviceReport
-from qiskit_qccnn.workflows.hardware import measure
+from qiskit_qccnn.workflows.hardware import measure, placed
 from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
 
 
@@ -29,6 +29,7 @@ def predict(
     images: str | Path | Iterable[str | Path] | np.ndarray,
     *,
     backend: str | BaseEstimatorV2 = "torch",
+    model_code: str | Path | None = None,
     split: str = "test",
     feature_maps: str | Path | None = None,
     progress: bool = False,
@@ -40,21 +41,28 @@ def predict(
         images: Image files, folders of them, DICOM series or ``.npz`` files; or an array of raw
             images in the layout of such a file.
         backend: Where the filter runs. For a device, the result is a ``DevicePredictions``.
+        model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
         split: Which images of an ``.npz`` file to take.
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show a bar on standard error while files are read.
     """
     backend = as_estimator(backend)
-    classifier = load_model(model, backend)
+    device = backend if isinstance(backend, DeviceBackend) else None
+    classifier = load_model(model, "torch" if device else backend, model_code=model_code)
     names, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
-    if isinstance(backend, DeviceBackend):
-        logits, report = measure(classifier, inputs, backend)
+    shown = inputs[: figures.MAX_ROWS]
+    # Made locally first, so that a model with no maps is refused before anything is spent.
+    maps = classifier.feature_maps(shown) if feature_maps else None
+    if device:
+        logits, report = measure(classifier, inputs, device)
         result: Predictions = DevicePredictions(names, logits, classifier.task, report)
+        if feature_maps:  # the same batch again gives the very rows that have been paid for
+            with placed(classifier.network, device):
+                maps = classifier.feature_maps(inputs)
     else:
         result = Predictions(names, classifier.logits(inputs), classifier.task)
-    if feature_maps:
-        shown = inputs[: figures.MAX_ROWS]
-        picture = figures.feature_maps(names, shown.numpy(), classifier.feature_maps(shown).numpy())
+    if feature_maps and maps is not None:
+        picture = figures.feature_maps(names, shown.numpy(), maps.numpy())
         figures.save_figure(picture, Path(feature_maps))
     return result
 
@@ -64,6 +72,7 @@ def price_prediction(
     images: str | Path | Iterable[str | Path] | np.ndarray,
     *,
     backend: str | BaseEstimatorV2,
+    model_code: str | Path | None = None,
     split: str = "test",
     progress: bool = False,
 ) -> Estimate:
@@ -72,6 +81,6 @@ def price_prediction(
     It works from a snapshot, and does not contact IBM.
     """
     device = require_device(as_estimator(backend))
-    classifier = load_model(model)
+    classifier = load_model(model, model_code=model_code)
     _, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
     return estimate(classifier.network, inputs, device, trained=True)

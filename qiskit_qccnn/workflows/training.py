@@ -2,8 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import load_dataset
@@ -22,9 +26,14 @@ from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
-from qiskit_qccnn.nn import Backend
+from qiskit_qccnn.nn import Backend, QuantumLayer, get_backend
+from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.report.figures import curves, save_figure
+from qiskit_qccnn.scheduler.dispatch import Spending
+from qiskit_qccnn.workflows.hardware import measure, placed
+from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
+from qiskit_qccnn.workflows.hardware_training import DeviceTrainer, authorise_run, training_price
 
 
 def run(
@@ -46,20 +55,15 @@ def run(
         circuit: A filter to use instead of the job's, or the name or file of one.
         on_epoch: Called after each epoch.
         progress: Show a bar on standard error while image files are read.
-        **settings: Fields of ``Job`` that override the job's.
+        **settings: Fields of ``Job`` that override the job's and, for a device, the options of
+            ``DeviceBackend``. Epochs are then simulated, apart from the last ``device_epochs``, and
+            the test split runs on the device.
     """
-    own = circuit if isinstance(circuit, FilterCircuit) else None
-    if circuit is not None and own is None:
-        settings["circuit"] = circuit
-    if isinstance(job, Job):
-        job = load_job(None, **job.model_dump() | settings)
-    else:
-        job = load_job(job, **settings)
-    backend = job.make_backend()
-    data = load_dataset(job, progress=progress)
-    setup = Setup.of(job.model_copy(update={"circuit": "custom"}) if own else job, data, own)
-    model = setup.build(backend)
+    setup, backend = _set_up(job, circuit, progress, settings)
+    model, backend = _build(setup, backend)
     key = setup.key(backend.device.snapshot if backend.device else None)
+    if isinstance(backend, DeviceBackend):
+        authorise_run(model.network, setup, backend, key)
     with claim_folder(Path(out) if out else None, setup.name, key) as folder:
         result = _train_and_test(setup, model, backend, folder, on_epoch)
         save_figure(curves(result), folder.path / "curves.png")
@@ -67,10 +71,58 @@ def run(
     return result
 
 
+def price_run(
+    job: Job | str | Path | None = None,
+    *,
+    circuit: FilterCircuit | str | Path | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Estimate:
+    """What ``run`` would cost on a device by each plan, and the error of its features.
+
+    It works from a snapshot, trains nothing, and does not contact IBM.
+    """
+    setup, backend = _set_up(job, circuit, progress, settings)
+    device, network = require_device(backend), _build(setup, backend)[0].network
+    training = partial(training_price, network, setup)
+    return estimate(network, setup.data.test.images, device, trained=False, training=training)
+
+
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
     """One run of a sweep, into an empty folder, with no checkpoints and no plot."""
     backend, folder = setup.job.make_backend(snapshot), RunFolder(path, None)
-    folder.finish(_train_and_test(setup, setup.build(backend), backend, folder, None))
+    folder.finish(_train_and_test(setup, *_build(setup, backend), folder, None))
+
+
+def _set_up(
+    job: Job | str | Path | None,
+    circuit: FilterCircuit | str | Path | None,
+    progress: bool,
+    settings: dict[str, Any],
+) -> tuple[Setup, Backend]:
+    # What may be spent is no part of a job, so that a job file can never agree to it.
+    spending = {name: settings.pop(name) for name in Spending.model_fields if name in settings}
+    own = circuit if isinstance(circuit, FilterCircuit) else None
+    if circuit is not None and own is None:
+        settings["circuit"] = circuit
+    if isinstance(job, Job):
+        job = load_job(None, **job.model_dump() | settings)
+    else:
+        job = load_job(job, **settings)
+    backend = job.make_backend(**spending)
+    data = load_dataset(job, progress=progress)
+    return Setup.of(
+        job.model_copy(update={"circuit": "custom"}) if own else job, data, own
+    ), backend
+
+
+def _build(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
+    """The model and its back end. Layers are put on a device only for the steps that run there."""
+    if not isinstance(backend, DeviceBackend):
+        return setup.build(backend), backend
+    model = setup.build(local := get_backend("torch"))
+    quantum = any(isinstance(module, QuantumLayer) for module in model.network.modules())
+    return model, backend if quantum else local
 
 
 def _train_and_test(
@@ -80,25 +132,33 @@ def _train_and_test(
     folder: RunFolder,
     on_epoch: Callable[[Epoch], None] | None,
 ) -> Run:
-    job, data, start = setup.job, setup.data, time.perf_counter()
-    options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
-    trainer = Trainer(model.network, data.train, data.val, **options)
-    if spent := folder.resume(trainer):
-        backend.usage, earlier = spent
-        start -= earlier
-    while len(trainer.history) < job.epochs:
-        epoch = trainer.run_epoch()
-        folder.checkpoint(trainer, backend.usage, time.perf_counter() - start)
-        if on_epoch:
-            on_epoch(epoch)
-    trainer.restore_best()
+    job, data = setup.job, setup.data
+    trainer, start = _train(setup, model, backend, folder, on_epoch)
+    jobs = []
     with seeded(model.network, job.seed, 0):
-        logits = model.logits(data.test.images)
+        if isinstance(backend, DeviceBackend):
+            backend.rng = np.random.default_rng([job.seed, 0])
+            logits, report = measure(model, data.test.images, backend)
+            report.save(folder.path / "hardware.json")
+            jobs = [each.job_id for each in report.jobs]
+        else:
+            logits = model.logits(data.test.images)
     test = score(logits, data.test.labels, data.task)
-    execution = _execution(setup, model, backend, time.perf_counter() - start)
+    simulated = backend.local(model.circuit) if isinstance(backend, DeviceBackend) else backend
+    noise = simulated.device if job.quantum else None
+    learns = job.quantum and job.trainable and model.circuit.num_weights
+    execution = Execution(
+        device=str(next(model.network.parameters()).device),
+        calibration=noise.snapshot.name if noise and noise.snapshot else None,
+        qubits=noise.qubits(model.circuit) if noise else None,
+        gradients=(backend if job.device_epochs else simulated).gradient if learns else None,
+        usage=backend.usage,
+        seconds=time.perf_counter() - start,
+        job_ids=tuple(jobs),
+    )
     model.save(folder.path / "model.safetensors")
-    if backend.device and backend.device.snapshot:
-        backend.device.snapshot.save(folder.path / "calibration.json")
+    if simulated.device and simulated.device.snapshot:
+        simulated.device.snapshot.save(folder.path / "calibration.json")
     predictions = Predictions(data.test.names, logits, data.task)
     predictions.write_csv(folder.path / "test_predictions.csv", data.test.labels)
     return Run(
@@ -119,14 +179,39 @@ def _train_and_test(
     )
 
 
-def _execution(setup: Setup, model: Classifier, backend: Backend, seconds: float) -> Execution:
-    learns = setup.job.quantum and setup.job.trainable and model.circuit.num_weights
-    noise = backend.device if setup.job.quantum else None
-    return Execution(
-        device=str(next(model.network.parameters()).device),
-        calibration=noise.snapshot.name if noise and noise.snapshot else None,
-        qubits=noise.qubits(model.circuit) if noise else None,
-        gradients=backend.gradient if learns else None,
-        usage=backend.usage,
-        seconds=seconds,
-    )
+def _train(
+    setup: Setup,
+    model: Classifier,
+    backend: Backend,
+    folder: RunFolder,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> tuple[Trainer, float]:
+    """Train and keep the best weights. The time returned is when an unbroken run had started."""
+    job, network, start = setup.job, model.network, time.perf_counter()
+    device = backend if isinstance(backend, DeviceBackend) else None
+    local_epochs = job.epochs - (job.device_epochs if device else 0)
+
+    def train(trainer: Trainer, epochs: int) -> None:
+        while len(trainer.history) < epochs:
+            epoch = trainer.run_epoch()
+            folder.checkpoint(trainer, backend.usage, time.perf_counter() - start)
+            if on_epoch:
+                on_epoch(epoch)
+        if epochs:
+            trainer.restore_best()
+
+    with placed(network, lambda layer: device.local(layer.circuit)) if device else nullcontext():
+        options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
+        trainer = Trainer(network, setup.data.train, setup.data.val, **options)
+        if spent := folder.resume(trainer):
+            backend.usage, earlier = spent
+            start -= earlier
+        train(trainer, local_epochs)
+    if device and job.device_epochs:
+        device.rng = np.random.default_rng([job.seed, 0, 1])
+        with placed(network, device):
+            trainer = DeviceTrainer(network, setup, trainer.history)
+            if len(trainer.history) > local_epochs:
+                folder.resume(trainer)
+            train(trainer, job.epochs)
+    return trainer, start

@@ -85,7 +85,7 @@ def sample(circuit, values, shots, properties, rng=None):
 
     Without ``rng``, each outcome gets its exact share of the shots, as near as can be.
     """
-    values = np.zeros((1, 0)) if values is None else values
+    values = np.atleast_2d(values)
     graph = rustworkx.PyGraph()
     graph.add_nodes_from(range(circuit.num_qubits))
     graph.add_edges_from_no_data([tuple(qubits) for _, qubits in steps(circuit) if qubits[1:]])

@@ -15,6 +15,7 @@ from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlsplit
 
 from hardware.chips import make_device, sample, why_not_native
+import numpy as np
 from ibm_quantum_schemas.common import CompressedTensorModel
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
@@ -49,8 +50,7 @@ class Job:
 
     @property
     def bindings(self):
-        values = self.program.items[0].circuit_arguments
-        return 1 if values is None else len(values)
+        return len(np.atleast_2d(self.program.items[0].circuit_arguments))
 
     def view(self):
         request = self.request
@@ -145,7 +145,7 @@ class Ibm(ThreadingTCPServer):
                 found = [j.view() for j in old if set(query["tags"]) <= set(j.request["tags"])]
                 return 200, {"jobs": found, "count": len(found)}
             case "GET", ["jobs", _] if job:
-                self._advance(job)
+                self.advance(job)
                 return 200, job.view()
             case "GET", ["jobs", _, "results"] if job:
                 return 200, job.result
@@ -195,7 +195,7 @@ class Ibm(ThreadingTCPServer):
         self.jobs.append(job)
         return 200, {"id": job.id, "backend": request["backend"]}
 
-    def _advance(self, job):
+    def advance(self, job):
         if self.holding or job.state["status"] != "Queued":
             return
         seconds = math.ceil(self.slowness * (2 + 0.00026 * job.bindings * job.program.shots))
@@ -211,7 +211,7 @@ class Ibm(ThreadingTCPServer):
         bits = sample(item.circuit, item.circuit_arguments, job.program.shots, properties, self.rng)
         tensors = {
             name: CompressedTensorModel.from_numpy(
-                array[0] if item.circuit_arguments is None else array
+                array if item.circuit.parameters else array[0]
             ).model_dump(mode="json")
             for name, array in bits.items()
         }

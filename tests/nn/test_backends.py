@@ -215,3 +215,17 @@ def test_bad_backends():
         through_layer(
             reuploading_circuit(2, encoding="higher_order"), get_backend("torch", grid=True)
         )
+
+
+def test_spsa_averages_to_the_gradient_from_two_rows_a_window():
+    images, backend = (
+        torch.rand(16, 1, 28, 28) * 2 - 1,
+        get_backend("torch", gradient="spsa", seed=0, grid=False),
+    )
+    layer = QuantumConv2d(1, 4, 2, 2)
+    (exact,) = torch.autograd.grad(layer(images).mean(), layer.weight)
+    layer.backend = backend
+    (estimate,) = torch.autograd.grad(layer(images).mean(), layer.weight)
+    # The step shrinks it by up to 9%, and 3,136 directions leave an error of about 4%.
+    assert (estimate - exact).norm() < 0.2 * exact.norm()
+    assert backend.usage.rows_requested == 3 * backend.usage.windows
