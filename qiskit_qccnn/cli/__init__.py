@@ -3,6 +3,7 @@
 They import the workflows only when called, so that ``--help`` answers at once.
 """
 
+import io
 import sys
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
 from qiskit_qccnn.cli.prepare import prepare
+from qiskit_qccnn.cli.report import report
 from qiskit_qccnn.cli.run import run
 
 
@@ -32,7 +34,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict, prepare, calibrate, robustness, jobs:
+for command in run, predict, report, prepare, calibrate, robustness, jobs:
     app.command()(command)
 
 
@@ -58,6 +60,8 @@ def run_alone() -> None:
 
 
 def _call(application: typer.Typer, arguments: list[str] | None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application(arguments)
     except (ValueError, OSError) as error:

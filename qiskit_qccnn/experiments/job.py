@@ -57,7 +57,7 @@ _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
     ("model", "melanoma"): {"circuit": "pooling", "kernel_size": 3, "stride": 1, "size": 64}
     | {"normalisation": "unit", "batch_size": 32},
     ("model", "qcnn"): {"circuit": "qcnn", "encoding": "amplitude", "size": 8}
-    | {"normalisation": "unit", "learning_rate": 0.02, "batch_size": 32},
+    | {"learning_rate": 0.02, "batch_size": 32},
     ("circuit", "simple_pooling"): {"scale": math.pi, "normalisation": "unit"},
     ("circuit", "random"): {"encoding": "threshold", "trainable": False},
     ("dataset", "digits"): {"learning_rate": 0.02, "batch_size": 32},

@@ -4,6 +4,7 @@ from qiskit_qccnn.scheduler.tracking import cancel_jobs, list_jobs
 from qiskit_qccnn.workflows.noise import calibrate, robustness
 from qiskit_qccnn.workflows.prediction import predict, price_prediction
 from qiskit_qccnn.workflows.preparation import prepare
+from qiskit_qccnn.workflows.report import report
 from qiskit_qccnn.workflows.sweeping import sweep
 from qiskit_qccnn.workflows.training import price_run, run
 
@@ -15,6 +16,7 @@ __all__ = [
     "prepare",
     "price_prediction",
     "price_run",
+    "report",
     "robustness",
     "run",
     "sweep",

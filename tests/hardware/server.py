@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlsplit
 
-from hardware.chips import make_device, sample, why_not_native
 import numpy as np
+from hardware.chips import make_device, sample, why_not_native
 from ibm_quantum_schemas.common import CompressedTensorModel
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
