@@ -104,11 +104,12 @@ def judge(
     else:
         headline = "No evidence of an advantage."
         sentences = [f"No model is significantly better than all of its controls {method}"]
-    for kind in dict.fromkeys(contest.control for contest in contests):
-        own = [contest for contest in contests if contest.control == kind]
+    scored = [contest for contest in contests if contest.comparison.difference is not None]
+    for kind in dict.fromkeys(contest.control for contest in scored):
+        own = [contest for contest in scored if contest.control == kind]
         sentences.append(_against(kind, own, 1 if higher_is_better else -1))
     if untested:
-        sentences.append(f"{len(untested)} of the {len(contests)} tests could not be made.")
+        sentences.append(f"Of the {len(contests)} tests, {len(untested)} could not be made.")
         sentences += dict.fromkeys(untested)
     if not winners:
         fewest = min(min(c.comparison.counts) for c in contests if not c.comparison.reason)

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn.cli.analyze import analyze
 from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
@@ -34,7 +35,7 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict, report, prepare, calibrate, robustness, jobs:
+for command in run, predict, analyze, report, prepare, calibrate, robustness, jobs:
     app.command()(command)
 
 

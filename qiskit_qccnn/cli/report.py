@@ -17,6 +17,6 @@ def report(
     ] = False,
 ) -> None:
     """Write one HTML page of results, with vector figures and CSV and LaTeX tables beside it."""
-    from qiskit_qccnn.workflows.report import report as write
+    from qiskit_qccnn import workflows
 
-    print(write(folder, out=out, images=images, progress=True))
+    print(workflows.report(folder, out=out, images=images, progress=True))

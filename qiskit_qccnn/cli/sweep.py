@@ -17,7 +17,6 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     """Run a sweep, write its report, and print its table and verdict."""
     from qiskit_qccnn import workflows
     from qiskit_qccnn.report.findings import findings
-    from qiskit_qccnn.workflows.report import report
 
     def announce(size: "SweepSize") -> None:
         print(
@@ -34,7 +33,7 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     found, page = findings(result), None
     try:
         if any(variant.runs for variant in result.variants):
-            page = report(result.folder, progress=True)
+            page = workflows.report(result.folder, progress=True)
     finally:  # the results are shown even if the page cannot be written
         paths = {"folder": str(result.folder), "report": page and str(page)}
         print(json.dumps(found.as_dict() | paths) if as_json else _summary(found, page))

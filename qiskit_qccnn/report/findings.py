@@ -169,7 +169,7 @@ def welch_table(model: Variant, controls: dict[str, Variant]) -> Table:
             figures = *test.means[::-1], interval, test.effect_size, chance(test.p_value)
             rows.append([kind, measure.heading, *figures])
     return Table(
-        f"Means over seeds for {model.label} and its controls, as in Table 1 of Kulkarni et al. "
+        f"Means over seeds for “{model.label}” and its controls, as in Table 1 of Kulkarni et al. "
         f"The interval is for the model minus the control. The one-tailed p-values are not "
         f"corrected, so they do not replace the verdict.",
         ["Control", "Measure", "Control's", "Model's", "95% interval", "Hedges' g", "p"],

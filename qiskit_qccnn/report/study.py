@@ -40,7 +40,7 @@ _SOURCES = (
 
 
 class Maps(NamedTuple):
-    """Images, what each is, their feature maps, and how they were chosen."""
+    """Images, what each is, their feature maps, and words on where they come from."""
 
     names: list[str]
     images: np.ndarray
@@ -173,7 +173,7 @@ class _Part:
         if len(ranked) > 1:
             among = " among those with an advantage" * (leader.label in winners)
             page.text(
-                f"This section follows {leader.label}, which has the best mean validation "
+                f"This section follows “{leader.label}”, which has the best mean validation "
                 f"accuracy{among}."
             )
         page.figure(
@@ -197,7 +197,7 @@ class _Part:
             self._page.text(f"No ROC curves. {_reason(error)}")
             return
         if task.positive is None:
-            what = f"each class against the rest. Left: their mean. Right: for {shown[0].label}"
+            what = f"each class against the rest. Left: their mean. Right: for “{shown[0].label}”"
         else:
             what = f"the class “{task.classes[task.positive]}”"
         averaged = " Sensitivities are averaged over seeds." * (len(shown[0].runs) > 1)
@@ -216,7 +216,7 @@ class _Part:
         self._page.figure(
             f"feature-maps{self.suffix}",
             partial(figures.feature_maps, names, images, maps[:, :_MOST_MAPS]),
-            f"Feature maps of {leader.label} after training, for {source}. Each column has a "
+            f"Feature maps of “{leader.label}” after training, {source}. Each column has a "
             f"colour scale of its own, and each map is headed by its range."
             + f" These are the first {_MOST_MAPS} of {maps.shape[1]}."
             * (maps.shape[1] > _MOST_MAPS)

@@ -15,6 +15,7 @@ from qiskit_qccnn.experiments import Run, load_model, load_run
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import MANIFEST, Sweep, Variant, load_sweep
+from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.noise import load_snapshot
 from qiskit_qccnn.report.depth import depths_by_kernel
 from qiskit_qccnn.report.page import check_folder
@@ -67,7 +68,7 @@ def _load(folder: Path) -> Sweep:
     if not (folder / "run.json").is_file():
         problem = "holds neither a sweep nor a finished run" if folder.is_dir() else "is no folder"
         raise FileNotFoundError(f"{folder} {problem}.")
-    only = Variant("the model", {}, None, {}, [load_run(folder)], {})
+    only = Variant("model", {}, None, {}, [load_run(folder)], {})
     return Sweep(folder, folder.resolve().name, "test_auc", [only])
 
 
@@ -127,7 +128,10 @@ def _maps(run: Run, single: bool) -> Maps:
     if data.digest != run.data_digest:
         raise ValueError("The dataset has changed since the run.")
     names, images, source = _examples(data, single or is_built_in(settings["dataset"]))
-    return Maps(names, images.numpy(), model.feature_maps(images).numpy(), source)
+    quantum = any(isinstance(m, QuantumConv2d | QuantumConv3d) for m in model.network.modules())
+    layer = "its quantum convolution without noise" if quantum else "a classical convolution"
+    maps = model.feature_maps(images).numpy()
+    return Maps(names, images.numpy(), maps, f"from {layer}, for {source}")
 
 
 def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str]:

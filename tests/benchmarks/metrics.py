@@ -156,7 +156,6 @@ def effective_dimension(peers):
 
     def broadcast(count):
         inputs, weights = draws(count)
-        # A thousand rows a call, which is as fast as more, and keeps 8 qubits within memory.
         found = [
             backprop(np.tile(inputs, (len(part), 1)), part.repeat(len(inputs), 0))
             for part in np.array_split(weights, -(-len(weights) // (50 if peers.width < 8 else 10)))
@@ -253,7 +252,9 @@ def main(words):
             whole, few, ours, *others = found
             for other in others:
                 np.testing.assert_allclose(other(few), ours(few), atol=1e-5)
-            counts = whole, few, few, whole
+            # Broadcasting takes wide circuits' slopes 1,000 rows a call, so one call is scaled.
+            is_long = metric is effective_dimension and circuit.num_qubits >= 8
+            counts = whole, few, few, 1000 if is_long else whole
             steps = {
                 place: (lambda step=step, count=count: step(count), whole / count)
                 for place, (step, count) in enumerate(zip([ours, *others], counts, strict=True))

@@ -1,0 +1,74 @@
+"""The ``analyze`` command."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qiskit_qccnn.cli.options import Json, given, numbers, option
+
+_BUILT_IN, _METRICS, _DEVICE = "Built-in circuits", "Metrics", "Depth and price"
+
+
+def analyze(
+    circuit: Annotated[
+        str,
+        typer.Argument(
+            help="reuploading, simple_pooling, pooling, random or qcnn; a .py, .qpy or .qasm "
+            "file; or a model file or run folder."
+        ),
+    ] = "reuploading",
+    out: Annotated[Path | None, option("The page's folder. Default: one in analysis/.")] = None,
+    as_json: Json = False,
+    encoding: Annotated[
+        str | None, option("rx (default), ry, higher_order, amplitude or threshold.", _BUILT_IN)
+    ] = None,
+    ansatz: Annotated[str | None, option("basic (default) or strongly.", _BUILT_IN)] = None,
+    layers: Annotated[int | None, option("Uploads of the data. Default: 1.", _BUILT_IN)] = None,
+    ansatz_reps: Annotated[
+        int | None, option("Ansatz layers after each upload. Default: 1.", _BUILT_IN)
+    ] = None,
+    scale: Annotated[float | None, option("Radians for a pixel of 1.", _BUILT_IN)] = None,
+    kernel_size: Annotated[int | None, option("A window's side. Default: 2.", _BUILT_IN)] = None,
+    dims: Annotated[int | None, option("Its dimensions: 1, 2 (default) or 3.", _BUILT_IN)] = None,
+    inputs: Annotated[
+        str | None, option("The pixels' range, as 0,1. Default: -1,1, or the circuit's.", _METRICS)
+    ] = None,
+    seed: Annotated[int | None, option("Seeds the draws. Default: 0.", _METRICS)] = None,
+    max_seconds: Annotated[
+        float | None, option("The estimated time allowed for each. Default: 10.", _METRICS)
+    ] = None,
+    calibration: Annotated[
+        str | None, option("The device. Default: ibm_brisbane.", _DEVICE, metavar="NAME_OR_PATH")
+    ] = None,
+    shots: Annotated[int | None, option("Shots for each window. Default: 1024.", _DEVICE)] = None,
+) -> None:
+    """Put a circuit's drawing, metrics, depth and QPU cost on one HTML page."""
+    options = given(
+        out=out,
+        encoding=encoding,
+        ansatz=ansatz,
+        layers=layers,
+        ansatz_reps=ansatz_reps,
+        scale=scale,
+        kernel_size=kernel_size,
+        dims=dims,
+        inputs=numbers("inputs", inputs, float),
+        seed=seed,
+        max_seconds=max_seconds,
+        calibration=calibration,
+        shots=shots,
+    )
+    from qiskit_qccnn import workflows
+
+    result = workflows.analyze(circuit, progress=True, **options)
+    if as_json:
+        print(json.dumps(result.as_dict() | {"page": str(result.page)}))
+        return
+    table = result.summary()
+    prices = {} if isinstance(result.prices, str) else result.prices
+    costs = [[f"QPU seconds: {work.lower()}", price.qpu_seconds] for work, price in prices.items()]
+    print(replace(table, header=[result.name, ""], cells=[*table.cells, *costs]).text())
+    print(f"\nPage: {result.page}")

@@ -1,0 +1,264 @@
+"""The page of one circuit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from qiskit import QuantumCircuit
+
+from qiskit_qccnn.analysis import Estimate, Freedom, Profile, Spectrum
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.report import metrics
+from qiskit_qccnn.report.depth import Depth
+from qiskit_qccnn.report.filters import CLOUDS, LEAKAGE, add_skipped
+from qiskit_qccnn.report.page import Page
+from qiskit_qccnn.report.style import WIDTH
+from qiskit_qccnn.report.tables import Table
+from qiskit_qccnn.scheduler.packing import Price
+
+EXAMPLES = 10**3, 10**4, 10**5, 10**6
+"""The sizes of training set for which the effective dimension is given."""
+
+MAX_DRAWN_GATES, MAX_DRAWN_QUBITS = 300, 24
+
+_MOST_TERMS, _MOST_NAMES = 12, 30
+_COLUMNS, _INCHES_A_COLUMN = 18, 0.45
+
+
+@dataclass(frozen=True)
+class CircuitFacts:
+    """All that is known of one circuit.
+
+    Attributes:
+        name: What it is called.
+        profile: Its metrics.
+        device: The name of the calibration snapshot that depth and prices are for.
+        depth: Its depth.
+        shots: The shots for each window that the prices assume.
+        prices: The price of some typical work, or why there is none.
+    """
+
+    name: str
+    profile: Profile
+    device: str
+    depth: Depth
+    shots: int
+    prices: Mapping[str, Price] | str
+
+    def summary(self) -> Table:
+        """The figures that need no picture."""
+        profile, circuit, inert = self.profile, self.profile.circuit, self.profile.inert_weights
+        dimensions: list[list[object]] = [
+            [f"Effective dimension, n = {n:,}", profile.effective_dimension(n)] for n in EXAMPLES
+        ]
+        rows: list[list[object]] = [
+            ["Qubits", circuit.num_qubits],
+            ["Inputs", circuit.num_inputs],
+            ["Outputs", circuit.num_outputs],
+            ["Weights", circuit.num_weights],
+            ["Weights without effect", None if inert is None else len(inert)],
+            ["Independent weights", profile.independent_weights],
+            ["Expressibility (lower is more)", profile.expressibility],
+            ["Entangling capability", profile.entangling_capability],
+            *dimensions,
+            ["Depth as written", self.depth.written],
+            ["Two-qubit depth, fully connected", self.depth.connected],
+            [f"Two-qubit depth on {self.device}", self.depth.routed],
+            [f"Two-qubit gates on {self.device}", self.depth.gates],
+        ]
+        return Table(
+            "The circuit in figures. Sampled ones are ± one standard error. The effective "
+            "dimension is normalised, for n training examples.",
+            ["Quantity", "Value"],
+            rows,
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """The same and a little more, in the types of JSON."""
+        profile, circuit, freedom = self.profile, self.profile.circuit, self.profile.freedom
+        sizes = "num_qubits", "num_inputs", "num_outputs", "num_weights"
+        counts = "layers", "local_dimension", "parameters", "coefficients", "most_layers"
+        prices = {} if isinstance(self.prices, str) else self.prices
+        return {
+            "name": self.name,
+            **{size: getattr(circuit, size) for size in sizes},
+            "expressibility": _figure(profile.expressibility),
+            "entangling_capability": _figure(profile.entangling_capability),
+            "effective_dimension": {n: _figure(profile.effective_dimension(n)) for n in EXAMPLES},
+            "inert_weights": profile.inert_weights,
+            "independent_weights": profile.independent_weights,
+            "degrees": profile.spectrum and profile.spectrum.degrees,
+            "multivariate_degrees": profile.multivariate and profile.multivariate.degrees,
+            "degrees_of_freedom": freedom and {name: getattr(freedom, name) for name in counts},
+            "device": self.device,
+            "depth": self.depth._asdict(),
+            "shots": self.shots,
+            "qpu_seconds": {work: price.qpu_seconds for work, price in prices.items()},
+            "skipped": profile.skipped | ({} if prices else {"qpu_seconds": self.prices}),
+        }
+
+
+def circuit_page(facts: CircuitFacts) -> Page:
+    """The page."""
+    profile, circuit = facts.profile, facts.profile.circuit
+    page = Page(facts.name, "Analysis of a circuit")
+    page.heading("The circuit")
+    _add_drawing(page, circuit)
+    page.heading("Metrics")
+    page.table("summary", facts.summary())
+    _add_method(page, profile)
+    add_skipped(page, {facts.name: profile})
+    if profile.inert_weights:
+        names = [circuit.weight_params[place].name for place in profile.inert_weights]
+        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        page.text(f"These weights change no output: {', '.join(names[:_MOST_NAMES])}{more}.")
+    if profile.fisher is not None:
+        page.figure(
+            "capacity",
+            partial(metrics.capacity, profile.fisher),
+            "Left: the eigenvalues of the Fisher information, as the median and the middle 80% "
+            "over random weights. One near zero is a direction in which training finds no slope. "
+            "Right: the effective dimension of Abbas et al. (2021) as a share of the weights, "
+            "± one standard error.",
+        )
+    if profile.coefficients is not None or profile.spectrum or profile.freedom:
+        _add_fourier(page, profile)
+    page.heading("Cost on a QPU")
+    if isinstance(facts.prices, str):
+        page.text(f"No price. {facts.prices}")
+    else:
+        page.table("cost", _price_table(facts, facts.prices))
+    return page
+
+
+def drawing(circuit: QuantumCircuit) -> Figure:
+    """Qiskit's drawing of a circuit, on a figure that pyplot does not know of."""
+
+    def draw(figure: Figure) -> tuple[float, float]:
+        axes = figure.add_axes((0, 0, 1, 1))
+        circuit.draw("mpl", ax=axes, fold=_COLUMNS, idle_wires=False, style="iqp")
+        return np.ptp(axes.get_xlim()), np.ptp(axes.get_ylim())
+
+    # The drawer fits its fonts to the axes, whose right shape is known only after drawing.
+    columns, rows = draw(Figure())
+    width = min(WIDTH, _INCHES_A_COLUMN * columns)
+    figure = Figure((width, width * rows / columns))
+    draw(figure)
+    return figure
+
+
+def _add_drawing(page: Page, circuit: FilterCircuit) -> None:
+    whole = circuit.circuit
+    shown = QuantumCircuit(whole.qubits, *whole.qregs)  # with no global phase, which needs pyplot
+    for instruction in whole.data[:MAX_DRAWN_GATES]:
+        shown.append(instruction)
+    texts = [p.name for p in whole.parameters] + [each.label or each.name for each in whole.data]
+    if len({qubit for gate in shown.data for qubit in gate.qubits}) > MAX_DRAWN_QUBITS:
+        page.text(f"A circuit of more than {MAX_DRAWN_QUBITS} qubits is not drawn.")
+    elif not shown.data:
+        page.text("The circuit has no gates.")
+    elif any(sign in text for text in texts for sign in "$\\{}^"):
+        page.text("The circuit is not drawn, as Qiskit would read its names as mathematics.")
+    else:
+        cut = f" Only the first {len(shown.data)} of its {len(whole.data):,} gates are drawn."
+        step = " Its inputs are computed from the pixels by its encoding's own step."
+        page.figure(
+            "circuit",
+            partial(drawing, shown),
+            f"The circuit.{step * bool(circuit.pixel_map)}{cut * (len(shown) < len(whole))}",
+        )
+
+
+def _add_method(page: Page, profile: Profile) -> None:
+    units = {
+        "expressibility": "pairs of states in 75 bins for the expressibility",
+        "entangling_capability": "states for the entangling capability",
+        "fisher": "sets of weights for the Fisher information",
+    }
+    counts = [f"{profile.samples[k]:,} {unit}" for k, unit in units.items() if k in profile.samples]
+    inputs = ", and inputs on [{:.3g}, {:.3g}]".format(*profile.inputs)
+    if counts:
+        page.text(
+            f"Weights are uniform on [0, 2π){inputs * bool(profile.circuit.num_inputs)}, without "
+            f"noise. The draws are {'; '.join(counts)}."
+        )
+
+
+def _add_fourier(page: Page, profile: Profile) -> None:
+    page.heading("Fourier analysis")
+    if profile.coefficients is not None:
+        cut = f" Only the first {metrics.MOST_OUTPUTS} outputs are drawn."
+        page.figure(
+            "fourier",
+            partial(metrics.coefficient_clouds, {"": profile.coefficients}),
+            CLOUDS + cut * (profile.circuit.num_outputs > metrics.MOST_OUTPUTS),
+        )
+    if spectrum := profile.spectrum:
+        page.text(LEAKAGE)
+        degrees = " and ".join(f"{degree:g} in {name}" for name, degree in spectrum.degrees.items())
+        page.figure(
+            "spectrum",
+            partial(metrics.spectrum_bars, spectrum),
+            f"The exact spectrum with all pixels equal to x: the size of each frequency, over the "
+            f"outputs and random weights. The degree is {degrees}.",
+        )
+    if profile.multivariate:
+        page.table("multivariate", _terms_table(profile.multivariate))
+    if profile.freedom:
+        page.table("freedom", _freedom_table(profile.freedom, profile.circuit.num_weights))
+
+
+def _terms_table(spectrum: Spectrum) -> Table:
+    """The largest terms. Of each pair of opposite frequencies, the later in order stands."""
+    count = len(spectrum.frequencies)
+    sizes = np.sqrt((abs(spectrum.coefficients) ** 2).mean((0, 1)))
+    largest = sorted(range(count // 2, count), key=lambda k: -round(sizes[k], 9))[:_MOST_TERMS]
+    rows = []
+    for place in largest:
+        pairs = zip(spectrum.orders[place].tolist(), spectrum.variables, strict=True)
+        parts = [f"{'+−'[k < 0]} {abs(k):g} {v}".replace(" 1 ", " ", 1) for k, v in pairs if k]
+        term = " ".join(parts)
+        rows.append([term.removeprefix("+ ") or "constant", float(sizes[place])])
+    degrees = ", ".join(f"{degree:g} in {name}" for name, degree in spectrum.degrees.items())
+    return Table(
+        f"The largest of the {count:,} terms of the exact spectrum when each pixel varies by "
+        f"itself, each listed without its opposite. Each variable is in units of the slowest rate "
+        f"at which it turns a gate. The degree is {degrees}.",
+        ["Frequency", "Root mean square"],
+        rows,
+    )
+
+
+def _freedom_table(count: Freedom, num_weights: int) -> Table:
+    return Table(
+        "Degrees of freedom, by equations 12 and 13 of Monnet et al. They count trainable blocks "
+        "that can be any unitary, and so set an upper limit.",
+        ["Quantity", "Value"],
+        [
+            ["Uploads, L", count.layers],
+            ["Local dimension, d", count.local_dimension],
+            ["Coefficients of a general series (equation 13)", count.coefficients],
+            ["Parameters of general blocks (equation 12)", count.parameters],
+            ["Whether those suffice", count.sufficient],
+            ["Most uploads for which they do", count.most_layers],
+            ["Weights of this circuit", num_weights],
+        ],
+    )
+
+
+def _price_table(facts: CircuitFacts, prices: Mapping[str, Price]) -> Table:
+    return Table(
+        f"Estimated QPU time of one filter on {facts.device}, at {facts.shots:,} shots a row. The "
+        f"windows are random; real images often repeat some, and cost less. A tile is a copy of "
+        f"the circuit that runs beside the others. With a grid, all windows are interpolated from "
+        f"a few rows, and share their shot noise.",
+        ["Work", "Rows", "Tiles", "Jobs", "QPU seconds"],
+        [[work, p.rows, p.tiles, p.jobs, p.qpu_seconds] for work, p in prices.items()],
+    )
+
+
+def _figure(estimate: Estimate | None) -> dict[str, float] | None:
+    return None if estimate is None else {"value": float(estimate), "error": estimate.error}

@@ -1,0 +1,153 @@
+"""What ``qiskit-qccnn analyze`` does."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn.analysis import profile
+from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
+from qiskit_qccnn.circuits import FilterCircuit, find_grid
+from qiskit_qccnn.experiments import load_job
+from qiskit_qccnn.experiments.classifier import load_filter
+from qiskit_qccnn.experiments.sources import load_circuit, source_file
+from qiskit_qccnn.nn import QuantumLinear
+from qiskit_qccnn.nn.devices import DEFAULT_SHOTS, DeviceBackend
+from qiskit_qccnn.noise import Calibration, Device, Snapshot
+from qiskit_qccnn.report.circuit import CircuitFacts, circuit_page
+from qiskit_qccnn.report.depth import depth
+from qiskit_qccnn.report.page import check_folder
+from qiskit_qccnn.scheduler.packing import Price
+from qiskit_qccnn.workflows.report import DEFAULT_DEVICE, PIXEL_RANGES
+
+_SETTINGS = {
+    "reuploading": {"encoding", "scale", "ansatz", "layers", "ansatz_reps"},
+    "simple_pooling": {"scale"},
+    "pooling": {"scale"},
+    "random": {"encoding", "scale"},
+    "qcnn": {"encoding", "scale"},
+}
+"""The settings that each built-in circuit has."""
+
+_IMAGE, _IMAGES = 196, 100
+"""The 2×2 windows of a 28×28 image, and how many such images make a test split."""
+_MOST_ANGLES = 2**25
+
+
+@dataclass(frozen=True)
+class Analysis(CircuitFacts):
+    """All that ``analyze`` found, and the ``page`` that it wrote."""
+
+    page: Path
+
+
+def analyze(
+    circuit: Circuit | str | Path = "reuploading",
+    *,
+    out: str | Path | None = None,
+    kernel_size: int = 2,
+    dims: int = 2,
+    inputs: tuple[float, float] | None = None,
+    calibration: Calibration = DEFAULT_DEVICE,
+    shots: int = DEFAULT_SHOTS,
+    seed: int = 0,
+    max_seconds: float | None = 10,
+    progress: bool = False,
+    **settings: Any,
+) -> Analysis:
+    """Put a circuit's drawing, metrics, depth and price on one page. Nothing is sent to IBM.
+
+    Args:
+        circuit: A circuit; the name of a built-in one; a ``.py``, ``.qpy`` or ``.qasm`` file; or a
+            model file or run folder, for its filter.
+        out: A new folder, or that of an earlier page, which is replaced. The default is in
+            ``analysis/``, and is named after the circuit.
+        kernel_size: The side of a window, for a circuit that is built to fit one.
+        dims: The window's dimensions: 2 for images, 3 for volumes, and 1 for a dense layer.
+        inputs: The range of the pixels. The default is [-1, 1], or the circuit's own.
+        calibration: The device's snapshot, or its name or path.
+        shots: Shots for each window, for the price.
+        seed: Seeds every metric.
+        max_seconds: A metric that is estimated to take longer gets fewer draws, or is skipped.
+        progress: Show a bar on standard error.
+        **settings: ``encoding``, ``ansatz``, ``layers``, ``ansatz_reps`` and ``scale`` of a
+            built-in circuit, as in a job.
+    """
+    window = check_count("kernel_size", kernel_size) ** int(check_name("dims", str(dims), "123"))
+    shots, seed = check_count("shots", shots), check_count("seed", seed, 0)
+    name, built, own_range = _find(circuit, window, seed, settings)
+    folder = Path(out) if out else Path("analysis", re.sub(r"[^\w.-]+", "-", name).strip("-."))
+    check_folder(folder)
+    device = Device(calibration)
+    if not device.snapshot:
+        raise ValueError("calibration must be a snapshot, or its name or path.")
+    found = profile(built, inputs=inputs or own_range, seed=seed, max_seconds=max_seconds)
+    prices: dict[str, Price] | str
+    try:
+        prices = _prices(built, device.snapshot, shots, found.inputs)
+    except ValueError as error:
+        prices = str(error)
+    facts = CircuitFacts(name, found, device.snapshot.name, depth(built, device), shots, prices)
+    return Analysis(**vars(facts), page=circuit_page(facts).write(folder, progress))
+
+
+def _find(
+    source: Circuit | str | Path, window: int, seed: int, settings: dict[str, Any]
+) -> tuple[str, FilterCircuit, tuple[float, float]]:
+    """A name for the circuit, the circuit, and the range of pixels that it is meant for."""
+    spec = str(source) if isinstance(source, str | Path) else None
+    if spec is not None and re.fullmatch(r"\w*", spec) and not (spec and Path(spec).exists()):
+        check_name("circuit", spec, _SETTINGS)
+    if unused := sorted(settings.keys() - _SETTINGS.get(spec or "", set())):
+        raise ValueError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
+    if spec is None:
+        circuit = as_filter(source)
+        return re.sub(r"^circuit-\d+$", "circuit", circuit.circuit.name), circuit, PIXELS
+    if source_file(spec):
+        return Path(spec).name, load_circuit(spec, window, needs_inputs=False), PIXELS
+    if spec not in _SETTINGS:
+        return Path(spec).resolve().name, load_filter(spec), PIXELS
+    model = {"pooling": "melanoma", "qcnn": "qcnn"}.get(spec, "qccnn")  # for its defaults
+    job = load_job(None, model=model, circuit=spec, seed=seed, **settings)
+    words = [
+        f"{key}={getattr(job, key):.4g}" if key == "scale" else f"{key}={getattr(job, key)}"
+        for key in sorted(settings)
+    ]
+    name = ", ".join([f"{spec} on {window} pixels", *words])
+    return name, job.make_circuit(window), PIXEL_RANGES[job.normalisation]
+
+
+def _prices(
+    circuit: FilterCircuit, snapshot: Snapshot, shots: int, inputs: tuple[float, float]
+) -> dict[str, Price]:
+    """What the scheduler would ask for some typical work."""
+    rng, few, many = np.random.default_rng(0), _IMAGE, _IMAGE * _IMAGES
+    if not circuit.num_inputs:
+        raise ValueError("A circuit without inputs is not a filter.")
+    if 2 * many * len(circuit.angles) > _MOST_ANGLES:
+        raise ValueError("The circuit has too many gates to price here. Use run --dry-run.")
+
+    def quote(count: int, *, gradient: bool = False, grid: bool = False) -> Price:
+        name = snapshot.device.replace("ibm_", "fake_", 1)
+        backend = DeviceBackend(name, shots=shots, calibration=snapshot, grid=grid)
+        with torch.random.fork_rng(devices=[]):
+            layer = QuantumLinear(
+                circuit.num_inputs, circuit.num_outputs, circuit=circuit, backend=backend
+            )
+        layer.weight.data = torch.tensor(rng.uniform(0, 2 * np.pi, layer.weight.shape))
+        with backend.quoting() as priced, torch.set_grad_enabled(gradient):
+            values = layer(torch.tensor(rng.uniform(*inputs, (count, circuit.num_inputs))))
+            if gradient:
+                values.sum().backward()
+        return priced.price
+
+    prices = {f"One image of {few} windows": quote(few), f"{_IMAGES} such images": quote(many)}
+    if circuit.num_weights:
+        prices["One image, with gradients by the shift rule"] = quote(few, gradient=True)
+    if (grid := find_grid(circuit)) and grid.size < many:
+        prices["Any number of images, from the grid"] = quote(many, grid=True)
+    return prices
