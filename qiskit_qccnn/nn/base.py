@@ -1,6 +1,8 @@
 """What all quantum layers share: filters, their weights, and a back end."""
 
 import math
+from collections.abc import Hashable
+from functools import partial
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
@@ -10,6 +12,7 @@ from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
 from qiskit_qccnn.nn.qnn import FilterQNN
+from qiskit_qccnn.simulator.chunks import Function
 
 MAX_DEFAULT_QUBITS = 20
 """The widest circuit that a layer builds unasked."""
@@ -89,6 +92,16 @@ class QuantumLayer(nn.Module):
 
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def _replay(
+        self, function: Function, input: Tensor, weights: Tensor, windows: int, variant: Hashable
+    ) -> Tensor:
+        """``function(input, weights)`` on about this many windows; a small step is replayed."""
+        evaluator = self.evaluator
+        if evaluator.connector is not None:
+            return function(input, weights)
+        time = partial(evaluator.nanoseconds, weights.shape[0] * windows)
+        return evaluator.replayer(function, input, weights, nanoseconds=time, variant=variant)
 
     def _describe(self) -> str:
         frozen = "" if self.weight.requires_grad else ", trainable=False"

@@ -112,10 +112,14 @@ class _QuantumConvNd(QuantumLayer):
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
             )
+        windows = input.numel() // (self.in_channels * math.prod(self.stride))
+        return self._replay(self._in_slices, input, weights, windows, (self.stride, self.dilation))
+
+    def _in_slices(self, images: Tensor, weights: Tensor) -> Tensor:
         if self.evaluator.connector is not None:  # running a slice again would send its rows twice
-            return self._convolve(input, weights)
-        values = math.prod(input.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
-        return chunked(self._convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
+            return self._convolve(images, weights)
+        values = math.prod(images.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
+        return chunked(self._convolve, images, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
 
     def _convolve(self, images: Tensor, weights: Tensor) -> Tensor:
         dims, groups = self._dims, self.groups

@@ -8,14 +8,10 @@ from qiskit_qccnn.circuits import FilterCircuit, Grid, find_grid
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.nn.backends import Backend
 from qiskit_qccnn.nn.connector import AngleConnector
-from qiskit_qccnn.simulator import Simulator, chunked
+from qiskit_qccnn.simulator import Replayer, Simulator, chunked
 from qiskit_qccnn.simulator.costs import Cost
-from qiskit_qccnn.simulator.graphs import Replayer
 
 MAX_GRID_NODES = 2**20
-
-_LAUNCH_BOUND_NANOSECONDS = 1e8
-"""A step that would take a CPU less than this is, on a GPU, mostly the launching of kernels."""
 
 
 class Evaluator:
@@ -23,6 +19,7 @@ class Evaluator:
 
     Attributes:
         simulator: The built-in simulator, unless gradients come from the shift rule.
+        replayer: Recordings of the small steps of the layer that this belongs to.
         connector: The way to the estimator, unless the simulator does everything.
         exact: Whether the same arguments always give the same outputs. On a device they do,
             because its journal answers for a row that has run.
@@ -35,7 +32,7 @@ class Evaluator:
         self._grid: Grid | None = None
         self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
-        self._replayer = Replayer()
+        self.replayer = Replayer()
         if not isinstance(backend, Backend):
             # Nothing is known of another estimator's statistics, so it gets no shortcuts.
             self.connector = AngleConnector(circuit, backend)
@@ -56,11 +53,8 @@ class Evaluator:
         if not rows:
             empty = windows[:, :1] + weights[:, :0].sum()
             return empty.expand(len(weights), self.circuit.num_outputs, 0)
-        if self.connector:
-            if isinstance(self.backend, Backend):
-                self.backend.usage.windows += rows
-        elif windows.is_cuda and self.nanoseconds(rows) < _LAUNCH_BOUND_NANOSECONDS:
-            return self._replayer(self._evaluate, windows, weights)
+        if self.connector and isinstance(self.backend, Backend):
+            self.backend.usage.windows += rows
         return self._evaluate(windows, weights)
 
     def nanoseconds(self, rows: int) -> float:

@@ -1,11 +1,11 @@
 """Runs a function on a slice of its windows at a time, so that memory does not follow the batch."""
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 Function = Callable[[Tensor, Tensor], Tensor]
 
@@ -15,29 +15,56 @@ def chunked(
 ) -> Tensor:
     """``function(sliced, shared)``, in slices of about ``size`` along ``dim`` of input and output.
 
-    Up to a length of ``keep``, autograd records the slices as usual. Past it, nothing but the
-    arguments is kept, and the backward pass runs each slice again.
+    For a length of up to ``keep``, autograd records the slices as usual. Of the rest, nothing but
+    the arguments is kept, and the backward pass runs each slice again.
     """
     length = sliced.shape[dim]
     if length <= size:
         return function(sliced, shared)
     size = -(-length // -(-length // size))  # as many slices, but of even length
-    if length <= keep:
-        return torch.cat([function(part, shared) for part in sliced.split(size, dim)], dim)
-    return _Chunked.apply(function, sliced, shared, size, dim)
+    again = min(length, max(0, -((keep - length) // size)) * size)
+    first, last = sliced.split([again, length - again], dim)
+    # The backward pass goes in reverse, so it frees the kept slices before it runs any again.
+    parts = [_Chunked.apply(function, first, shared, size, dim)] if again else []
+    parts += [function(part, shared) for part in last.split(size, dim) if part.shape[dim]]
+    return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
+
+
+def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a hand-written backward pass refuse to be differentiated.
+
+    Under torch's ``once_differentiable``, a second derivative can silently lose terms.
+    """
+
+    @wraps(backward)
+    def checked(ctx: Any, *slopes: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "Quantum layers have no second derivatives: create_graph=True is not supported."
+            )
+        return backward(ctx, *slopes)
+
+    return checked
+
+
+def gradients(values: Tensor, leaves: Sequence[Tensor], slope: Tensor) -> list[Tensor | None]:
+    """The gradient of each leaf that requires one, given the gradient ``slope`` of ``values``."""
+    with torch.enable_grad():
+        # A hook, because handing autograd a gradient makes it import sympy, which takes a while.
+        values.register_hook(lambda _: slope)
+        total = values.sum()
+    wanted = [leaf for leaf in leaves if leaf.requires_grad]
+    found = iter(torch.autograd.grad(total, wanted, materialize_grads=True))
+    return [next(found) if leaf.requires_grad else None for leaf in leaves]
 
 
 def pull_back(
-    function: Function, arguments: Sequence[Tensor], needs: Sequence[bool], gradient: Tensor
+    function: Function, needs: Sequence[bool], sliced: Tensor, shared: Tensor, slope: Tensor
 ) -> list[Tensor | None]:
     """Run ``function`` again, and return the gradient of each argument that ``needs`` one."""
-    leaves = [a.detach().requires_grad_(need) for a, need in zip(arguments, needs, strict=True)]
+    leaves = sliced.detach().requires_grad_(needs[0]), shared.detach().requires_grad_(needs[1])
     with torch.enable_grad():
-        # A scalar, because handing autograd a gradient makes it import sympy, which takes a while.
-        total = (function(*leaves) * gradient).sum()
-    wanted = [leaf for leaf in leaves if leaf.requires_grad]
-    found = iter(torch.autograd.grad(total, wanted, materialize_grads=True))
-    return [next(found) if need else None for need in needs]
+        return gradients(function(*leaves), leaves, slope)
 
 
 class _Chunked(torch.autograd.Function):
@@ -57,7 +84,7 @@ class _Chunked(torch.autograd.Function):
         return output
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         sliced, shared = ctx.saved_tensors
         needs, size, dim = ctx.needs_input_grad[1:3], ctx.size, ctx.dim
@@ -65,7 +92,7 @@ class _Chunked(torch.autograd.Function):
         of_shared = torch.zeros_like(shared) if needs[1] else None
         parts = zip(sliced.split(size, dim), gradient.split(size, dim), strict=True)
         for index, (part, slope) in enumerate(parts):
-            own, common = pull_back(ctx.function, (part, shared), needs, slope)
+            own, common = pull_back(ctx.function, needs, part, shared, slope)
             if of_sliced is not None and own is not None:
                 of_sliced.narrow(dim, index * size, part.shape[dim]).copy_(own)
             if of_shared is not None and common is not None:

@@ -7,7 +7,7 @@ MAX_BYTES = 2**31
 
 _NANOSECONDS_A_CALL = 8000
 _CACHED_NUMBERS = {"cpu": 2**20}
-_STORED_NUMBERS = {"cpu": 2**26}
+_STORED_NUMBERS = {"cpu": 2**27}
 
 
 class Cost(NamedTuple):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from qiskit_qccnn.circuits.constants import Constant
+from qiskit_qccnn.simulator.chunks import first_order
 
 Labels = tuple[int, ...]
 
@@ -32,7 +32,7 @@ class WindowProduct(torch.autograd.Function):
         return _sum_products(left, right, *labels)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         (left, right), (a, b, c) = ctx.saved_tensors, ctx.labels
         if gradient.stride(-1) != 1:

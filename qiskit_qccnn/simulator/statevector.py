@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from qiskit_qccnn.circuits.angles import Affine
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.simulator.chunks import first_order
 from qiskit_qccnn.simulator.costs import Cost
 from qiskit_qccnn.simulator.diagonals import Bank, fill_banks
 from qiskit_qccnn.simulator.readout import Averages, Distribution, term_tables
@@ -101,7 +101,7 @@ class _Adjoint(torch.autograd.Function):
         return tuple(values)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         saved = list(ctx.saved_tensors)
         run = Pass(saved[: ctx.count], _no_slopes(ctx.banks), saved[ctx.count :])

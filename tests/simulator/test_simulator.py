@@ -63,7 +63,7 @@ def step(layer, images):
     return values, *torch.autograd.grad(values.sin().sum(), (images, layer.weight))
 
 
-@pytest.mark.parametrize("stored", [2**12, 2**26], ids=["recomputed", "kept"])
+@pytest.mark.parametrize("stored", [2**9, 2**14, 2**26], ids=["recomputed", "partly kept", "kept"])
 def test_slices_change_nothing(executor, stored, monkeypatch):
     layer = QuantumConv2d(
         2, 16, 2, groups=2, circuit=reuploading_circuit(4, encoding="ry"), dtype=torch.float64
@@ -88,7 +88,16 @@ def test_what_is_kept_for_backward_does_not_grow_with_the_batch(monkeypatch):
         lambda t: kept.append(t.numel()) or t, lambda t: t
     ):
         layer(x)
-    assert sum(kept) == x.numel() + layer.weight.numel()
+    assert x.numel() < sum(kept) < x.numel() + 2**18
+
+
+@pytest.mark.parametrize("earlier", [0, 3], ids=["direct", "replayed"])
+def test_second_derivatives_are_refused(earlier):
+    layer, x = QuantumLinear(3, 3), torch.rand(4, 3, requires_grad=True)
+    for _ in range(earlier):
+        layer(x)
+    with pytest.raises(RuntimeError, match="no second derivatives"):
+        torch.autograd.grad(layer(x).sum(), x, create_graph=True)
 
 
 def test_single_precision(executor):
