@@ -65,7 +65,9 @@ class Setup:
         A classical model's key leaves out the circuit, so that filters can share one twin.
         """
         job, circuit, code = self.job, self.circuit, source_file(self.job.model)
-        data = self.data.digest, self.data.preprocessing, self.data.task
+        # The fitted normalisation is left out, since its rounding depends on the machine.
+        steps = self.data.preprocessing.model_dump(exclude={"centre", "spread"})
+        data = self.data.digest, steps, job.normalisation, self.data.task
         parts: list = [*data, job.model_dump(include=TRAINING_KEYS), job.model == "linear"]
         if job.model != "linear":
             parts += self.architecture, circuit.num_inputs, circuit.num_outputs

@@ -111,9 +111,9 @@ def _set_up(
         job = load_job(job, **settings)
     backend = job.make_backend(**spending)
     data = load_dataset(job, progress=progress)
-    return Setup.of(
-        job.model_copy(update={"circuit": "custom"}) if own else job, data, own
-    ), backend
+    if own:
+        job = job.model_copy(update={"circuit": "custom"})
+    return Setup.of(job, data, own), backend
 
 
 def _build(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
