@@ -11,7 +11,7 @@ import torch
 from cases import CORE, MELANOMA, Workload
 from timing import figure, print_header, print_row, print_versions, race
 
-from qiskit_qccnn.simulator import graphs
+from qiskit_qccnn.simulator import replay
 
 MILLION = [replace(case, images=(5120, 1, 28, 28)) for case in CORE[:4]]
 MILLION.append(replace(CORE[5], images=(10240, 1, 28, 28)))
@@ -38,8 +38,8 @@ def main():
     )
     for case in [*MILLION, CORE[0], CORE[3], CORE[6], MELANOMA[1]]:
         work, plain = Workload(case, device="cuda"), Workload(case, device="cuda")
-        plain.layer.evaluator._replayer = lambda function, *arguments: function(*arguments)
-        for _ in range(graphs.CALLS_BEFORE_RECORDING):
+        plain.layer.evaluator.replayer = lambda function, x, w, **_: function(x, w)
+        for _ in range(replay.CALLS_BEFORE_RECORDING):
             work.step()
         peer = peers.checked(work, peers.tensorcircuit, contract=case in MELANOMA)
         times = race({"ours": waiting(work), "plain": waiting(plain), "peer": peer}, rounds=3)
