@@ -37,6 +37,10 @@ class Affine:
         return moving + rows if self.trains or self._shifted else moving
 
 
+_Step = tuple[str, bool, list[Affine]]
+"""A function, whether it makes window terms, and its operands."""
+
+
 class AngleMap:
     """Gate angles as an affine function of terms.
 
@@ -46,6 +50,7 @@ class AngleMap:
 
     Attributes:
         affine: The angles, given the terms.
+        pixel_map: The step from pixels to the circuit's inputs, if there is one.
         is_linear: Whether the window terms are just the pixels.
     """
 
@@ -56,13 +61,13 @@ class AngleMap:
         num_weights: int,
         pixel_map: PixelMap | None = None,
     ) -> None:
-        self._pixel_map = pixel_map
+        self.pixel_map = pixel_map
         self._sources = [
             {source for term in angle if term for source in term.sources} for angle in angles
         ]
         moving = [Term("input", i) for i in range(num_inputs)]
         still = [Term("weight", i) for i in range(num_weights)]
-        self._steps: list[tuple[str, bool, list[Affine]]] = []
+        self._steps: list[_Step] = []
         for (_, moves, function), terms in sorted(_derived_terms(angles).items()):
             columns = zip(*(term.operands for term in terms), strict=True)
             operands = [_affine([dict(o) for o in column], moving, still) for column in columns]
@@ -81,9 +86,16 @@ class AngleMap:
 
     def terms(self, windows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The window terms and the weight terms."""
-        moving = windows if self._pixel_map is None else self._pixel_map(windows)
-        still = weights
-        for function, moves, operands in self._steps:
+        moving = windows if self.pixel_map is None else self.pixel_map(windows)
+        return self._derive(self._steps, moving, weights)
+
+    def weight_terms(self, weights: Tensor) -> Tensor:
+        """The weight terms alone."""
+        return self._derive([step for step in self._steps if not step[1]], weights, weights)[1]
+
+    @staticmethod
+    def _derive(steps: list[_Step], moving: Tensor, still: Tensor) -> tuple[Tensor, Tensor]:
+        for function, moves, operands in steps:
             new = FUNCTIONS[function](*(operand(moving, still) for operand in operands))
             if moves:
                 moving = _append(moving, new)

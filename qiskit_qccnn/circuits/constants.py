@@ -26,6 +26,8 @@ class Constant:
 
     def times(self, batch: Tensor) -> Tensor:
         """Multiply each matrix of ``batch`` by this matrix from the left."""
+        if batch.shape[2] == 1 < batch.shape[0]:  # one product, not a slow one for each column
+            return (batch.squeeze(2) @ self.like(batch).T).unsqueeze(2)
         key = batch.device, batch.dtype
         matrices = self._stacks.get(key)
         if matrices is None or matrices.shape[0] != batch.shape[0]:

@@ -49,7 +49,7 @@ class Grid:
         half = len(factors) // 2
         tail = _outer(factors[half:])
         filters, outputs, _ = values.shape
-        partial = values.reshape(filters, -1, tail.shape[1]) @ tail
+        partial = values.reshape(filters, -1, tail.shape[1]) @ tail.expand(filters, -1, -1)
         if not half:
             return partial
         # Term by term, because sum() rounds a window differently depending on its place in a batch.

@@ -67,6 +67,20 @@ class Amplitudes:
         turns = (upper / (lower + (lower * lower + upper * upper).sqrt())).atan()  # half of atan2
         return torch.cat([to_ry.times(turns), to_rz.times(negative)], dim=1)
 
+    def state(self, windows: Tensor) -> Tensor:
+        """The amplitudes ``(A, 2**num_qubits, W)`` that those angles prepare from |0…0⟩."""
+        peak = windows.detach().abs().amax(1, keepdim=True)
+        used = (peak - NEGLIGIBLE).sign().clamp_(min=0)  # comparisons are several times slower
+        amplitudes = self._to_qubit_order.times(windows * (used / peak.clamp_(min=NEGLIGIBLE)))
+        amplitudes[:, :1].add_(1 - used)
+        return amplitudes / (amplitudes * amplitudes).sum(1, keepdim=True).sqrt()
+
+    @cached_property
+    def _to_qubit_order(self) -> Constant:
+        """Pads a window, and makes qubit 0 the least significant bit of an index."""
+        indices = np.arange(2**self.num_qubits).reshape([2] * self.num_qubits).T.ravel()
+        return Constant(1.0 * (indices[:, None] == np.arange(self.num_pixels)))
+
     @cached_property
     def _matrices(self) -> tuple[Constant, Constant, Constant, Constant]:
         """The halves of the index tree's branches, and the maps from branches to gate angles.

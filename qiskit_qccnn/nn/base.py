@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from functools import partial
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
@@ -12,7 +11,6 @@ from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
 from qiskit_qccnn.nn.qnn import FilterQNN
-from qiskit_qccnn.simulator.chunks import Function
 
 MAX_DEFAULT_QUBITS = 20
 """The widest circuit that a layer builds unasked."""
@@ -66,7 +64,7 @@ class QuantumLayer(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """Apply the filters, in the higher precision of ``input`` and the weights."""
-        weight = self.weight
+        weight, evaluator = self.weight, self.evaluator
         if not input.is_floating_point():
             raise TypeError(
                 f"{type(self).__name__} takes floating-point pixels, got {input.dtype}. Pixels "
@@ -79,6 +77,13 @@ class QuantumLayer(nn.Module):
         # On a GPU this check would stall the step, so there NaN passes through, as in Conv2d.
         if input.is_cpu and not math.isfinite(input.detach().sum()) and not input.isfinite().all():
             raise ValueError(f"The input of {type(self).__name__} holds NaN or infinite values.")
+        if evaluator.connector is not None:
+            return self._evaluate(input, weight)
+        return evaluator.replayer(
+            self._evaluate, input, weight, nanoseconds=self._nanoseconds, variant=self._settings()
+        )
+
+    def _evaluate(self, input: Tensor, weight: Tensor) -> Tensor:
         dtype = torch.promote_types(input.dtype, weight.dtype)
         kind = input.device.type
         if dtype.itemsize >= 4 and not (
@@ -93,15 +98,16 @@ class QuantumLayer(nn.Module):
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _replay(
-        self, function: Function, input: Tensor, weights: Tensor, windows: int, variant: Hashable
-    ) -> Tensor:
-        """``function(input, weights)`` on about this many windows; a small step is replayed."""
-        evaluator = self.evaluator
-        if evaluator.connector is not None:
-            return function(input, weights)
-        time = partial(evaluator.nanoseconds, weights.shape[0] * windows)
-        return evaluator.replayer(function, input, weights, nanoseconds=time, variant=variant)
+    def _count_windows(self, input: Tensor) -> int:
+        """Roughly how many windows each filter sees."""
+        raise NotImplementedError
+
+    def _settings(self) -> Hashable:
+        """The attributes that change what the layer does with an input."""
+        return None
+
+    def _nanoseconds(self, input: Tensor) -> float:
+        return self.evaluator.nanoseconds(len(self.weight) * self._count_windows(input))
 
     def _describe(self) -> str:
         frozen = "" if self.weight.requires_grad else ", trainable=False"

@@ -1,8 +1,9 @@
 """The quantum counterparts of ``torch.nn.Conv2d`` and ``Conv3d``."""
 
 import math
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Hashable, Sequence
+from itertools import product
+from typing import Any, ClassVar
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
@@ -18,7 +19,7 @@ from qiskit_qccnn.nn.base import (
     resolve_circuit,
     round_up,
 )
-from qiskit_qccnn.simulator import chunked
+from qiskit_qccnn.simulator.chunks import chunked, first_order
 
 Size = int | Sequence[int]
 
@@ -31,6 +32,26 @@ _PAD_MODES = {
     "replicate": "replicate",
     "circular": "circular",
 }
+
+
+class _Patches(torch.autograd.Function):
+    """Copies out a view of images' patches. Going back is several times faster than ``unfold``."""
+
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
+        ctx.shape, ctx.view = images.shape, view
+        return view(images).clone(memory_format=torch.contiguous_format)
+
+    @staticmethod
+    @first_order
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+        gradient = slope.new_zeros(ctx.shape)
+        patches = ctx.view(gradient)
+        # Patches may overlap, but their pixels at any one place in the kernel are distinct.
+        for place in product(*map(range, patches.shape[1 : len(ctx.shape) - 1])):
+            index: tuple[slice | int, ...] = slice(None), *place
+            patches[index].add_(slope[index])
+        return gradient, None
 
 
 class _QuantumConvNd(QuantumLayer):
@@ -112,28 +133,36 @@ class _QuantumConvNd(QuantumLayer):
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
             )
-        windows = input.numel() // (self.in_channels * math.prod(self.stride))
-        return self._replay(self._in_slices, input, weights, windows, (self.stride, self.dilation))
-
-    def _in_slices(self, images: Tensor, weights: Tensor) -> Tensor:
         if self.evaluator.connector is not None:  # running a slice again would send its rows twice
-            return self._convolve(images, weights)
-        values = math.prod(images.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
-        return chunked(self._convolve, images, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
+            return self._convolve(input, weights)
+        values = math.prod(input.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
+        return chunked(self._convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
 
     def _convolve(self, images: Tensor, weights: Tensor) -> Tensor:
-        dims, groups = self._dims, self.groups
-        for axis in range(dims):
-            images = images.unfold(2 + axis, self._extent[axis], self.stride[axis])
-            if self.dilation[axis] > 1:
-                images = images[..., :: self.dilation[axis]]
-        positions = images.shape[0], *images.shape[2 : 2 + dims]
-        images = images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
-        windows = images.reshape(groups, self.circuit.num_inputs, math.prod(positions))
+        groups, patches = self.groups, _Patches.apply(images, self._view_patches)
+        positions = patches.shape[1 + self._dims :]
+        windows = patches.view(groups, self.circuit.num_inputs, math.prod(positions))
         if 1 < groups < weights.shape[0]:
             windows = windows.repeat_interleave(weights.shape[0] // groups, dim=0)
         values = self.evaluator(windows, weights)
         return values.reshape(self.out_channels, *positions).transpose(0, 1).contiguous()
+
+    def _view_patches(self, images: Tensor) -> Tensor:
+        """A view of ``images`` with the axes (channels, kernel…, images, positions…)."""
+        dims = self._dims
+        for axis in range(dims):
+            images = images.unfold(2 + axis, self._extent[axis], self.stride[axis])
+            if self.dilation[axis] > 1:
+                images = images[..., :: self.dilation[axis]]
+        return images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
+
+    def _count_windows(self, input: Tensor) -> int:
+        margin, sides = max(self._margins, default=0), input.shape[-self._dims :]
+        count = math.prod(input.shape[: -self._dims - 1])
+        return count * math.prod(side + 2 * margin for side in sides) // math.prod(self.stride)
+
+    def _settings(self) -> Hashable:
+        return self.stride, self.dilation, self.padding_mode
 
     def _per_axis(self, name: str, value: Size, minimum: int = 1) -> tuple[int, ...]:
         values = list(value) if isinstance(value, Sequence) else [value] * self._dims

@@ -42,16 +42,14 @@ class QuantumLinear(QuantumLayer):
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {self._describe()}"
 
+    def _count_windows(self, input: Tensor) -> int:
+        return input.numel() // self.in_features
+
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         if input.shape[-1:] != (self.in_features,):
             raise ValueError(
                 f"QuantumLinear expects {self.in_features} features on the last axis, "
                 f"got an input of shape {tuple(input.shape)}."
             )
-        return self._replay(
-            self._transform, input, weights, input.numel() // self.in_features, None
-        )
-
-    def _transform(self, input: Tensor, weights: Tensor) -> Tensor:
         values = self.evaluator(input.reshape(-1, self.in_features).T[None], weights)
         return values.flatten(0, 1).T.contiguous().view(*input.shape[:-1], self.out_features)

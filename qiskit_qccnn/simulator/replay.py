@@ -37,29 +37,28 @@ class Replayer:
         data: Tensor,
         weights: Tensor,
         *,
-        nanoseconds: Callable[[], float],
+        nanoseconds: Callable[[Tensor], float],
         variant: Hashable = None,
     ) -> Tensor:
         """``function(data, weights)``.
 
         Args:
-            nanoseconds: Estimates the step's time on a CPU.
+            nanoseconds: Estimates from ``data`` the step's time on a CPU.
             variant: Whatever besides the tensors decides what ``function`` does.
         """
         if _is_watched(data):
             return function(data, weights)
-        enabled = torch.is_grad_enabled()
+        enabled, device = torch.is_grad_enabled(), data.device
         needs = enabled and data.requires_grad, enabled and weights.requires_grad
-        key = data.shape, weights.shape, data.dtype, data.device, needs, variant
+        key = data.shape, weights.shape, data.dtype, weights.dtype, device, needs, variant
         if (recording := self._recordings.get(key)) is None:
+            values = function(data, weights)
             if len(self._recordings) < MAX_RECORDINGS:
                 self._calls[key] += 1
-            limit = _SMALL_NANOSECONDS.get(data.device.type, 0)
-            if self._calls[key] != CALLS_BEFORE_RECORDING or not 0 < nanoseconds() < limit:
-                return function(data, weights)
-            kind = _Taped if data.is_cpu else _Graphed
-            with torch.inference_mode(False), torch.no_grad():
-                recording = self._recordings[key] = kind(function, (data, weights), needs)
+                limit = _SMALL_NANOSECONDS.get(device.type, 0)
+                if self._calls[key] == CALLS_BEFORE_RECORDING and nanoseconds(data) < limit:
+                    self._recordings[key] = _record(function, (data, weights), needs)
+            return values
         if any(needs):
             return _Replay.apply(recording, data, weights)
         return recording.forward((data.detach(), weights.detach()), None)
@@ -78,6 +77,14 @@ def _is_watched(data: Tensor) -> bool:
         or torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
         or (data.is_cuda and torch.cuda.is_current_stream_capturing())
     )
+
+
+def _record(
+    function: Function, examples: Sequence[Tensor], needs: Sequence[bool]
+) -> "_Taped | _Graphed":
+    kind = examples[0].device.type
+    with torch.inference_mode(False), torch.no_grad(), torch.autocast(kind, enabled=False):
+        return (_Taped if kind == "cpu" else _Graphed)(function, examples, needs)
 
 
 class _Replay(torch.autograd.Function):

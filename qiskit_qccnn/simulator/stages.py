@@ -65,7 +65,10 @@ class Mix(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """Steps on ``width`` qubits, which start as the product of ``sources`` or else of ``start``."""
+    """Steps on ``width`` qubits, which start as the product of ``sources`` or else of ``start``.
+
+    With neither, they start in a state that is loaded from the window.
+    """
 
     width: int
     sources: list["Chain"]
@@ -110,7 +113,7 @@ class _Stage:
 
 
 class Plan:
-    """The steps that lead to one measurement.
+    """The steps that lead to one measurement, from |0…0⟩ or, if ``loaded``, from any state.
 
     Attributes:
         chain: The steps.
@@ -118,7 +121,7 @@ class Plan:
         readout: For each measured qubit, the stored bits whose parity it is, and whether negated.
     """
 
-    def __init__(self, measurement: Measurement, angles: Affine) -> None:
+    def __init__(self, measurement: Measurement, angles: Affine, loaded: bool) -> None:
         self._angles = angles
         self.diagonals: dict[Diagonal, int] = {}
         moves, negated = to_moves(measurement)
@@ -126,15 +129,15 @@ class Plan:
         moves, renaming = _split_ending(moves, width)
         self.readout = list(zip([renaming[q] for q in measurement.qubits], negated, strict=True))
         spans, sources = _spans(width), []
-        if len(spans) > 1:
+        if len(spans) > 1 and not loaded:
             prefixes, moves = _split_prefixes(moves, spans)
             for prefix, span in zip(prefixes, spans, strict=True):
-                sources.append(self._chain(prefix, len(span), []))
-        self.chain = self._chain(moves, width, sources)
+                sources.append(self._chain(prefix, len(span), [], fresh=True))
+        self.chain = self._chain(moves, width, sources, fresh=not (sources or loaded))
 
-    def _chain(self, moves: list[Move], width: int, sources: list[Chain]) -> Chain:
-        stages, start = _stages(moves, width, self._angles.moving_rows), [0.0] * width
-        if not sources:  # phases and CNOTs leave |0…0⟩ as it is
+    def _chain(self, moves: list[Move], width: int, sources: list[Chain], fresh: bool) -> Chain:
+        stages, start = _stages(moves, width, self._angles.moving_rows), []
+        if fresh:  # phases and CNOTs leave |0…0⟩ as it is
             start = [stages[0].thetas.get(qubit, 0.0) for qubit in range(width)]
             stages = stages[1:]
         steps: list[Turn | Shuffle | Mix] = []
@@ -241,10 +244,21 @@ def _split_prefixes(moves: list[Move], spans: list[range]) -> tuple[list[list[Mo
 
 
 def _stages(moves: list[Move], width: int, data: set[int]) -> list[_Stage]:
-    """Put the moves in as few stages as possible, and the phases of ``data`` angles in fewer still.
+    """Put the moves in few stages, and the phases of ``data`` angles in fewer still.
 
-    Such a phase waits for others where that delays nothing, so an upload stays one diagonal.
+    Such a phase waits for others, so that an upload stays one diagonal.
     """
+    uploads = {k for k, move in enumerate(moves) if isinstance(move, Phase) and move.angle in data}
+    meet = _meet_always if width <= WHOLE_QUBITS else _meet_without_delay
+    levels = _levels(moves, width, meet(moves, width, uploads))
+    stages = [_Stage(_identity(width)) for _ in range(max(levels, default=0) + 1)]
+    for level, move in zip(levels, moves, strict=True):
+        stages[level].add(move)
+    return stages
+
+
+def _meet_without_delay(moves: list[Move], width: int, uploads: set[int]) -> dict[int, int]:
+    """A stage for each upload, such that there are no more stages in all than there must be."""
     earliest = _levels(moves, width, {})
     following = _levels(moves[::-1], width, {})[::-1]  # the basis changes that must come later
     depth = max(
@@ -252,15 +266,31 @@ def _stages(moves: list[Move], width: int, data: set[int]) -> list[_Stage]:
         default=0,
     )
     latest = [depth - count for count in following]
-    uploads = [k for k, move in enumerate(moves) if isinstance(move, Phase) and move.angle in data]
     meetings, meeting = {}, -1
     for k in sorted(uploads, key=latest.__getitem__):
         meeting = meetings[k] = meeting if meeting >= earliest[k] else latest[k]
-    levels = _levels(moves, width, meetings)
-    stages = [_Stage(_identity(width)) for _ in range(max(levels, default=0) + 1)]
-    for level, move in zip(levels, moves, strict=True):
-        stages[level].add(move)
-    return stages
+    return meetings
+
+
+def _meet_always(moves: list[Move], width: int, uploads: set[int]) -> dict[int, int]:
+    """As few stages with uploads as can be, for where all between two of them is one matrix."""
+    rounds: dict[int, list[int]] = defaultdict(list)  # odd ones upload, and even ones tilt
+    ready = [0] * width
+    for k, move in enumerate(moves):
+        number = max(ready[qubit] for qubit in move.qubits) | (k in uploads)
+        number += number % 2 * isinstance(move, Tilt)
+        rounds[number].append(k)
+        for qubit in move.qubits:
+            ready[qubit] = number
+    meetings, meeting = {}, 0
+    for number, members in sorted(rounds.items()):
+        if number % 2:
+            meetings.update(dict.fromkeys(members, meeting))
+        else:
+            own = [moves[k] for k in members]
+            ends = zip(_levels(own, width, {}), own, strict=True)
+            meeting += max(level + isinstance(move, Tilt) for level, move in ends)
+    return meetings
 
 
 def _levels(moves: list[Move], width: int, floors: dict[int, int]) -> list[int]:

@@ -28,11 +28,14 @@ class StateVector:
         angles: The gate angles as a function of the terms.
         distribution: Give the probability of each outcome, without gradients, instead of the
             observables.
+        loaded: Start from the state whose real amplitudes are given in place of the window terms.
     """
 
-    def __init__(self, measurement: Measurement, angles: Affine, distribution: bool) -> None:
+    def __init__(
+        self, measurement: Measurement, angles: Affine, distribution: bool, loaded: bool = False
+    ) -> None:
         self._measurement, self._distribution = measurement, distribution
-        self._plan = Plan(measurement, angles)
+        self._plan, self.loaded = Plan(measurement, angles, loaded), loaded
         chain = self._plan.chain
         # Spans that never interact are measured one by one, and their values multiplied.
         self._chains = chain.sources if not (chain.steps or distribution) else []
@@ -48,7 +51,7 @@ class StateVector:
         else:
             run = Pass(self.diagonals(window_terms, weight_terms), {}, [])
             pairs = zip(readouts, self.registers(window_terms), strict=True)
-            values = [read(register.forward(run, weight_terms)) for read, register in pairs]
+            values = [read(register.forward(run, window_terms)) for read, register in pairs]
         return values[0] if coefficients is None else coefficients.times(reduce(torch.mul, values))
 
     @cached_property
@@ -93,9 +96,11 @@ class _Adjoint(torch.autograd.Function):
         ctx.parts = list(zip(executor.readouts[0], executor.registers(moving), strict=True))
         run = Pass(executor.diagonals(moving, still), _no_slopes(ctx.banks), [])
         ctx.shapes, ctx.count = (moving.shape, still.shape), len(run.diagonals)
+        # An entry under all others makes the backward pass go the whole way to the start.
+        run.tape.extend([moving] * (executor.loaded and needs[0]))
         values = []
         for read, register in ctx.parts:
-            run.tape.append(register.forward(run, still))
+            run.tape.append(register.forward(run, moving))
             values.append(read(run.tape[-1]))
         ctx.save_for_backward(*run.diagonals, *run.tape)
         return tuple(values)
@@ -106,8 +111,9 @@ class _Adjoint(torch.autograd.Function):
         saved = list(ctx.saved_tensors)
         run = Pass(saved[: ctx.count], _no_slopes(ctx.banks), saved[ctx.count :])
         for (read, register), gradient in zip(ctx.parts[::-1], gradients[::-1], strict=True):
-            register.backward(read.cotangent(run.tape.pop(), gradient), run)
+            cotangent = register.backward(read.cotangent(run.tape.pop(), gradient), run)
         parts: tuple[list[Tensor], list[Tensor]] = [], []
+        parts[0].extend(-cotangent.real.sum_to_size(start.shape) for start in run.tape)
         for bank in ctx.banks:
             slopes = [reduce(torch.add, run.slopes[number]) for number in bank.numbers]
             parts[not bank.moving].append(bank.pull_back(slopes, ctx.shapes[not bank.moving][1]))

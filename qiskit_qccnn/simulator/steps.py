@@ -47,7 +47,7 @@ class Register:
 
     def __init__(self, chain: Chain, diagonals: Sequence[Diagonal], blocks: bool) -> None:
         self._sources = [Register(source, diagonals, blocks) for source in chain.sources]
-        self._start = None if chain.sources else Constant(_kron(chain.start)[None, :, :1] + 0j)
+        self._start = Constant(_kron(chain.start)[None, :, :1] + 0j) if chain.start else None
         self._steps: list[_Step] = []
         for shared, group in groupby(chain.steps, lambda step: chain.is_shared(step, diagonals)):
             steps = [_build(step, chain.width) for step in group]
@@ -56,14 +56,16 @@ class Register:
             else:
                 self._steps += _join_matrices(steps) if shared else steps
 
-    def forward(self, run: Pass, like: Tensor) -> Tensor:
-        """The final state, in the precision of ``like``."""
+    def forward(self, run: Pass, terms: Tensor) -> Tensor:
+        """The final state, in the precision of the window terms, which a loaded chain starts as."""
         if self._start is not None:
-            state = self._start.like(like).clone()  # steps may overwrite the state they are given
+            state = self._start.like(terms).clone()  # steps may overwrite the state they are given
+        elif not self._sources:
+            state = terms.to(terms.dtype.to_complex())
         else:
-            state = self._sources[0].forward(run, like)
+            state = self._sources[0].forward(run, terms)
             for source in self._sources[1:]:
-                factor = source.forward(run, like)
+                factor = source.forward(run, terms)
                 if run.slopes:
                     run.tape.extend([state, factor])
                 state = (factor[:, :, None] * state[:, None]).flatten(1, 2)
@@ -71,11 +73,14 @@ class Register:
             state = step.forward(state, run)
         return state
 
-    def backward(self, cotangent: Tensor, run: Pass) -> None:
-        """Take this chain's entries off the tape, and add to the slopes."""
+    def backward(self, cotangent: Tensor, run: Pass) -> Tensor:
+        """Take this chain's entries off the tape, and add to the slopes.
+
+        It stops where the tape is empty, and returns the cotangent as far as it got.
+        """
         for step in reversed(self._steps):
             if not run.tape:
-                return
+                return cotangent
             cotangent = step.backward(cotangent, run)
         for source in self._sources[:0:-1]:
             factor, state = run.tape.pop(), run.tape.pop()
@@ -84,6 +89,7 @@ class Register:
             cotangent = (pairs * factor[:, :, None]).sum(1)
         for source in self._sources[:1]:
             source.backward(cotangent, run)
+        return cotangent
 
 
 class _Multiply:
@@ -181,21 +187,21 @@ class _Block:
         products = [self._first.like(state).expand(diagonals.shape[1], -1, -1)]
         for factor in (self._others.like(state) * diagonals.mT).unbind():
             products.append(torch.bmm(factor, products[-1]))
-        if run.slopes:
+        if run.slopes or run.tape:
             run.tape.extend([state, torch.cat(products, 1)])
-        return products[-1] @ state
+        return _product(products[-1], state)
 
     def backward(self, cotangent: Tensor, run: Pass) -> Tensor:
         products, state = run.tape.pop(), run.tape.pop()
         size = state.shape[1]
         before, whole = products.split([size * len(self._numbers), size], 1)
-        cotangent = whole.mT @ _sum_to(cotangent, (len(cotangent), *state.shape[1:]))
+        cotangent = _sum_to(cotangent, (len(cotangent), *state.shape[1:]))
         if any(number in run.slopes for number in self._numbers):
-            outer = _sum_to(state @ cotangent.mT, whole.shape)
+            outer = _sum_to(_product(state, cotangent.mT), whole.shape) @ whole
             slopes = torch.linalg.vecdot(before, before @ outer)[..., None].split(size, 1)
             for number, slope in zip(self._numbers, slopes, strict=True):
                 run.slopes.get(number, []).append(slope)
-        return cotangent
+        return _product(whole.mT, cotangent) if run.tape else cotangent
 
 
 _Simple = _Multiply | _Matrix | _Permutation
@@ -233,6 +239,12 @@ def parities(masks: Sequence[int], width: int) -> np.ndarray:
     """For each basis state, the number whose bit ``k`` is its parity under ``masks[k]``."""
     bits = ((parity_signs([mask], width)[0] < 0).astype(np.int64) for mask in masks)
     return reduce(np.add, (bit << place for place, bit in enumerate(bits)))
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right``, which itself broadcasts in another way, and so rounds, on a tape."""
+    filters = max(len(left), len(right))
+    return torch.bmm(left.expand(filters, -1, -1), right.expand(filters, -1, -1))
 
 
 def _sum_to(tensor: Tensor, shape: Sequence[int]) -> Tensor:

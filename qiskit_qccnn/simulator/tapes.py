@@ -16,12 +16,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 _TAKE_OUT = frozenset(
-    "add addcmul amax baddbmm bmm cat complex cos div gather index_select mm mul neg sign sin sqrt "
-    "stack sub sum".split()
+    "abs add addcmul amax baddbmm bmm cat complex cos div gather index_select mm mul neg "
+    "scatter_add sign sin sqrt stack sub sum".split()
 )
 """Kernels that can write straight into a buffer. The result of any other is copied there."""
 
 _COMPUTE_NOTHING = frozenset(["_unsafe_view", "empty", "empty_like", "new_empty"])
+_PROMOTE_TYPES = torch.ops.aten.promote_types.default
 
 
 class _Call(NamedTuple):
@@ -46,6 +47,8 @@ class _Call(NamedTuple):
             return partial(getattr(torch, name), *args, **kwargs, out=result)
         if name in ("clone", "_to_copy"):
             return partial(result.copy_, args[0])
+        if name in ("new_zeros", "zeros"):
+            return result.zero_
         return lambda: result.copy_(kernel(*args, **kwargs))
 
 
@@ -70,7 +73,7 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.is_view or torch.Tag.inplace_view in func.tags:
+        if func.is_view or torch.Tag.inplace_view in func.tags or func is _PROMOTE_TYPES:
             return result
         # Detached, so that each tensor keeps the shape that it has now.
         call = _Call(func, *tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, result)))

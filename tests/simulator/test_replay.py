@@ -130,6 +130,15 @@ def test_a_changed_layer_is_not_replayed_as_it_was(pair):
     assert not torch.allclose(pair[0](x), pair[1](x), atol=1e-3)
 
 
+def test_a_step_recorded_under_autocast_keeps_its_precision():
+    layer, x = LAYERS["blocks"](), torch.rand(2, 1, 8, 8)
+    expected = step(layer, x)
+    with torch.autocast("cpu"):
+        for _ in range(replay.CALLS_BEFORE_RECORDING):
+            layer(x.clone().requires_grad_())
+    assert_same(step(layer, x), expected)
+
+
 def test_checkpointing_sees_the_same_calls_twice():
     layer, x = LAYERS["rx"](), torch.rand(2, 1, 8, 8)
     found = []

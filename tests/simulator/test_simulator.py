@@ -3,10 +3,20 @@
 import numpy as np
 import pytest
 import torch
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Statevector
 from reference import check_against_statevector, random_filter, through_layer
 
-from qiskit_qccnn import QuantumConv2d, QuantumLinear, pooling_circuit, reuploading_circuit
+from qiskit_qccnn import (
+    FilterCircuit,
+    QuantumConv2d,
+    QuantumLinear,
+    pooling_circuit,
+    reuploading_circuit,
+)
+from qiskit_qccnn.circuits import Amplitudes
+from qiskit_qccnn.circuits.encodings import amplitude_encoding
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.nn import conv
 from qiskit_qccnn.simulator import costs, diagonals, simulator
@@ -16,6 +26,7 @@ from qiskit_qccnn.simulator.statevector import StateVector
 
 @pytest.fixture(params=[StateVector, Network])
 def executor(request, monkeypatch):
+    monkeypatch.setattr(simulator, "after_preparation", lambda *_: None)
     monkeypatch.setattr(
         simulator._Choice, "best", lambda self, rows: request.param(*self._arguments)
     )
@@ -61,6 +72,44 @@ def step(layer, images):
     images = images.clone().requires_grad_()
     values = layer(images)
     return values, *torch.autograd.grad(values.sin().sum(), (images, layer.weight))
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+@pytest.mark.parametrize(("pixels", "reps"), [(1, 1), (4, 0), (4, 1), (6, 2), (16, 1), (40, 2)])
+def test_loaded_amplitudes_match_their_gates(pixels, reps, trainable, monkeypatch):
+    circuit = reuploading_circuit(pixels, encoding="amplitude", ansatz="strongly", ansatz_reps=reps)
+    x = torch.randn(40, pixels, dtype=torch.float64)
+    x[0], x[1] = 0, 1e200 * x[1]
+
+    def run():
+        torch.manual_seed(0)
+        layer = QuantumLinear(pixels, 2 * circuit.num_outputs, circuit=circuit, trainable=trainable)
+        leaf = x.clone().requires_grad_()
+        values = layer.double()(leaf)
+        values.sin().sum().backward()
+        return bool(layer.evaluator.simulator._amplitudes), (values, leaf.grad, layer.weight.grad)
+
+    loaded, ours = run()
+    monkeypatch.setattr(simulator, "after_preparation", lambda *_: None)
+    still_loaded, expected = run()
+    assert loaded
+    assert not still_loaded
+    torch.testing.assert_close(ours, expected)
+
+
+@pytest.mark.parametrize("change", ["none", "gate before", "scale", "order", "again", "weight"])
+def test_only_the_exact_preparation_is_loaded(change, rng):
+    x, w = ParameterVector("x", 6), ParameterVector("w", 2)
+    angles = {"scale": [2 * x[0], *x[1:]], "order": x[::-1], "weight": [x[0] + w[0], *x[1:]]}
+    circuit = QuantumCircuit(2)
+    if change == "gate before":
+        circuit.h(0)
+    circuit.compose(amplitude_encoding(angles.get(change, x), 1), inplace=True)
+    circuit.crx(w[0] * w[1] + x[1] * (change == "again"), 0, 1)
+    circuit = FilterCircuit(circuit, x, w, pixel_map=Amplitudes(4))
+    (measurement,) = circuit.measurements
+    assert (simulator.after_preparation(measurement, circuit.angles) is None) == (change != "none")
+    check_against_statevector(through_layer(circuit, "torch", 1), circuit, rng, filters=1)
 
 
 @pytest.mark.parametrize("stored", [2**9, 2**14, 2**26], ids=["recomputed", "partly kept", "kept"])
