@@ -27,6 +27,7 @@ nb_merge_streams = True
 nb_output_stderr = "warn"
 
 autodoc_default_options = {"members": True, "exclude-members": "model_config"}
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"
