@@ -9,6 +9,7 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
     """Say that ``name`` is not among ``choices``, and which of them it most resembles."""
     choices = list(choices)
     nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    nearest = nearest or [each for each in choices if name and each.startswith(str(name).lower())]
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if len(choices) <= 30 else ""
     return f"Unknown {kind} {name!r}.{hint}{listing}"

@@ -126,7 +126,8 @@ def robustness(
         score = f"{accuracy:.3f}" + f" ± {deviation:.3f}" * bool(count)
         mark = "  *" * (count is not None and count == enough[strength])
         print(f"{strength:4g}× {count or 'exact':>7}  {score:16}{agreement:.3f}{mark}")
-    print(f"* The fewest shots that keep accuracy within {TOLERANCE} of that with exact values.")
+    which = "* The fewest shots that" if any(enough.values()) else "None of these shot counts"
+    print(f"{which} keep accuracy within {TOLERANCE} of that with exact values.")
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 

@@ -1,6 +1,7 @@
 """The ``run`` command."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -209,9 +210,10 @@ def run(
         print(json.dumps(json.loads(result.model_dump_json()) | extra))
     else:
         print(summary(result, report))
-    if result.settings["dataset"] == "digits":
+    if settings.keys() <= {"backend"} and not report:  # the first run of a newcomer
         print(
-            f"\nNext, train on breast ultrasound images (a download of 0.6 MB):\n  python -m "
-            f"qiskit_qccnn.run --backend {result.settings['backend']} --dataset breastmnist",
+            f"\nNext, train on breast ultrasound images (a download of 0.6 MB):\n  "
+            f"{shlex.quote(sys.executable)} -m qiskit_qccnn.run --backend "
+            f"{result.settings['backend']} --dataset breastmnist",
             file=sys.stderr if as_json else sys.stdout,
         )

@@ -25,7 +25,7 @@ Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 class DataSettings(Schema):
     """A dataset and its preparation. ``docs/data.md`` describes each field."""
 
-    dataset: str = "digits"
+    dataset: str = Field(default="digits", min_length=1)
     size: tuple[Side, ...] | None = Field(default=None, min_length=1, max_length=3)
     colour: bool = False
     window: tuple[float, float] | None = None

@@ -196,7 +196,10 @@ def load_job(source: str | Path | None = None, **overrides: Any) -> Job:
             {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
         )
     except ValidationError as error:
-        raise ValueError(explain(error, Job, SWEEP_KEYS)) from None
+        faults = [fault for fault in error.errors() if fault["type"] != "extra_forbidden"]
+        listed = any(isinstance(f["input"], list) and f["type"].endswith("_type") for f in faults)
+        hint = " To try several values, put the key under [sweep]." * listed
+        raise ValueError(explain(error, Job, SWEEP_KEYS) + hint) from None
 
 
 def read_job_file(source: str | Path | None) -> dict[str, Any]:
@@ -211,9 +214,13 @@ def read_job_file(source: str | Path | None) -> dict[str, Any]:
     if path.stat().st_size > MAX_JOB_BYTES:
         raise ValueError(f"{path} is too large for a job file: the limit is 1 MiB.")
     try:
-        return _beside(path.parent, "", tomllib.loads(read_text(path)))
+        values = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid TOML: {error}.") from None
+        hint = ' Text needs quotes, as in encoding = "ry".' * ("Invalid value" in str(error))
+        raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
+    if not values:
+        raise ValueError(f"The job file {path} sets nothing.")
+    return _beside(path.parent, "", values)
 
 
 def _beside(folder: Path, key: str, value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, ValidationError, field_validator
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn._files import Schema, explain
 from qiskit_qccnn.experiments.job import SWEEP_KEYS, Job, load_job, read_job_file
 
@@ -61,7 +61,10 @@ class SweepPlan(Schema):
     @field_validator("seeds", mode="before")
     @classmethod
     def _count_seeds(cls, seeds: object) -> object:
-        return list(range(min(seeds, MAX_RUNS + 1))) if type(seeds) is int else seeds
+        if isinstance(seeds, list | tuple | range):
+            return seeds
+        count = int(seeds) if isinstance(seeds, str) and seeds.isdecimal() else seeds
+        return list(range(min(check_count("seeds", count), MAX_RUNS + 1)))
 
     @field_validator("controls", mode="before")
     @classmethod
@@ -71,11 +74,17 @@ class SweepPlan(Schema):
             return names
         return [check_name("control", str(name).strip(), CONTROLS) for name in names if name]
 
-    @field_validator("sweep")
+    @field_validator("sweep", mode="before")
     @classmethod
-    def _check_lists(cls, sweep: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        if empty := [key for key, values in sweep.items() if not values]:
-            raise ValueError(f"The sweep lists no values for {empty[0]}.")
+    def _check_lists(cls, sweep: object) -> object:
+        for key, values in sweep.items() if isinstance(sweep, dict) else ():
+            if key in SWEEP_KEYS or not isinstance(values, list | tuple | range):
+                raise ValueError(
+                    f"{key} is under [sweep], where each key lists values to try. Move it above "
+                    f"that line."
+                )
+            if not values:
+                raise ValueError(f"The sweep lists no values for {key}.")
         return sweep
 
     def points(self) -> Iterator[Point]:
@@ -118,7 +127,7 @@ def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> Sweep
     """A sweep from a job file. An override also replaces the values that it lists for that key."""
     values = read_job_file(source) | overrides
     own = {key: values.pop(key) for key in values.keys() & SWEEP_KEYS}
-    if isinstance(listed := own.get("sweep"), dict) and "seed" in listed:
+    if isinstance(listed := own.get("sweep"), dict) and isinstance(listed.get("seed"), list):
         own = {"seeds": listed["seed"]} | own | {"sweep": _without(listed, {"seed"})}
     if "seed" in overrides or "seeds" not in own:
         own["seeds"] = [values.get("seed", 0)]

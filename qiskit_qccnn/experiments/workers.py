@@ -55,7 +55,7 @@ def run_on_dask(
     try:
         import distributed
     except ImportError:
-        raise ValueError('A cluster needs Dask: pip install "qiskit-qccnn[dask]".') from None
+        raise ValueError("A cluster needs Dask: pip install distributed.") from None
     with distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         large = {id(shared): shared for shared, _ in tasks.values()}
         sent = dict(

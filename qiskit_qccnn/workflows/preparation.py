@@ -88,7 +88,11 @@ def prepare(
         raise FileExistsError(
             f"{sheet} exists, and nothing was overwritten. Choose another folder."
         )
-    found = find_download([Path(each).expanduser() for each in (download, annotations) if each])
+    folders = [Path(each).expanduser() for each in (download, annotations) if each]
+    for folder in folders:
+        if not folder.is_dir():
+            raise FileNotFoundError(f"{folder} is no folder.")
+    found = find_download(folders)
     series, notes = _match(found, download)
     cutter = _Cutter(found, sheet.parent, shape, min_readers)
     with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:

@@ -69,13 +69,15 @@ def test_flags_override_the_job_file_and_json_is_one_object(command):
     ("arguments", "message"),
     [
         (["--encoding", "higher-order"], "Did you mean 'higher_order'"),
-        (["--backend", "aer"], "Unknown backend 'aer'"),
+        (["--backend", "aer"], "Did you mean 'aer_simulator'"),
+        (["--dataset", ""], "dataset.*at least 1 character"),
+        (["empty.toml"], "sets nothing"),
         (["--dataset", "brestmnist"], "Did you mean 'breastmnist'"),
         (["--model", "kulkarny"], "Did you mean 'kulkarni'"),
         (["--circuit", "missing.py"], "missing.py does not exist"),
         (["breastmnst"], "Did you mean 'breastmnist'"),
         (["typo.toml"], "Did you mean 'epochs'"),
-        (["broken.toml"], "not valid TOML"),
+        (["broken.toml"], "not valid TOML.*needs quotes"),
         (["--epochs", 0], "epochs.*greater than 0"),
         (["--kernel-size", 9, "--encoding", "amplitude"], "too small"),
         (["--kernel-size", 6, "--layers", 4, "--encoding", "ry"], "too wide"),
@@ -86,6 +88,7 @@ def test_flags_override_the_job_file_and_json_is_one_object(command):
 )
 def test_a_mistake_gets_one_message_before_any_work(command, arguments, message):
     Path("typo.toml").write_text("epoch = 3")
+    Path("empty.toml").touch()
     Path("broken.toml").write_text("encoding = ry")
     code, output, errors = command("run", *arguments)
     assert (code, output) == (1, "")

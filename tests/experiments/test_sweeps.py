@@ -133,14 +133,16 @@ def test_processes_and_a_cluster_that_loses_a_worker_give_the_same_results(loopb
     [
         ({"sweep": {"encoding": ["rx", "rz"]}}, "Unknown encoding 'rz'"),
         ({"sweep": {"layer": [1]}}, "Did you mean 'layers'"),
-        ({"sweep": {"layers": 2}}, "sweep.layers.*list"),
+        ({"sweep": {"layers": 2}}, "layers is under .sweep."),
         ({"sweep": {"layers": []}}, "no values for layers"),
         ({"sweep": {"kernel_size": [2, 9]}}, "too small|too wide"),
         ({"variants": [{}, {"dataset": "missing.npz"}]}, "does not exist"),
         ({"controls": ["twin"]}, "Unknown control"),
         ({"controls": ["bounded"]}, "only to the model 'kulkarni'"),
         ({"seeds": 10**12}, "limit of 10,000"),
-        ({"seeds": 0}, "seeds"),
+        ({"seeds": 0}, "seeds must be a whole number of at least 1"),
+        ({"sweep": {"layers": [1], "controls": ["linear"]}}, "Move it above"),
+        ({"seeds": 2, "layers": [1, 2]}, "put the key under"),
         ({"seeds": 2, "backend": "ibm_fez"}, "costs money"),
     ],
 )
