@@ -37,7 +37,6 @@ _CERTAIN = 1e-12
 """An output with less variance than this is certain, and its information is 0 / 0."""
 _ROUNDING = 1e-11
 """A slope below this, of an output that spans [-1, 1], is rounding."""
-_GENERIC_DRAWS = 3
 
 
 def fisher_information(
@@ -149,9 +148,14 @@ def independent_weights(
 def weight_effects(
     circuit: FilterCircuit, inputs: Values, seed: Seed, max_seconds: float | None
 ) -> tuple[list[int], int]:
-    """The inert weights, and the rank. What is zero at random points is zero everywhere."""
-    windows = 16 + 2 * circuit.num_weights
-    parts = _slopes(circuit, _GENERIC_DRAWS, windows, inputs, ANGLES, seed, max_seconds)
+    """The inert weights, and the rank. What is zero at random points is zero everywhere.
+
+    One draw is of small weights, where the slopes of a wide circuit are least apt to be so flat
+    that they pass for rounding.
+    """
+    rng, windows = np.random.default_rng(seed), 16 + 2 * circuit.num_weights
+    draws = rng.uniform(-math.pi, math.pi, (3, circuit.num_weights)) * [[1], [1], [0.1]]
+    parts = _slopes(circuit, len(draws), windows, inputs, draws, rng, max_seconds)
     jacobians = torch.cat([slopes.flatten(2) for _, slopes in parts])
     inert = (jacobians.abs().amax((0, 2)) < _ROUNDING).nonzero().flatten().tolist()
     return inert, int((torch.linalg.svdvals(jacobians) > _ROUNDING).sum(1).max())

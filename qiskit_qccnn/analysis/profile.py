@@ -1,11 +1,13 @@
 """Every metric of one circuit, within a limit on time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from qiskit_qccnn.analysis.fisher import effective_dimension, fisher_information, weight_effects
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
@@ -20,6 +22,8 @@ from qiskit_qccnn.analysis.sampling import (
 )
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
 from qiskit_qccnn.circuits import FilterCircuit
+
+_ONE_THREAD_QUBITS = 6
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,8 @@ def profile(
     def attempt(name: str, metric: Callable, counts: Sequence[int] = (), **options: Any) -> Any:
         for count in counts or [0]:
             try:
-                result = metric(circuit, **options, **({"samples": count} if count else {}))
+                with _threads_for(circuit):
+                    result = metric(circuit, **options, **({"samples": count} if count else {}))
             except ValueError as error:
                 skipped[name] = str(error)
                 if not isinstance(error, TooSlowError):
@@ -132,3 +137,14 @@ def profile(
         samples=samples,
         skipped=skipped,
     )
+
+
+@contextmanager
+def _threads_for(circuit: FilterCircuit) -> Iterator[None]:
+    """One thread for a narrow circuit, whose steps are too short to share on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if circuit.num_qubits <= _ONE_THREAD_QUBITS else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

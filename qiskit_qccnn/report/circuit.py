@@ -203,7 +203,7 @@ def _add_fourier(page: Page, profile: Profile) -> None:
             "spectrum",
             partial(metrics.spectrum_bars, spectrum),
             f"The exact spectrum with all pixels equal to x: the size of each frequency, over the "
-            f"outputs and random weights. The degree is {degrees}.",
+            f"outputs and random weights. Above a size of 10⁻¹², the degree is {degrees}.",
         )
     if profile.multivariate:
         page.table("multivariate", _terms_table(profile.multivariate))

@@ -1,7 +1,5 @@
 """Figures of how well the models of a sweep did."""
 
-import csv
-import io
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -12,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from sklearn.metrics import auc, roc_curve
 
-from qiskit_qccnn._files import read_text
+from qiskit_qccnn._tables import read_table
 from qiskit_qccnn.analysis.verdict import Contest
 from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.sweep import Variant
@@ -107,20 +105,21 @@ def read_curves(run: Run) -> Curves:
     """A run's ROC curves on the test split; in a binary task, only the positive class's."""
     path, classes = run.folder / "test_predictions.csv", run.task.classes
     try:
-        header, *rows = filter(None, csv.reader(io.StringIO(read_text(path), newline="")))
+        table = read_table(path, lambda cells: "label" in cells)
+        header, rows = table.columns, [cells for _, cells in table.rows]
         places = [header.index(f"probability_{name}") for name in classes]
         scores = np.array([[row[place] for place in places] for row in rows], float)
-        # A name that a spreadsheet would take for a formula was written behind an apostrophe.
-        labels = [row[header.index("label")].removeprefix("'") for row in rows]
-    except (ValueError, IndexError, csv.Error):
+        labels = [row[header.index("label")] for row in rows]
+    except ValueError:
         raise ValueError("A run's test_predictions.csv is not as the run wrote it.") from None
     if len(rows) != run.test.count:
         raise ValueError("A run's test_predictions.csv does not have a row for each test image.")
-    named = [label.split("|") if run.task.multilabel else [label] for label in labels]
+    named = [set(map(_unescaped, s.split("|") if run.task.multilabel else [s])) for s in labels]
+    if unknown := {name for own in named for name in own} - {"", *map(_unescaped, classes)}:
+        raise ValueError(f"A run's test_predictions.csv has the unknown class {min(unknown)!r}.")
     curves = {}
     for number in range(len(classes)) if run.task.positive is None else [run.task.positive]:
-        name = classes[number].removeprefix("'")
-        members = np.array([name in (each.removeprefix("'") for each in own) for own in named])
+        members = np.array([_unescaped(classes[number]) in own for own in named])
         if members.any() and not members.all():
             curves[number] = roc_curve(members, scores[:, number])[:2]
     if not curves:
@@ -160,6 +159,11 @@ def roc(curves: dict[str, list[Curves]], classes: Sequence[str]) -> Figure:
         )
         axes.legend(title="AUC", title_fontsize=7, alignment="left", **place)
     return figure
+
+
+def _unescaped(name: str) -> str:
+    """A class's name without the apostrophe that keeps a spreadsheet from computing it."""
+    return name.lstrip("'").strip()
 
 
 def _mean_curve(

@@ -114,6 +114,13 @@ def test_weights_without_effect_in_the_papers_circuits():
     assert (inert_weights(kulkarni), independent_weights(kulkarni)) == ([], 3)
 
 
+def test_a_faint_effect_in_a_wide_circuit_is_still_an_effect():
+    # Its one output is a product of 48 cosines, and so about 1e-14 at random weights.
+    ring = reuploading_circuit(48)
+    last = FilterCircuit(ring.circuit, ring.input_params, ring.weight_params, ring.observables[-1])
+    assert inert_weights(last) == []
+
+
 def test_a_circuit_whose_weights_do_nothing_has_no_dimension():
     circuit = QuantumCircuit(2)
     circuit.ry(0.4, 0)

@@ -42,7 +42,13 @@ def test_routing_adds_depth_to_a_ring_but_not_to_a_line():
     assert depth(pooling_circuit(4), Device("ibm_brisbane", qubits=[0, 1])).routed is None
 
 
-def test_a_users_file_gives_the_same_in_each_format(command, undrawn):
+@pytest.fixture
+def unpriced(monkeypatch):
+    """Skips the search for tiles, which is slowest for the smallest circuits."""
+    monkeypatch.setattr("qiskit_qccnn.workflows.analysis._MOST_ANGLES", 0)
+
+
+def test_a_users_file_gives_the_same_in_each_format(command, undrawn, unpriced):
     x, w, circuit = ParameterVector("x", 2), Parameter("w"), QuantumCircuit(2)
     circuit.ry(x[0], 0)
     circuit.ry(x[1], 1)
@@ -70,11 +76,12 @@ def test_a_plain_circuit_says_what_it_lacks(read_page, undrawn):
     assert result.profile.entangling_capability == 0
 
 
-def test_a_trained_models_filter(undrawn):
+def test_a_trained_models_filter(undrawn, unpriced):
     run = workflows.sweep(train_size=20, epochs=1, encoding="amplitude", seeds=1, workers=1)
     result = workflows.analyze(run.variants[0].runs[0].folder)
     assert result.profile.circuit.num_qubits == 2
     assert "amplitude" in result.profile.skipped["spectrum"]
+    assert "too many gates" in result.prices
 
 
 @pytest.mark.parametrize(

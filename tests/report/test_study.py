@@ -6,10 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from sklearn.metrics import auc
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn.data import Task
+from qiskit_qccnn.experiments import Predictions, score
 from qiskit_qccnn.experiments.sweep import Variant, load_sweep
 from qiskit_qccnn.report import performance
 from qiskit_qccnn.report.findings import findings, gives_one_answer, welch_table
@@ -83,6 +86,17 @@ def test_roc_curves_have_the_runs_own_area(study):
     run = study.variants[0].runs[0]
     areas = [auc(*curve) for curve in performance.read_curves(run).values()]
     assert (len(areas), np.mean(areas)) == (10, pytest.approx(run.test_auc))
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_roc_curves_of_classes_named_like_formulas(study, multilabel, rng):
+    task = Task(classes=("-1", "=a", "b, c"), multilabel=multilabel)
+    logits = torch.tensor(rng.normal(size=(40, 3)))
+    labels = torch.tensor(rng.integers(2, size=(40, 3)) if multilabel else rng.integers(3, size=40))
+    Predictions(["image"] * 40, logits, task).write_csv(Path("test_predictions.csv"), labels)
+    run = study.variants[0].runs[0].model_copy(update={"folder": Path(), "task": task})
+    areas = [auc(*curve) for curve in performance.read_curves(run).values()]
+    assert np.mean(areas) == pytest.approx(score(logits, labels, task).auc)
 
 
 def test_lines_join_the_models_that_differ_in_one_setting(study):
