@@ -83,6 +83,7 @@ def describe_estimate(estimate: "Estimate") -> str:
         )
     first = estimate.plans[0]
     grid = "The grid (--grid --shots N) sends none." if estimate.plans[1:] else ""
+    lines += ["The prices include the epochs on the device."] * estimate.training
     lines += [
         f"* is the plan of these settings. Errors are the RMS of the {estimate.error_of}.",
         f"Worst tile: two-qubit gate error {first.worst_gate_error:.1%}, readout error "
@@ -111,15 +112,19 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     )
     if report.run_seconds and report.run_seconds != report.billed_seconds:
         billed += f"; {report.run_seconds:,g} of the cap used or reserved"
+    rows = _some([str(place + 1) for place in report.changed])
     lines = {
         "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
         "Feature error (RMS)": features,
         "Error by tile": f"{best.measured_from_ideal:.4f} to {worst.measured_from_ideal:.4f}, "
         f"the worst on qubits {', '.join(map(str, worst.qubits))}",
         "Predictions changed": f"{len(report.changed)} of {report.images:,}, against the ideal "
-        f"simulator (logit error {report.logit_error:.4f})",
+        f"simulator (logit error {report.logit_error:.4f})" + f": table rows {rows}" * bool(rows),
         "QPU seconds": f"{report.estimated_seconds:,} estimated, "
         + (billed if report.jobs else "none spent in a rehearsal"),
     }
-    names = [job.job_id for job in report.jobs]
-    return lines | ({"Jobs": ", ".join(names[:8]) + ", …" * (len(names) > 8)} if names else {})
+    return lines | ({"Jobs": _some([job.job_id for job in report.jobs])} if report.jobs else {})
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + ", …" * (len(names) > 8)

@@ -39,6 +39,7 @@ class DeviceBackend(Backend):
         confirm: Without a cap, it is shown the price, and answers whether that may be spent.
         journal: The journal's file. The default is ``~/.qiskit_qccnn/journal.sqlite``.
         account: The name of a saved IBM account.
+        run_name: Jobs under one name share the cap. The default is a digest of the first rows.
         wait: ``False`` raises ``JobsPending`` instead of waiting for IBM's queue.
         resubmit: Send the rows of failed and cancelled jobs again.
         job_seconds: About the most QPU seconds in one job, and so the most that one failure loses.

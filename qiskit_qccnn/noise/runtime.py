@@ -48,6 +48,7 @@ class Account:
 
     def __init__(self, name: str | None = None, instance: str | None = None) -> None:
         self._backends: dict[str, Any] = {}
+        self._instance = instance
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.service = qiskit_ibm_runtime.QiskitRuntimeService(
@@ -69,8 +70,8 @@ class Account:
 
     @property
     def instance(self) -> str:
-        """The instance in use. Where the account names none, it is the last backend's."""
-        return self.service.active_instance()
+        """The instance in use. Where the account names none, it is that of its device."""
+        return self._instance or self.service.active_instance()
 
     def backend(self, name: str) -> Any:
         """A device of the account, and never another one in its place."""
@@ -78,6 +79,7 @@ class Account:
             with self.calling():
                 try:
                     self._backends[name] = self.service.backend(name)
+                    self._instance = self.service.active_instance()
                 except QiskitBackendNotFoundError:
                     self.service.usage()  # the client takes a failed request for an empty list
                     raise ValueError(_not_listed(name, self.devices())) from None

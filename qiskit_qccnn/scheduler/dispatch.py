@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import Field
 
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn.scheduler.journal import OPEN, Entry, Journal
+from qiskit_qccnn.scheduler.journal import NO_RESULT, OPEN, Entry, Journal
 from qiskit_qccnn.scheduler.outcomes import Outcome
 from qiskit_qccnn.scheduler.packing import JOB_OVERHEAD, MAX_JOB_SECONDS, Load, Price, Request, pack
 from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
@@ -52,12 +52,13 @@ class JobsPending(Exception):
 
 
 class Spending(Schema):
-    """What may be spent, and where it is recorded. ``get_backend`` describes each field."""
+    """What may be spent, and where it is recorded. ``DeviceBackend`` describes each field."""
 
     max_qpu_seconds: float | None = Field(None, ge=0)
     job_seconds: float = Field(120, gt=JOB_OVERHEAD)
     journal: Path | None = None
     account: str | None = None
+    run_name: str | None = None
     wait: bool = True
     resubmit: bool = False
     confirm: Callable[[str], bool] | None = None
@@ -75,7 +76,7 @@ class Dispatcher:
     def __init__(self, device: str, rules: TileRules, spending: Spending) -> None:
         self.device, self.rules, self.spending = device, rules, spending
         self.tracker = Tracker(Journal(spending.journal), spending.account)
-        self.run: str | None = None
+        self.run = spending.run_name
         self._cap = spending.max_qpu_seconds
         self._planned = 0  # the estimate of all the run's jobs, those still to come included
         self._chip: tuple[float, Chip] | None = None
@@ -259,13 +260,17 @@ class Dispatcher:
                     self.tracker.refresh(lost)
                 entries = [self.tracker.refresh(entry) for entry in entries]
                 failures = 0
-            except ConnectionError:
-                if (failures := failures + 1) == _POLL_FAILURES or not self.spending.wait:
+            except OSError as error:
+                passing = isinstance(error, ConnectionError) or getattr(error, "status", 0) == 429
+                failures += 1
+                if not (passing and self.spending.wait) or failures == _POLL_FAILURES:
                     raise
                 entries = [self.tracker.journal.entries(tag=entry.tag)[0] for entry in entries]
             for entry in entries:
                 if entry.state == "done":
                     _log.info("Collected %s", entry.job_id)
+                elif entry.reason == NO_RESULT:
+                    _log.warning("%s: %s", entry.job_id, NO_RESULT)
             if stopped := [entry for entry in entries if entry.state not in _HOLDING]:
                 raise self._stopped(stopped[0])
             entries = [entry for entry in entries if entry.state != "done"]

@@ -10,7 +10,7 @@ from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNo
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from qiskit_qccnn.noise.runtime import Account
-from qiskit_qccnn.scheduler.journal import State
+from qiskit_qccnn.scheduler.journal import NO_RESULT, State
 from qiskit_qccnn.scheduler.outcomes import count_shots
 from qiskit_qccnn.scheduler.packing import Load
 
@@ -97,7 +97,8 @@ class Service(Account):
     def find(self, tag: str) -> list[str]:
         """The ids of the jobs with this tag."""
         with self.calling():
-            return [job.job_id() for job in self.service.jobs(job_tags=[tag], descending=False)]
+            found = self.service.jobs(instance=self.instance, job_tags=[tag], descending=False)
+        return [job.job_id() for job in found]
 
     def status(self, job_id: str) -> Status:
         """The state of a job."""
@@ -112,7 +113,7 @@ class Service(Account):
                 return Status(state, reason and self.redact(reason).rstrip(":"))
             result = job.result()
         if not result:
-            raise ConnectionError(f"IBM gave no result for the finished job {job_id}.")
+            return Status("running", NO_RESULT)
         bits = result[0].data
         arrays = [bits[f"tile{number}"].array for number in range(len(bits))]
         return Status(state, None, count_shots([a.reshape(-1, *a.shape[-2:]) for a in arrays]))

@@ -48,6 +48,9 @@ State = Literal[
 OPEN = "queued", "running"
 """The states of a job that IBM has, and has not finished."""
 
+NO_RESULT = "It has finished, but IBM gives no result. Cancel it to give up on its rows."
+"""The reason beside a job that is kept open, because its result may still come."""
+
 
 class Entry(NamedTuple):
     """One job in the journal.

@@ -28,8 +28,6 @@ MAX_MEASURED_QUBITS = 63
 """An outcome is stored as one 64-bit integer."""
 
 _MAX_EMBEDDINGS, _MAX_CANDIDATES = 4000, 700
-_SHAPE_GAIN = 0.75
-"""Lines pack best, so another shape must need at most this share of their two-qubit gates."""
 
 Pair = tuple[int, int]
 
@@ -157,9 +155,12 @@ class Chip:
         graph = self._graph()
         largest = max(rustworkx.connected_components(graph), key=len, default=set())
         if len(largest) >= width:
-            for shape in _shapes(measurement, graph.subgraph(sorted(largest))):
-                if layouts := _arrange(shape, graph, [c.qubits for c in snapshot.couplings]):
-                    return layouts
+            neighbours = [each.qubits for each in snapshot.couplings]
+            shapes = _shapes(measurement, graph.subgraph(sorted(largest)))
+            found = [(shape.total(), _arrange(shape, graph, neighbours)) for shape in shapes]
+            # The error grows with the gates, and the price falls with the tiles.
+            if found := [(gates, layouts) for gates, layouts in found if layouts]:
+                return min(found, key=lambda each: each[0] / len(each[1]))[1]
         raise ValueError(
             f"The filter needs {width} connected qubits, and {snapshot.name} has no place for them "
             f"with gate errors up to {rules.max_gate_error:g} and readout errors up to "
@@ -199,7 +200,7 @@ def digest(measurement: Measurement) -> str:
 
 
 def _shapes(measurement: Measurement, region: rustworkx.PyGraph) -> list[Counter[Pair]]:
-    """The two-qubit gates on each pair of a tile's places, for each shape in order of merit.
+    """The two-qubit gates on each pair of a tile's places: in a line, and in any better shape.
 
     The first places are where the measurement's qubits start.
     """
@@ -227,7 +228,7 @@ def _shapes(measurement: Measurement, region: rustworkx.PyGraph) -> list[Counter
         graph = _shape_graph(shape)
         if len(graph) == len(place) and rustworkx.is_connected(graph):
             shapes.append(shape)
-    return shapes[::-1] if shapes[-1].total() < _SHAPE_GAIN * shapes[0].total() else shapes
+    return shapes if shapes[-1].total() < shapes[0].total() else shapes[:1]
 
 
 def _shape_graph(shape: Counter[Pair]) -> rustworkx.PyGraph:

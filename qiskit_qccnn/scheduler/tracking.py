@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiskit_qccnn._checks import unknown_name
-from qiskit_qccnn.scheduler.journal import OPEN, Entry, Journal
+from qiskit_qccnn.scheduler.journal import NO_RESULT, OPEN, Entry, Journal
 
 if TYPE_CHECKING:
     from qiskit_qccnn.scheduler.ibm import Service
@@ -69,7 +69,7 @@ class Tracker:
             entry = self.journal.update(entry, state="superseded", job_id=found[0], reason=reason)
         if entry.job_id and entry.state in OPEN:
             state, why, counts = self.service(entry.instance).status(entry.job_id)
-            if state != entry.state:
+            if (state, why) != (entry.state, entry.reason):
                 entry = self.journal.update(entry, counts, state=state, reason=why)
         if entry.job_id and entry.state not in OPEN and entry.billed is None:
             billed = self.service(entry.instance).billed(entry.job_id)
@@ -80,7 +80,8 @@ class Tracker:
         """Cancel a job. One that has finished meanwhile is collected instead."""
         if entry.job_id and entry.state in OPEN:
             self.service(entry.instance).cancel(entry.job_id)
-        return self.refresh(entry)
+        entry = self.refresh(entry)
+        return self.journal.update(entry, state="cancelled") if entry.reason == NO_RESULT else entry
 
     def select(self, names: Iterable[str] | None) -> list[Entry]:
         """The jobs that have one of ``names`` as their id, tag or run; by default all."""

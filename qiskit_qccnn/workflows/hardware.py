@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
+import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
@@ -47,6 +48,33 @@ def placed(
     finally:
         for layer, evaluator in before.items():
             layer.evaluator = evaluator
+
+
+@contextmanager
+def unsettled(network: nn.Module, images: Tensor) -> Iterator[None]:
+    """For pricing, give random inputs to each quantum layer whose inputs training will change.
+
+    Windows that are equal before training, as behind a dead ReLU, need not be so after it. The
+    network must be on a simulator when the block begins.
+    """
+    layers, generator = quantum_layers(network), torch.Generator().manual_seed(0)
+    moving: set[nn.Module] = set()
+
+    def note(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        moving.update([layer] * inputs[0].requires_grad)
+
+    def scramble(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        noise = torch.rand(inputs[0].shape, generator=generator).to(inputs[0])
+        return 0 * inputs[0] + 2 * noise - 1  # still a function of the input, for its gradient
+
+    with ExitStack() as hooks, torch.enable_grad():
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(note))
+        network.eval()(images[:1].to(layers[0].weight.device))
+    with ExitStack() as hooks:
+        for each in moving:
+            hooks.enter_context(each.register_forward_pre_hook(scramble))
+        yield
 
 
 def authorise(backend: DeviceBackend, price: Callable[[], Price]) -> None:

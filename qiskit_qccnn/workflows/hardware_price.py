@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
@@ -14,15 +14,15 @@ from qiskit_qccnn.experiments.training import apply
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend, is_narrow
 from qiskit_qccnn.scheduler.packing import Price
-from qiskit_qccnn.workflows.hardware import placed, quantum_layers
+from qiskit_qccnn.workflows.hardware import placed, quantum_layers, unsettled
 
 MAX_PRICED_NODES = 10_000
-"""A grid with more nodes than this is priced only if it is asked for."""
+"""A grid with more nodes than this, over all filters, is priced only if it is asked for."""
 
 _SAMPLE_PIXELS = 2**17
 """Errors are found on evenly spaced images that have about this many pixels in all."""
 
-_SHARED_DRAWS, _SHARED_ROWS, _VALUES = 160, 20_000, 800
+_SHARED_DRAWS, _SHARED_ROWS, _VALUES = 160, 60_000, 800
 """All images share the grid's errors, so the error of its logits takes many draws of its rows.
 Other errors take only as many draws as give ``_VALUES`` numbers."""
 
@@ -55,6 +55,7 @@ class Estimate(Schema):
         error_of: ``"logits"`` for a trained model, or else ``"features"``.
         plan: The name of the plan that the settings choose.
         qpu_seconds: That plan's price.
+        training: Whether the prices include epochs on the device.
         plans: Each plan that the circuit allows.
     """
 
@@ -65,6 +66,7 @@ class Estimate(Schema):
     error_of: str
     plan: str
     qpu_seconds: int
+    training: bool
     plans: list[Plan]
 
 
@@ -95,16 +97,18 @@ def estimate(
     layers, home = quantum_layers(network), next(network.parameters()).device
     narrow = is_narrow(layer.circuit for layer in layers)
     step = math.ceil(images.numel() / (_SAMPLE_PIXELS if narrow else _SAMPLE_PIXELS // 32))
-    windows = 0
+    windows, trains = 0, False
 
     def price(shots: int, grid: bool) -> Price:
-        nonlocal windows
+        nonlocal windows, trains
         twin = backend.rehearsal(shots=shots, grid=grid)
-        with placed(network, twin):
+        with nullcontext() if trained else unsettled(network, images), placed(network, twin):
             with twin.quoting() as running:
                 apply(network, images, home)
                 windows = twin.usage.windows
-            return running.price + (training(twin) if training else Price())
+            epochs = training(twin) if training else Price()
+        trains = bool(epochs.jobs)
+        return running.price + epochs
 
     def outputs(on: Backend | str, draws: int = 1) -> Tensor:
         found: list[Tensor] = []
@@ -126,15 +130,16 @@ def estimate(
             twin.draws_shots = True
         draws = math.ceil(_VALUES / mean.numel())
         if grid:
-            rows = max(twin.usage.rows, 1)
-            draws = min(_SHARED_DRAWS // (1 if trained else 4), max(_SHARED_ROWS // rows, 8))
+            most = _SHARED_DRAWS if trained else _SHARED_DRAWS // 4
+            draws = min(most, math.ceil(_SHARED_ROWS / nodes))
         noise = _rms(outputs(twin, draws) - mean)
         total = math.hypot(noise, _rms(mean - ideal)) if narrow else None
         return Plan(**dict(cost), name=name, shots=shots, shot_error=noise, total_error=total)
 
+    grids = [(find_grid(layer.circuit), len(layer.weight)) for layer in layers]
+    nodes = sum(grid.size * filters if grid else math.inf for grid, filters in grids)
     plans = [plan("packed", backend.shots or 0, False)]
-    grids = [find_grid(layer.circuit) for layer in layers]
-    if backend.grid or all(grid and grid.size <= MAX_PRICED_NODES for grid in grids):
+    if backend.grid or nodes <= MAX_PRICED_NODES:
         plans.append(plan("grid", backend.shots or 0, True))
         if trained and plans[0].shot_error and plans[1].shot_error:
             with suppress(ValueError):  # more shots than a job can hold
@@ -148,6 +153,7 @@ def estimate(
         error_of="logits" if trained else "features",
         plan=chosen.name,
         qpu_seconds=chosen.qpu_seconds,
+        training=trains,
         plans=plans,
     )
 

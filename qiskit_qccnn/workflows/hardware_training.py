@@ -13,7 +13,7 @@ from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.scheduler.packing import Price
-from qiskit_qccnn.workflows.hardware import placed
+from qiskit_qccnn.workflows.hardware import placed, unsettled
 
 _PRICED_BATCHES = 6
 """An epoch is priced from this many of its batches."""
@@ -60,10 +60,10 @@ def authorise_run(network: nn.Sequential, setup: Setup, backend: DeviceBackend, 
     """Put the run under one cap, and refuse it before any training if it cannot fit."""
     if not (dispatcher := backend.dispatcher):
         return
-    dispatcher.run, home = key[:16], next(network.parameters()).device
+    dispatcher.run, home = dispatcher.run or key[:16], next(network.parameters()).device
     if dispatcher.tracker.journal.entries(run=dispatcher.run) and not setup.job.device_epochs:
         return  # only its test is left, which is priced exactly when it comes
-    with placed(network, backend):
+    with unsettled(network, setup.data.test.images), placed(network, backend):
         with backend.quoting(journal=False) as quote:
             apply(network, setup.data.test.images, home)
         total = quote.price + training_price(network, setup, backend)

@@ -224,10 +224,19 @@ def test_a_key_that_expires_midway(ibm, predict, check, step):
     assert len(ibm.jobs) == 5
 
 
-def test_a_line_that_drops_while_waiting(ibm, predict, check):
-    ibm.before = nth("GET jobs/*/results", 2, 500, times=3)
-    check(predict())
-    assert (len(ibm.jobs), ibm.requests.count("GET jobs/*/results")) == (5, 8)
+@pytest.mark.parametrize("fault", [500, 429])
+def test_trouble_while_waiting(ibm, predict, check, fault):
+    ibm.before = nth("GET jobs/*/results", 2, fault, times=3)
+    check(predict(size=6))
+    assert (len(ibm.jobs), ibm.requests.count("GET jobs/*/results")) == (2, 5)
+
+
+def test_a_finished_job_with_no_result_is_given_up_only_when_asked(ibm, predict, check, command):
+    ibm.after = lambda _: setattr(ibm.jobs[0], "result", "") if ibm.jobs else None
+    code, _, err = predict("--no-wait", "--resubmit", size=100)
+    assert (code, "gives no result" in err) == (75, True)
+    assert "cancelled" in command("jobs", "cancel", "job0")[1]
+    check(predict("--resubmit", size=100))
 
 
 def test_no_account(ibm, predict, monkeypatch):

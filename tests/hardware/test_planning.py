@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -147,3 +148,16 @@ def test_a_dry_run_needs_a_device_and_a_quantum_layer(dataset):
         workflows.price_run(dataset=dataset)
     with pytest.raises(ValueError, match="no quantum layer"):
         workflows.price_run(dataset=dataset, backend="ibm_kingston", classical=True)
+
+
+def test_windows_that_training_will_part_are_priced_apart(dataset):
+    Path("net.py").write_text(
+        "from torch import nn\nfrom qiskit_qccnn import QuantumLinear\n"
+        "def model(*_):\n"
+        "    nn.init.zeros_((first := nn.Linear(16, 2)).weight)\n"
+        "    return nn.Sequential(nn.Flatten(), first, QuantumLinear(2, 2))\n"
+    )
+    chip = line(5).model_copy(update={"device": "ibm_line"})
+    chip.save("line.json")
+    options = {"model": "net.py", "backend": "ibm_line", "calibration": "line.json"}
+    assert workflows.price_run(dataset=dataset, **options).plans[0].rows == 15
