@@ -21,16 +21,13 @@ class TileSimulator:
 
     def __init__(self, runner: Callable[[Measurement], Program]) -> None:
         self._runner = runner
-        self._programs: dict[Tile, Program] = {}
         self._last: dict[Tile, tuple[np.ndarray, np.ndarray]] = {}
 
     def probabilities(self, tile: Tile, rows: np.ndarray) -> np.ndarray:
         """The probability of each outcome for each row."""
-        if tile not in self._programs:
-            self._programs[tile] = self._runner(tile.noisy())
         # The grid asks for the same rows again and again.
         if tile not in self._last or not np.array_equal(self._last[tile][0], rows):
-            self._last[tile] = rows, self._programs[tile](rows.astype(float))
+            self._last[tile] = rows, tile.program(self._runner)(rows.astype(float))
         return self._last[tile][1]
 
     def run(self, load: Load, rng: np.random.Generator | None) -> Outcome:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -23,6 +23,7 @@ from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Device, Snapshot
 from qiskit_qccnn.noise.channels import split_native
 from qiskit_qccnn.noise.snapshot import Coupling
+from qiskit_qccnn.scheduler.steps import Program
 
 MAX_MEASURED_QUBITS = 63
 """An outcome is stored as one 64-bit integer."""
@@ -60,12 +61,15 @@ class Tile:
         self._measurement = replace(measurement, wires=tuple(range(measurement.num_qubits)))
         self._device = Device(snapshot, qubits=qubits)
         native, self._angles = self._device.route(self._measurement)
+        self._programs: dict[Callable, Program] = {}
         self.gates, self.measured = split_native(native)
         self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
 
-    def noisy(self) -> Measurement:
-        """The measurement as the calibration says that it comes out here."""
-        return self._device.apply(self._measurement)
+    def program(self, runner: Callable[[Measurement], Program]) -> Program:
+        """Simulates the measurement as the calibration says that it comes out here."""
+        if runner not in self._programs:
+            self._programs[runner] = runner(self._device.apply(self._measurement))
+        return self._programs[runner]
 
     def phases(self, rows: np.ndarray) -> np.ndarray:
         """The angle of each parameterised native gate, for rows of the measurement's angles."""
