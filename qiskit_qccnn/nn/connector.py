@@ -15,10 +15,10 @@ from qiskit.primitives.containers import ObservablesArray
 from qiskit_machine_learning.connectors import TorchConnector
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import to_circuit
+from qiskit_qccnn.simulator.chunks import first_order
 
 MAX_PUB_ANGLES = 2**24
 """A backward pass is split into PUBs of no more angles than this, to bound its memory."""
@@ -97,7 +97,7 @@ class _ShiftRule(torch.autograd.Function):
         return rows.new_tensor(qnn.forward(rows.numpy(force=True), None))
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         (rows,) = ctx.saved_tensors
         jacobian = rows.new_tensor(ctx.qnn.jacobian(rows.numpy(force=True), ctx.columns))

@@ -92,7 +92,7 @@ class Dispatcher:
                 if attempts[len(loads)] == _ATTEMPTS:
                     raise fault
                 _log.info("%s That job did not arrive, and is sent again.", fault)
-        holders = [self._holders(request, _HOLDING) for request in requests]
+            holders = [self._holders(request, OPEN) for request in requests]
         self._await([entry for own in holders for entry, _ in own])
         # Read again: another process may have recorded a failure since the rows were planned.
         if stopped := [e for request in requests for e in self._gaps(request, ("done",))[1]]:
@@ -253,7 +253,6 @@ class Dispatcher:
     def _await(self, entries: list[Entry]) -> None:
         """Collect each job as it finishes, until all have or one has stopped."""
         pause, failures = 1.0, 0
-        entries = [entry for entry in entries if entry.state != "done"]
         while entries:
             try:
                 for lost in self.tracker.journal.entries(run=str(self.run), state="lost"):

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
 from qiskit.primitives import BaseEstimatorV2
 
+from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.data import load_images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
@@ -46,6 +48,8 @@ def predict(
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show a bar on standard error while files are read.
     """
+    if feature_maps and (kind := Path(feature_maps).suffix[1:].lower()):
+        check_name("picture format", kind, FigureCanvasBase.get_supported_filetypes())
     backend = as_estimator(backend)
     device = backend if isinstance(backend, DeviceBackend) else None
     classifier = load_model(model, "torch" if device else backend, model_code=model_code)

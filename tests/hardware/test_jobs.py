@@ -278,6 +278,7 @@ def test_devices_that_cannot_be_used(ibm, predict):
         (["--qubits", "0,1"], "needs 4"),
         (["--qubits", "0,1,2,77"], "not qubit 77"),
         (["--calibration", "ibm_kingston"], "not of ibm_heron"),
+        (["--feature-maps", "maps.xyz"], "picture format"),
         (["--dry-run"], "calibrate ibm_heron"),
         (["--backend", "torch"], "only ibm_* and fake_*"),
         (["--backend", "fake_kingstn"], "fake_kingston"),
