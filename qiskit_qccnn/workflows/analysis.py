@@ -12,6 +12,7 @@ from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn.analysis import profile
 from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
 from qiskit_qccnn.circuits import FilterCircuit, find_grid
+from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
@@ -101,6 +102,8 @@ def _find(
     """A name for the circuit, the circuit, and the range of pixels that it is meant for."""
     spec = str(source) if isinstance(source, str | Path) else None
     if spec is not None and re.fullmatch(r"\w*", spec) and not (spec and Path(spec).exists()):
+        if spec in ENCODINGS:
+            raise ValueError(f"{spec!r} is an encoding, not a circuit. Use --encoding {spec}.")
         check_name("circuit", spec, _SETTINGS)
     if unused := sorted(settings.keys() - _SETTINGS.get(spec or "", set())):
         raise ValueError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")

@@ -88,6 +88,7 @@ def test_a_trained_models_filter(undrawn, unpriced):
     ("arguments", "message"),
     [
         (["poling"], "Did you mean 'pooling'?"),
+        (["higher_order"], "Use --encoding higher_order."),
         (["missing.qpy"], "does not exist"),
         (["pooling", "--layers", 2], "layers is not a setting of pooling"),
         (["--encoding", "higher"], "Unknown encoding"),
