@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import Callable
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 from opt_einsum.paths import ssa_greedy_optimize
@@ -22,6 +23,7 @@ TINY = 4096
 _TYPICAL = {WINDOWS: 1024, FILTERS: 2}
 _SEARCH_BUDGET = 3000
 """Trials times tensors."""
+_FIRST_TRIALS, _HOPELESS = 5, 20
 
 Legs = frozenset[int]
 Score = Callable[..., object]
@@ -36,7 +38,11 @@ class Step(NamedTuple):
 
 
 def find_order(
-    tensors: list[Legs], times: list[int], open_legs: list[int], lengths: dict[int, int]
+    tensors: list[Legs],
+    times: list[int],
+    open_legs: list[int],
+    lengths: dict[int, int],
+    rival: float,
 ) -> tuple[list[Step], Cost]:
     """The cheapest order found, and its cost. Each result takes the next free number.
 
@@ -45,16 +51,20 @@ def find_order(
         times: Where each tensor comes in the circuit.
         open_legs: The legs of the result.
         lengths: The length of each leg.
+        rival: The work a window takes otherwise. A search that stays far above it is cut short.
     """
     merged = _Order(tensors, times, frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
     # Merging neighbours into a tensor no larger than they are is always worthwhile. Doing that
     # first leaves few enough tensors for many randomised trials.
     merged.greedy(lambda new, a, b, *_: (new > max(a, b), new), while_shrinking=True)
     count = len(merged.remaining)
-    orders = [merged.copy().sweep()]
-    for trial in range(min(count, max(2, _SEARCH_BUDGET // count))):
-        orders.append(merged.copy().greedy(_random_score(random.Random(trial))))
-    costs = [(order.steps, _estimate(tensors, order.steps, lengths)) for order in orders]
+    trials = range(min(count, max(2, _SEARCH_BUDGET // count)))
+    greedy = (merged.copy().greedy(_random_score(random.Random(trial))) for trial in trials)
+    costs = []
+    for order in chain([merged.copy().sweep()], greedy):
+        costs.append((order.steps, _estimate(tensors, order.steps, lengths)))
+        if len(costs) == _FIRST_TRIALS and min(cost.work for _, cost in costs) > _HOPELESS * rival:
+            break
     return min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
 
 

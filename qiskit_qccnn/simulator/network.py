@@ -19,11 +19,14 @@ from qiskit_qccnn.simulator.products import Labels, Ledger, WindowProduct
 class Network:
     """The executor whose cost follows a circuit's entanglement rather than its width.
 
-    Its arguments are those of ``StateVector``. Its tensors are numbered: first the nodes, which are
-    constant, then the waves of each angle, then the result of each contraction.
+    Its arguments are those of ``StateVector``, and ``find_order``'s ``rival``. Its tensors are
+    numbered: first the nodes, which are constant, then the waves of each angle, then the result of
+    each contraction.
     """
 
-    def __init__(self, measurement: Measurement, angles: Affine, distribution: bool) -> None:
+    def __init__(
+        self, measurement: Measurement, angles: Affine, distribution: bool, rival: float = math.inf
+    ) -> None:
         nodes, self._open_legs = to_network(measurement, angles, distribution)
         self._coefficients = None if distribution else Constant(measurement.coefficients)
         self._lengths = leg_lengths(nodes)
@@ -47,7 +50,7 @@ class Network:
                 times.append(number)
                 batch.append((FILTERS, WINDOWS) if moving else (FILTERS,))
         tensors = [frozenset(a + b) for a, b in zip(self._legs, batch, strict=True)]
-        self._order, self.cost = find_order(tensors, times, self._open_legs, self._lengths)
+        self._order, self.cost = find_order(tensors, times, self._open_legs, self._lengths, rival)
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
         """The outputs, as (filters, outputs, windows)."""

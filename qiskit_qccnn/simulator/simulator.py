@@ -1,5 +1,6 @@
 """The batched, differentiable simulator of one filter."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import cast
@@ -118,4 +119,5 @@ class _Choice:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(*self._arguments)
+        pure = self._state_vector
+        return Network(*self._arguments, pure.cost.work if pure else math.inf)

@@ -22,6 +22,7 @@ def peer_steps(work, rival_only):
     if work.case in MELANOMA:
         steps["the same, contracted"] = peers.checked(work, peers.tensorcircuit, 256, contract=True)
     if not rival_only:
+        count = 2**19 >> work.circuit.num_qubits
         steps["default.qubit"] = peers.checked(work, peers.pennylane, count)
         steps["lightning.qubit"] = peers.checked(work, peers.pennylane, 8, device="lightning.qubit")
         if importlib.util.find_spec("deepquantum"):

@@ -27,7 +27,7 @@ def race(steps, rounds=5):
     times = {name: [] for name in steps}
     for _ in range(rounds):
         for name, (step, scale) in steps.items():
-            if sum(times[name]) / scale < 3000:  # a slow peer is measured well enough by now
+            if sum(times[name]) / scale < 1500:  # a slow peer is measured well enough by now
                 times[name].append(scale * median_ms(step, 0.25, 1))
     return {name: statistics.median(own) for name, own in times.items()}
 
