@@ -88,6 +88,8 @@ def _existing(spec: str | Path) -> Path:
         raise ValueError(f"{spec} must be a .py, .qpy or .qasm file.")
     if not path.is_file():
         raise FileNotFoundError(f"{path} does not exist.")
+    if not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
     return path

@@ -146,6 +146,7 @@ def test_a_circuit_file_orders_its_parameters_by_number(suffix):
         ("own.py", "1 / 0", "In own.py: ZeroDivisionError"),
         ("own.py", "import qiskit; circuit = qiskit.QuantumCircuit(1)", "has no inputs"),
         ("own.qpy", "QISKIT", "cannot be read"),
+        ("own.qasm", "", "is empty"),
         ("own.qasm", "nonsense", "In own.qasm"),
     ],
 )
