@@ -3,6 +3,8 @@
 They import the workflows only when called, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -61,6 +63,10 @@ def run_alone() -> None:
 
 
 def _call(application: typer.Typer, arguments: list[str] | None) -> None:
+    if arguments is None:  # the process is ours
+        # Searching the objects of torch and Qiskit for cycles is a third of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
