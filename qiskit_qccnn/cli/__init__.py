@@ -6,6 +6,7 @@ They import the workflows only when called, so that ``--help`` answers at once.
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -67,6 +68,8 @@ def _call(application: typer.Typer, arguments: list[str] | None) -> None:
         # Searching the objects of torch and Qiskit for cycles is a third of a short command.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        # By default torch's threads spin for milliseconds, which starves them on a busy machine.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
