@@ -11,8 +11,6 @@ import torch
 from cases import CORE, MELANOMA, Workload
 from timing import figure, print_header, print_row, print_versions, race
 
-from qiskit_qccnn.simulator import replay
-
 MILLION = [replace(case, images=(5120, 1, 28, 28)) for case in CORE[:4]]
 MILLION.append(replace(CORE[5], images=(10240, 1, 28, 28)))
 
@@ -32,17 +30,13 @@ def main():
         "Circuit",
         "Windows",
         "qiskit_qccnn (ms)",
-        "Without CUDA graphs",
         "TensorCircuit-NG",
         "Ratio",
     )
     for case in [*MILLION, CORE[0], CORE[3], CORE[6], MELANOMA[1]]:
-        work, plain = Workload(case, device="cuda"), Workload(case, device="cuda")
-        plain.layer.evaluator.replayer = lambda function, x, w, **_: function(x, w)
-        for _ in range(replay.CALLS_BEFORE_RECORDING):
-            work.step()
+        work = Workload(case, device="cuda")
         peer = peers.checked(work, peers.tensorcircuit, contract=case in MELANOMA)
-        times = race({"ours": waiting(work), "plain": waiting(plain), "peer": peer}, rounds=3)
+        times = race({"ours": waiting(work), "peer": peer}, rounds=3)
         windows = f"{work.windows.shape[1]:,}"
         print_row(case.name, windows, *times.values(), f"{figure(times['peer'] / times['ours'])}×")
 

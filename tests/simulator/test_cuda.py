@@ -34,7 +34,6 @@ FILTERS = {
 
 
 def two_passes(layer, first, second):
-    """Two forward passes before one backward pass, which a careless recording gets wrong."""
     values = layer(first), layer(second)
     return values, torch.autograd.grad((values[0] * values[1]).sum(), (first, second, layer.weight))
 
@@ -44,10 +43,10 @@ def test_steps_match_the_cpu_and_copy_nothing_to_the_host(name):
     circuit, side, backend = FILTERS[name]()
     cpu = QuantumConv2d(1, 2 * circuit.num_outputs, side, circuit=circuit, backend=backend).double()
     gpu = copy.deepcopy(cpu).cuda()
-    for step in range(5):  # the later ones are replayed
+    for step in range(3):  # the first copies its tables to the GPU
         images = torch.rand(2, 2, 1, 9, 9, dtype=torch.float64, requires_grad=True)
         there = images.cuda()
-        torch.cuda.set_sync_debug_mode("error" if step > 2 else "default")
+        torch.cuda.set_sync_debug_mode("error" if step else "default")
         try:
             results = two_passes(gpu, *there)
         finally:

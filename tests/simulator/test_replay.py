@@ -59,7 +59,7 @@ def recorded(layer, shape):
 
 @pytest.fixture(autouse=True)
 def replay_everything(monkeypatch):
-    monkeypatch.setitem(replay._SMALL_NANOSECONDS, "cpu", 1e12)
+    monkeypatch.setattr(replay, "_SMALL_NANOSECONDS", 1e12)
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_recordings_are_few_and_of_small_steps_only(monkeypatch):
     for length in list(range(1, 20)) * 3:
         layer(torch.rand(length, 2))
     assert len(layer.evaluator.replayer._recordings) == replay.MAX_RECORDINGS
-    monkeypatch.setitem(replay._SMALL_NANOSECONDS, "cpu", 1e7)
+    monkeypatch.setattr(replay, "_SMALL_NANOSECONDS", 1e7)
     layer = QuantumLinear(2, 2)
     for _ in range(4):
         layer(torch.rand(10**6, 2))
