@@ -1,6 +1,7 @@
 """Runs tasks on local processes or on a Dask cluster, so that one failure stops no other."""
 
 import queue
+import warnings
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
@@ -38,6 +39,8 @@ def run_locally(
         idle.put(place)
         return name, outcome
 
+    # loky renews a process whose memory has grown, which loses nothing.
+    warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
     threads = ThreadPoolExecutor(workers)
     try:
         for future in as_completed([threads.submit(work, name) for name in tasks]):
