@@ -74,14 +74,7 @@ class Setup:
         if code:
             parts += code.read_bytes(), job.model.rpartition(".")[2]
         if job.quantum or code:
-            lowered, angles = lower(circuit.circuit)
-            gates = [
-                (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
-                for gate, qubits, at in lowered
-            ]
-            roles = [p.name for p in circuit.input_params + circuit.weight_params]
-            observables = [each.to_list() for each in circuit.observables]
-            parts += gates, roles, observables, circuit.pixel_map
+            parts += spelling(circuit)
             parts += job.model_dump(include=BACKEND_KEYS - {"calibration"}), snapshot
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -124,3 +117,14 @@ class Setup:
         for hook in hooks:
             hook.remove()
         return sum(seconds) > _GPU_FROM_SECONDS
+
+
+def spelling(circuit: FilterCircuit) -> tuple:
+    """All that defines a filter, in values whose ``repr`` is the same in every process."""
+    lowered, angles = lower(circuit.circuit)
+    gates = [
+        (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
+        for gate, qubits, at in lowered
+    ]
+    roles = [p.name for p in circuit.input_params + circuit.weight_params]
+    return gates, roles, [each.to_list() for each in circuit.observables], circuit.pixel_map

@@ -19,7 +19,8 @@ Measure = Literal[
     "test_accuracy",
     "test_balanced_accuracy",
     "val_accuracy",
-    "train_accuracy",
+    "best_train_accuracy",
+    "best_val_accuracy",
     "val_loss",
     "train_loss",
 ]

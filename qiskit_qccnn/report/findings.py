@@ -33,6 +33,9 @@ MEASURES = {
     "val_accuracy": Measure("validation accuracy", lambda run: run.val_accuracy),
     "test_accuracy": Measure("test accuracy", lambda run: run.test_accuracy),
     "test_auc": Measure("test AUC", lambda run: run.test_auc),
+    "test_balanced_accuracy": Measure(
+        "balanced test accuracy", lambda run: run.test.balanced_accuracy
+    ),
     "best_train_accuracy": Measure(
         "best training accuracy", lambda run: max(epoch.train_accuracy for epoch in run.history)
     ),
@@ -61,16 +64,6 @@ class Findings:
     sweep: Sweep
     table: Table
     judgement: Verdict
-
-    @property
-    def header(self) -> list[str]:
-        """The table's column titles."""
-        return list(self.table.header)
-
-    @property
-    def rows(self) -> list[list[str]]:
-        """Its rows, as text."""
-        return self.table.rows
 
     @property
     def verdict(self) -> str:

@@ -13,6 +13,7 @@ from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.arrays import is_built_in
 from qiskit_qccnn.experiments import Run, load_model, load_run
 from qiskit_qccnn.experiments.classifier import load_filter
+from qiskit_qccnn.experiments.setup import spelling
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import MANIFEST, Sweep, Variant, load_sweep
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
@@ -85,7 +86,7 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
             found[variant.label] = "The model file cannot be read."
             continue
         inputs = PIXEL_RANGES[run.settings["normalisation"]]
-        key = repr((_spelling(circuit), inputs))
+        key = repr((spelling(circuit), inputs))
         if key in distinct or len(distinct) < MAX_ROWS:
             distinct.setdefault(key, (circuit, inputs, []))[2].append(variant.label)
         else:
@@ -101,25 +102,12 @@ def _is_quantum(run: Run) -> bool:
     return not run.settings.get("classical") and run.settings["model"] != "linear"
 
 
-def _spelling(circuit: FilterCircuit) -> tuple:
-    gates = [
-        (
-            gate.name,
-            list(map(str, gate.params)),
-            [circuit.circuit.find_bit(q)[0] for q in gate.qubits],
-        )
-        for gate in circuit.circuit.data
-    ]
-    return gates, [each.to_list() for each in circuit.observables], circuit.pixel_map
-
-
 def _maps(run: Run, single: bool) -> Maps:
     if source_file(run.settings["model"]):
         raise ValueError("They would need the model's own code, and a report runs none.")
     model = load_model(run.folder)
-    model.feature_maps(
-        torch.zeros(1, *model.architecture.input_shape)
-    )  # refuses before any reading
+    blank = torch.zeros(1, *model.architecture.input_shape)
+    model.feature_maps(blank)  # refuses a model without maps before any reading
     settings = {key: v for key, v in run.settings.items() if key in DataSettings.model_fields}
     try:
         data = load_dataset(DataSettings(**settings))

@@ -3,6 +3,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,8 +15,9 @@ from qiskit_qccnn import workflows
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments import Predictions, score
 from qiskit_qccnn.experiments.sweep import Variant, load_sweep
+from qiskit_qccnn.experiments.sweep_plan import Measure
 from qiskit_qccnn.report import performance
-from qiskit_qccnn.report.findings import findings, gives_one_answer, welch_table
+from qiskit_qccnn.report.findings import MEASURES, findings, gives_one_answer, welch_table
 from qiskit_qccnn.report.series import numeric_settings, series
 from qiskit_qccnn.workflows.report import _maps, report
 
@@ -123,7 +125,7 @@ def test_the_verdict_says_what_limits_it(study):
     control = scored(run, "dead", [0.5, 0.51, 0.5], "frozen", test=stuck)
     found = findings(replace(study, variants=[model, control]))
     assert found.advantage
-    assert [row[-1] for row in found.rows] == ["0", "3"]
+    assert [row[-1] for row in found.table.rows] == ["0", "3"]
     for words in "None of these controls is a classical", "In 3 of their runs", "other patients":
         assert words in found.verdict
     assert not gives_one_answer(run)
@@ -209,3 +211,7 @@ def test_failed_runs_are_named_and_fail_the_command(command, undrawn):
     assert "Failed: learning_rate=1e+38, seed 0: Training diverged" in errors
     assert "No verdict." in out
     assert Path(out.split("Report: ")[1].strip()).is_file()
+
+
+def test_a_verdict_can_test_each_measure_that_a_job_may_name():
+    assert set(get_args(Measure)) == set(MEASURES)
