@@ -1,13 +1,12 @@
 """Every metric of one circuit, within a limit on time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from qiskit_qccnn.analysis.fisher import effective_dimension, fisher_information, weight_effects
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
@@ -22,8 +21,10 @@ from qiskit_qccnn.analysis.sampling import (
 )
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.simulator.threads import one_thread
 
 _ONE_THREAD_QUBITS = 6
+"""The steps of a circuit up to this wide are too short to share on a busy machine."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,12 @@ def profile(
     samples: dict[str, int] = {}
     skipped: dict[str, str] = {}
 
+    threads = one_thread if circuit.num_qubits <= _ONE_THREAD_QUBITS else nullcontext
+
     def attempt(name: str, metric: Callable, counts: Sequence[int] = (), **options: Any) -> Any:
         for count in counts or [0]:
             try:
-                with _threads_for(circuit):
+                with threads():
                     result = metric(circuit, **options, **({"samples": count} if count else {}))
             except ValueError as error:
                 skipped[name] = str(error)
@@ -137,14 +140,3 @@ def profile(
         samples=samples,
         skipped=skipped,
     )
-
-
-@contextmanager
-def _threads_for(circuit: FilterCircuit) -> Iterator[None]:
-    """One thread for a narrow circuit, whose steps are too short to share on a busy machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1 if circuit.num_qubits <= _ONE_THREAD_QUBITS else threads)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

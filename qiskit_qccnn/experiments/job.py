@@ -146,7 +146,7 @@ class Job(DataSettings):
     @property
     def quantum(self) -> bool:
         """Whether the model has a quantum layer."""
-        return not self.classical and self.model != "linear"
+        return is_quantum(self.model, self.classical)
 
     def make_circuit(self, window: int, classes: int = 2) -> circuits.FilterCircuit:
         """The filter, for windows of this many pixels."""
@@ -179,6 +179,11 @@ class Job(DataSettings):
         if snapshot:
             options["calibration"] = snapshot
         return get_backend(self.backend, seed=self.seed, **options)
+
+
+def is_quantum(model: str, classical: bool) -> bool:
+    """Whether a job with these two settings has a quantum layer."""
+    return not classical and model != "linear"
 
 
 def load_job(source: str | Path | None = None, **overrides: Any) -> Job:

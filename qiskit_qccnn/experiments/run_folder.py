@@ -17,6 +17,7 @@ from qiskit_qccnn import __version__
 from qiskit_qccnn._files import Schema, explain, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
+from qiskit_qccnn.experiments.job import is_quantum
 from qiskit_qccnn.experiments.scores import Scores
 from qiskit_qccnn.experiments.training import Epoch, Trainer
 from qiskit_qccnn.scheduler import Usage
@@ -69,6 +70,11 @@ class Run(Schema):
     settings: dict[str, Any]
     versions: dict[str, str]
     history: list[Epoch]
+
+    @property
+    def quantum(self) -> bool:
+        """Whether the model has a quantum layer."""
+        return is_quantum(self.settings["model"], self.settings["classical"])
 
 
 def load_run(folder: str | Path) -> Run:

@@ -78,7 +78,7 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
     found: dict[str, Profile | str] = {}
     distinct: dict[str, tuple[FilterCircuit, tuple[float, float], list[str]]] = {}
     for variant in sweep.variants:
-        if variant.control or not variant.runs or not _is_quantum(run := variant.runs[0]):
+        if variant.control or not variant.runs or not (run := variant.runs[0]).quantum:
             continue
         try:
             circuit = load_filter(run.folder)
@@ -96,10 +96,6 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
         own = profile(circuit, inputs=inputs, multivariate=False, max_seconds=seconds)
         found |= dict.fromkeys(labels, own)
     return found
-
-
-def _is_quantum(run: Run) -> bool:
-    return not run.settings.get("classical") and run.settings["model"] != "linear"
 
 
 def _maps(run: Run, single: bool) -> Maps:

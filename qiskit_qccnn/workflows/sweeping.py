@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import filelock
 import loky
 import psutil
-import torch
 
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn._progress import tracked
@@ -32,6 +31,7 @@ from qiskit_qccnn.experiments.sweep import (
 from qiskit_qccnn.experiments.sweep_plan import SweepPlan, load_sweep_plan
 from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.simulator.threads import one_thread
 from qiskit_qccnn.workflows.training import train_into
 
 _PROCESS_BYTES = 2**30
@@ -193,11 +193,6 @@ def _run_missing(
 
 def _run_one(data: Dataset, task: _Task) -> dict[str, bytes]:
     """The files of one run. They travel back, so a worker needs no shared disk."""
-    with _ONE_RUN_A_PROCESS, tempfile.TemporaryDirectory() as scratch:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            train_into(Path(scratch), Setup.of(task.job, data, task.circuit), task.snapshot)
-        finally:
-            torch.set_num_threads(threads)
+    with _ONE_RUN_A_PROCESS, one_thread(), tempfile.TemporaryDirectory() as scratch:
+        train_into(Path(scratch), Setup.of(task.job, data, task.circuit), task.snapshot)
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}
