@@ -29,7 +29,7 @@ def loopback(socket_guard):
 def _isolated(monkeypatch, tmp_path, request):
     """An empty home and working folder, no account or proxy, and a seed of the test's own."""
     for name in list(os.environ):
-        if name.startswith("QISKIT_IBM_") or name.upper().endswith("_PROXY"):
+        if name.startswith(("QISKIT_IBM_", "XDG_")) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
+import scipy
 import torch
 
 from qiskit_qccnn._checks import check_count

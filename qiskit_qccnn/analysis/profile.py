@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.analysis.fisher import effective_dimension, fisher_information, weight_effects
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
 from qiskit_qccnn.analysis.freedom import Freedom, degrees_of_freedom
@@ -21,7 +22,6 @@ from qiskit_qccnn.analysis.sampling import (
 )
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
 from qiskit_qccnn.circuits import FilterCircuit
-from qiskit_qccnn.simulator.threads import one_thread
 
 _ONE_THREAD_QUBITS = 6
 """The steps of a circuit up to this wide are too short to share on a busy machine."""

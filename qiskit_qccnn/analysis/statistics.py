@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 _SAME = 1e-12
 """Scores whose standard deviation is below this differ by rounding alone."""
@@ -67,7 +67,7 @@ def welch_test(
     shares = variances / sizes
     error = math.sqrt(shares.sum())
     freedom = shares.sum() ** 2 / (shares**2 / (sizes - 1)).sum()
-    p_value = stats.t.sf((difference if higher_is_better else -difference) / error, freedom)
+    p_value = scipy.stats.t.sf((difference if higher_is_better else -difference) / error, freedom)
     margin = _quantile(level, freedom) * error
     pooled = sum(counts) - 2
     unbiased = (
@@ -107,13 +107,13 @@ def rank_correlation(x: ArrayLike, y: ArrayLike) -> tuple[float, float] | None:
 
     The p-value comes from permutations, since the usual approximation fails for few points.
     """
-    a, b = (stats.rankdata(_scores("x and y", side).round(12)) for side in (x, y))
+    a, b = (scipy.stats.rankdata(_scores("x and y", side).round(12)) for side in (x, y))
     if len(a) != len(b):
         raise ValueError(f"x and y must be equally long, got {len(a)} and {len(b)} values.")
     if len(a) < 3 or not (a.std() and b.std()):
         return None
-    a, b = stats.zscore(a), stats.zscore(b)
-    test = stats.permutation_test(
+    a, b = scipy.stats.zscore(a), scipy.stats.zscore(b)
+    test = scipy.stats.permutation_test(
         (a,),
         lambda ranks, axis: abs((ranks * b).mean(axis)).round(12),
         permutation_type="pairings",
@@ -134,4 +134,4 @@ def _scores(name: str, scores: ArrayLike) -> np.ndarray:
 def _quantile(level: float, freedom: float) -> float:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, got {level}.")
-    return float(stats.t.ppf((1 + level) / 2, freedom))
+    return float(scipy.stats.t.ppf((1 + level) / 2, freedom))

@@ -34,7 +34,7 @@ def jobs(
     if action == "cancel" and offline:
         raise ValueError("Jobs cannot be cancelled offline.")
     from qiskit_qccnn.scheduler.journal import Journal
-    from qiskit_qccnn.scheduler.tracking import cancel_jobs, list_jobs
+    from qiskit_qccnn.workflows import cancel_jobs, list_jobs
 
     if action == "cancel":
         entries = cancel_jobs(names or [], journal, account=account)

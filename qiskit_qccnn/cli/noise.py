@@ -62,9 +62,9 @@ def calibrate(
     elif show:
         from qiskit_qccnn import reuploading_circuit
         from qiskit_qccnn.noise import Device
+        from qiskit_qccnn.report.chip import chip_map
         from qiskit_qccnn.report.figures import save_figure
-        from qiskit_qccnn.report.noise import chip_map
-        from qiskit_qccnn.workflows.noise import file_name
+        from qiskit_qccnn.workflows.calibration import file_name
 
         refuse_to_overwrite(out)
         snapshot = load_snapshot(show)

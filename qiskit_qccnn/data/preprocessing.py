@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +12,7 @@ from torch.nn.functional import interpolate, pad
 
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn._progress import tracked
+from qiskit_qccnn._threads import thread_pool
 from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.images import Image
@@ -128,7 +128,7 @@ class Preprocessing(Schema):
             return np.broadcast_to(pixels, (self.channels, *self.size)), image.patient
 
         faults = []
-        with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+        with thread_pool() as pool:
             for result in tracked(pool.map(load, paths), len(paths), "Reading", progress):
                 if isinstance(result, str):
                     faults.append(result)

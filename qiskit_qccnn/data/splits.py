@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from qiskit_qccnn.data.cases import SPLITS, some
 from qiskit_qccnn.data.labels import Labels
@@ -32,7 +32,7 @@ def complete_splits(
     strata = _strata(labels)
     if not missing:
         return splits
-    groups = DisjointSet(training)
+    groups = scipy.cluster.hierarchy.DisjointSet(training)
     for values in ties:
         first: dict[Hashable, int] = {}
         for index in training:

@@ -3,7 +3,6 @@
 from statistics import NormalDist
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, multilabel_confusion_matrix
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
@@ -69,7 +68,9 @@ def score(logits: Tensor, labels: Tensor, task: Task) -> Scores:
     truth, predicted = labels.numpy(), decisions(logits, task.multilabel).numpy()
     classes = np.arange(len(task.classes))
     flags = truth.astype(bool) if task.multilabel else truth[:, None] == classes
-    counts = multilabel_confusion_matrix(truth, predicted, labels=classes).reshape(-1, 4)
+    chosen = predicted if task.multilabel else predicted[:, None] == classes
+    # Counted here, because importing scikit-learn takes longer than a short run.
+    counts = np.array([np.bincount(cell, minlength=4) for cell in (2 * flags + chosen).T])
     shown = slice(None) if task.positive is None else [task.positive]
     sensitivity, specificity = (
         _mean_rate(counts[shown, 3], counts[shown, 2]),
@@ -82,7 +83,7 @@ def score(logits: Tensor, labels: Tensor, task: Task) -> Scores:
             None if sensitivity is None or specificity is None else (sensitivity + specificity) / 2
         )
     else:
-        majority, confusion = shares.max(), confusion_matrix(truth, predicted, labels=classes)
+        majority, confusion = shares.max(), flags.T.astype(int) @ chosen
         balanced = _mean_rate(counts[:, 3], counts[:, 2])
     ranked = slice(None) if task.positive is None else [1]  # MedMNIST ranks by the last class
     auc, interval = _auc(

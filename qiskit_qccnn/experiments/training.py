@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.data import Split
+from qiskit_qccnn.experiments.optimisers import Optimiser
 from qiskit_qccnn.experiments.scores import accuracy, loss
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.scheduler import PatchScheduler
@@ -29,10 +30,6 @@ class Epoch(NamedTuple):
     val_accuracy: float
 
 
-_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adam": torch.optim.Adam,
-    "sgd": torch.optim.SGD,
-}
 _RANKS: dict[str, Callable[[Epoch], tuple[float, ...]]] = {
     "accuracy": lambda epoch: (epoch.val_accuracy, -epoch.val_loss),
     "loss": lambda epoch: (-epoch.val_loss,),
@@ -84,8 +81,7 @@ class Trainer:
             for split in (train, val)
         )
         trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        kind = _OPTIMISERS[check_name("optimiser", optimiser, _OPTIMISERS)]
-        self._optimiser = kind(trainable, learning_rate, fused=True)
+        self._optimiser = Optimiser(optimiser, trainable, learning_rate)
         self._best: dict[str, Tensor] = {}
 
     @property
@@ -127,9 +123,7 @@ class Trainer:
     def tensors(self) -> dict[str, Tensor]:
         """All the state that ``resume`` needs besides the history."""
         groups = {"now": self.network.state_dict(), "best": self._best}
-        groups |= {
-            f"optimiser{index}": own for index, own in self._optimiser.state_dict()["state"].items()
-        }
+        groups |= {f"optimiser{index}": own for index, own in self._optimiser.state.items()}
         return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
 
     def resume(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
@@ -141,7 +135,7 @@ class Trainer:
         self.network.load_state_dict(groups.pop("now"))
         self._best, self.history = groups.pop("best"), list(history)
         moments = {int(group.removeprefix("optimiser")): own for group, own in groups.items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self._optimiser.resume(moments)
 
 
 def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:

@@ -6,7 +6,6 @@ qubits. The rotations keep their angles' numbers, so the shift rule and the grid
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -20,18 +19,15 @@ from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise.chips import CalibratedChip
 from qiskit_qccnn.noise.user_model import ModelledChip
 
-MAX_MITIGATED_QUBITS = 16
-"""Mitigating a Pauli term on this many qubits turns it into 65,536 terms."""
-
 Native = list[tuple[Instruction, tuple[int, ...]]]
 """Operations, and the numbers on the chip of their qubits."""
 
 
 def split_native(circuit: QuantumCircuit) -> tuple[Native, list[int]]:
     """The gates of a native circuit, and the qubit that each of its bits is read from."""
-    gates, read = [], {}
+    gates, read, number = [], {}, {qubit: k for k, qubit in enumerate(circuit.qubits)}
     for instruction in circuit.data:
-        qubits = tuple(circuit.find_bit(qubit).index for qubit in instruction.qubits)
+        qubits = tuple(map(number.__getitem__, instruction.qubits))
         if instruction.name == "measure":
             read[circuit.find_bit(instruction.clbits[0]).index] = qubits[0]
         elif instruction.name != "barrier":
@@ -78,33 +74,6 @@ def add_noise(
         gates=tuple(fuser.gates()),
         qubits=tuple(map(active.index, measured)),
         bases="Z" * len(measured),
-    )
-
-
-def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -> Measurement:
-    """Change what is made of the bits, so that known readout errors cancel on average.
-
-    A misread Z has the mean ``a ⟨Z⟩ + b``, so each Z in a term is replaced by ``(Z - b) / a``. This
-    needs no extra circuits, and multiplies the shot noise by ``1 / a`` for each qubit.
-
-    Args:
-        measurement: The measurement, simulated or real.
-        matrices: ``[true, read]`` for each measured qubit.
-    """
-    up, down = np.array(matrices)[:, 0, 1], np.array(matrices)[:, 1, 0]
-    a, b = 1 - up - down, down - up
-    if np.abs(a).min() < 1e-9 or measurement.strings.sum(1).max() > MAX_MITIGATED_QUBITS:
-        raise ValueError(
-            f"Readout mitigation needs readouts that are better than chance, and terms on no more "
-            f"than {MAX_MITIGATED_QUBITS} qubits."
-        )
-    terms: dict[tuple[bool, ...], np.ndarray] = {}
-    for string, column in zip(measurement.strings, measurement.coefficients.T, strict=True):
-        for kept in product(*([False, True] if used else [False] for used in string)):
-            factor = np.prod((np.where(kept, 1, -b) / a)[string])
-            terms[kept] = terms.get(kept, 0) + factor * column
-    return replace(
-        measurement, strings=np.array(list(terms)), coefficients=np.array(list(terms.values())).T
     )
 
 

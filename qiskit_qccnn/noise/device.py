@@ -16,9 +16,10 @@ from qiskit_qccnn._checks import check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.noise.channels import active_qubits, add_noise, mitigate_readout, split_native
+from qiskit_qccnn.noise.channels import active_qubits, add_noise, split_native
 from qiskit_qccnn.noise.chips import CalibratedChip
 from qiskit_qccnn.noise.lookup import Calibration, load_snapshot
+from qiskit_qccnn.noise.mitigation import mitigate_readout
 from qiskit_qccnn.noise.snapshot import Snapshot
 from qiskit_qccnn.noise.user_model import ModelledChip
 

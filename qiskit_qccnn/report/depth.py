@@ -1,14 +1,21 @@
 """How deep circuits are, as written and on a device."""
 
+import hashlib
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+import qiskit
 from matplotlib.figure import Figure
+from platformdirs import user_cache_path
+from pydantic import TypeAdapter, ValidationError
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import CircuitInstruction, ParameterVector
 
+from qiskit_qccnn import __version__
+from qiskit_qccnn._files import write_text
 from qiskit_qccnn.circuits import FilterCircuit, pooling_circuit, simple_pooling_circuit
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.noise import Device, Snapshot
@@ -39,6 +46,9 @@ class Depth(NamedTuple):
     gates: int | None
 
 
+_STORED = TypeAdapter(dict[str, list[Depth]])
+
+
 def depth(circuit: FilterCircuit, device: Device) -> Depth:
     """The depth of ``circuit``. Two-qubit depths count only the gates that reach an output."""
     angles = ParameterVector("θ", len(circuit.angles))
@@ -57,9 +67,23 @@ def depth(circuit: FilterCircuit, device: Device) -> Depth:
     )
 
 
-@lru_cache(maxsize=4)
 def depths_by_kernel(snapshot: Snapshot) -> dict[str, list[Depth]]:
-    """The depth of the melanoma study's two filters at each of ``KERNEL_SIZES``."""
+    """The depth of the melanoma study's two filters at each of ``KERNEL_SIZES``.
+
+    Routing them takes as long as the rest of a report, so the user's cache keeps the result.
+    """
+    key = hashlib.sha256(repr((snapshot, __version__, qiskit.__version__)).encode()).hexdigest()
+    path = user_cache_path("qiskit_qccnn") / f"depths-{key[:32]}.json"
+    with suppress(OSError, ValidationError):
+        return _STORED.validate_json(path.read_bytes())
+    depths = _route_families(snapshot)
+    with suppress(OSError):
+        write_text(path, _STORED.dump_json(depths).decode())
+    return depths
+
+
+@lru_cache(maxsize=4)
+def _route_families(snapshot: Snapshot) -> dict[str, list[Depth]]:
     device = Device(snapshot)
     return {
         name: [depth(make(size**2), device) for size in KERNEL_SIZES]

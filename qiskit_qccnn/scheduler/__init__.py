@@ -1,7 +1,5 @@
 """Rows of gate angles, batched into a few primitive jobs."""
 
-from qiskit_qccnn.scheduler.dispatch import JobsPending
-from qiskit_qccnn.scheduler.scheduler import PatchScheduler
-from qiskit_qccnn.scheduler.steps import Usage
+import lazy_loader
 
-__all__ = ["JobsPending", "PatchScheduler", "Usage"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

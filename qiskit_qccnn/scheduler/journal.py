@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import filelock
 import numpy as np
@@ -15,7 +15,9 @@ import numpy as np
 from qiskit_qccnn._files import check_version
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler.outcomes import Outcome, Placement, placements
-from qiskit_qccnn.scheduler.packing import Load
+
+if TYPE_CHECKING:  # reading the journal should not wait for torch
+    from qiskit_qccnn.scheduler.packing import Load
 
 FORMAT_VERSION = 1
 
@@ -123,7 +125,7 @@ class Journal:
         query = "SELECT tag, keys FROM slots JOIN jobs USING (tag) WHERE task = ?"
         return {tag: np.frombuffer(keys, "<u8") for tag, keys in self._read(query, [task])}
 
-    def add(self, entry: Entry, load: Load) -> Entry:
+    def add(self, entry: Entry, load: "Load") -> Entry:
         """Record a job that is about to be sent."""
         tiles = json.dumps([placement.model_dump() for placement in placements(load)])
         keys = load.request.keys[load.slots].astype("<u8").tobytes()

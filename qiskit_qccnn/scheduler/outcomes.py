@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.noise.channels import mitigate_readout
-from qiskit_qccnn.scheduler.packing import Load, Request
+from qiskit_qccnn.noise.mitigation import mitigate_readout
+
+if TYPE_CHECKING:  # reading the journal should not wait for torch
+    from qiskit_qccnn.scheduler.packing import Load, Request
 
 
 class Placement(Schema):
@@ -43,13 +45,13 @@ class Outcome:
     job_id: str | None = None
 
     @classmethod
-    def of(cls, load: Load, counts: np.ndarray) -> "Outcome":
+    def of(cls, load: "Load", counts: np.ndarray) -> "Outcome":
         """A load, once it has come out as ``counts``."""
         keys = load.request.keys[load.slots]
         return cls(load.chip.snapshot, placements(load), keys, load.shots, counts)
 
 
-def placements(load: Load) -> list[Placement]:
+def placements(load: "Load") -> list[Placement]:
     """Where a load's tiles are."""
     return [Placement(qubits=tile.qubits, measured=tuple(tile.measured)) for tile in load.tiles]
 
@@ -86,7 +88,7 @@ class Slots(NamedTuple):
     variances: np.ndarray
 
 
-def read_slots(request: Request, outcome: Outcome, mitigation: bool) -> Slots:
+def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
     """Turn counts into expectation values. Only outcomes that came up are ever listed."""
     keys, count = outcome.keys.ravel(), len(outcome.placements)
     rows = np.searchsorted(request.keys, keys).clip(max=len(request.keys) - 1)
@@ -120,7 +122,7 @@ def read_as(
 
 
 def expand(
-    request: Request, outcomes: Sequence[Outcome], mitigation: bool
+    request: "Request", outcomes: Sequence[Outcome], mitigation: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's share of each observable, over all slots that ran it, and its variance.
 

@@ -133,7 +133,7 @@ def pack(request: Request, missing: np.ndarray, chip: Chip, job_seconds: float) 
     if shots > most:
         limit = most * (count if request.spread else 1)
         raise ValueError(f"A job can give a row at most {limit:,} shots, got {request.shots:,}.")
-    values = sum(gate.is_parameterized() for tile in tiles for gate, _ in tile.gates)
+    values = sum(len(tile.turning) for tile in tiles)
     executions = min(most, int((job_seconds - JOB_OVERHEAD) / each))
     size = max(1, min(executions // shots, MAX_JOB_VALUES // max(values, 1)))
     bindings = np.repeat(missing, count) if request.spread else missing

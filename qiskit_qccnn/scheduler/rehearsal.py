@@ -13,7 +13,7 @@ from qiskit_qccnn.scheduler.tiles import Chip, Tile
 
 
 class TileSimulator:
-    """Simulates tiles under their calibration. They are independent, so it takes one at a time.
+    """Simulates tiles under their calibration. They are independent, so each runs by itself.
 
     Args:
         runner: Makes the program that runs a measurement.
@@ -33,15 +33,14 @@ class TileSimulator:
     def run(self, load: Load, rng: np.random.Generator | None) -> Outcome:
         """A job's outcome or, without ``rng``, the counts that are expected of it."""
         parts, count = [], len(load.tiles)
-        size = max(1, MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits))
-        for number, tile in enumerate(load.tiles):
-            for start in range(0, len(load.slots), size):
-                rows = load.request.rows[load.slots[start : start + size, number]]
-                shares = self.probabilities(tile, rows)
-                shares = sample_shots(shares, load.shots, rng) if rng else shares
-                bindings, codes = np.nonzero(shares)
-                slots = (start + bindings) * count + number
-                parts.append([slots, codes, shares[bindings, codes] * load.shots])
+        size = max(1, (MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits)) // count)
+        for start in range(0, len(load.slots), size):
+            rows = load.request.rows[load.slots[start : start + size].T]
+            by_tile = np.stack(list(map(self.probabilities, load.tiles, rows)), 1)
+            shares = by_tile.reshape(-1, by_tile.shape[2])
+            shares = sample_shots(shares, load.shots, rng) if rng else shares
+            slots, codes = np.nonzero(shares)
+            parts.append([start * count + slots, codes, shares[slots, codes] * load.shots])
         return Outcome.of(load, np.hstack(parts))
 
 

@@ -4,15 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
+from qiskit_qccnn._threads import thread_pool
 from qiskit_qccnn.circuits.measurements import Measurement
 
 MAX_JOB_ROWS = 100_000
 MAX_JOB_OUTCOMES = 2**24
 """A job has no more rows than ``MAX_JOB_ROWS``, and no more probabilities than this."""
 
+_ROWS_A_STREAM = 1024
+"""Shots are drawn for this many rows from one generator, however many threads there are."""
+
+_SINGLE_SHOTS, _SINGLE_RADIANS = 10**6, 32
+"""Up to these, single precision errs by under a hundredth of the shot noise."""
+
 Program = Callable[[np.ndarray], np.ndarray]
-"""One job: rows of a measurement's ``angles`` to the probability of each outcome in each row."""
+"""One job: rows of a measurement's ``angles`` to the probability of each outcome in each row.
+
+It need be no more precise than the rows' own type.
+"""
 
 
 @dataclass
@@ -46,8 +57,17 @@ def merge_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def sample_shots(probabilities: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
     """How often each outcome comes up in ``shots`` shots of each row, as a fraction."""
-    probabilities = probabilities.clip(min=0)
-    return rng.multinomial(shots, probabilities / probabilities.sum(1, keepdims=True)) / shots
+
+    def draw(part: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+        part = part.clip(min=0, dtype=float)
+        return generator.multinomial(shots, part / part.sum(1, keepdims=True)) / shots
+
+    if len(probabilities) <= _ROWS_A_STREAM:
+        return draw(probabilities, rng)
+    parts = np.split(probabilities, range(_ROWS_A_STREAM, len(probabilities), _ROWS_A_STREAM))
+    streams = map(np.random.default_rng, rng.integers(2**63, size=(len(parts), 2)))
+    with thread_pool() as pool:
+        return np.concatenate(list(pool.map(draw, parts, streams)))
 
 
 def estimate_rows(
@@ -63,6 +83,8 @@ def estimate_rows(
     Equal rows are simulated once, but each draws shots of its own.
     """
     table = measurement.table.T
+    if shots and shots <= _SINGLE_SHOTS and np.abs(rows).max(initial=0) <= _SINGLE_RADIANS:
+        rows = rows.astype(np.float32)
     distinct, places = merge_rows(rows)
     means, variances = np.zeros((2, len(rows), table.shape[1]))
     size = max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES // len(table)))
@@ -72,12 +94,17 @@ def estimate_rows(
         usage.rows += len(probabilities)
         served = np.flatnonzero((places >= start) & (places < start + size))
         if shots is None:
-            means[served] = (probabilities @ table)[places[served] - start]
+            means[served] = _product(probabilities, table)[places[served] - start]
             continue
         for part in np.split(served, range(size, len(served), size)):
             frequencies = sample_shots(probabilities[places[part] - start], shots, rng)
-            means[part] = frequencies @ table
-            variances[part] = (frequencies @ table**2 - means[part] ** 2).clip(min=0) / shots
+            means[part] = mean = _product(frequencies, table)
+            variances[part] = (_product(frequencies, table**2) - mean**2).clip(min=0) / shots
     usage.rows_requested += len(rows)
     usage.shots += len(rows) * (shots or 0)
     return means, variances
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``left @ right``. NumPy's own threads would go on spinning, and starve the simulator's."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()

@@ -10,11 +10,11 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import rustworkx
+import scipy
 from pydantic import Field, NonNegativeInt
 from qiskit import transpile
 from qiskit.circuit import ParameterVector
 from qiskit.transpiler import CouplingMap
-from scipy.optimize import LinearConstraint, milp
 
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.expressions import read_expressions
@@ -54,6 +54,7 @@ class Tile:
         qubits: The chip's qubit for each of the measurement's, then any that routing may use.
         gates: The native gates, on the chip's qubit numbers.
         measured: The chip's qubit that each bit is read from.
+        turning: The angle of each parameterised gate, as an expression.
     """
 
     def __init__(self, measurement: Measurement, snapshot: Snapshot, qubits: Sequence[int]) -> None:
@@ -63,6 +64,7 @@ class Tile:
         native, self._angles = self._device.route(self._measurement)
         self._programs: dict[Callable, Program] = {}
         self.gates, self.measured = split_native(native)
+        self.turning = [gate.params[0] for gate, _ in self.gates if gate.is_parameterized()]
         self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
 
     def program(self, runner: Callable[[Measurement], Program]) -> Program:
@@ -73,10 +75,9 @@ class Tile:
 
     def phases(self, rows: np.ndarray) -> np.ndarray:
         """The angle of each parameterised native gate, for rows of the measurement's angles."""
-        turning = [
-            operation.params[0] for operation, _ in self.gates if operation.is_parameterized()
-        ]
-        sums = read_expressions(turning, [self._angles[k] for k in self._measurement.angles], [])
+        sums = read_expressions(
+            self.turning, [self._angles[k] for k in self._measurement.angles], []
+        )
         phases = np.zeros((len(sums), len(rows)))
         for phase, terms in zip(phases, sums, strict=True):
             for term, factor in terms.items():
@@ -272,11 +273,13 @@ def _arrange(
             holds[list(layout), column] = 1
         pairs = np.array(sorted({*map(tuple, map(sorted, neighbours))}), dtype=int).reshape(-1, 2)
         errors = np.array([error for error, _ in candidates])
-        taken = milp(
+        taken = scipy.optimize.milp(
             errors / (errors.max() + 1e-9) / max(1, len(graph) // len(pattern)) - 1,
             integrality=np.ones(len(candidates)),
             bounds=(0, 1),
-            constraints=LinearConstraint(np.vstack([holds, holds[pairs].max(1)]), ub=1),
+            constraints=scipy.optimize.LinearConstraint(
+                np.vstack([holds, holds[pairs].max(1)]), ub=1
+            ),
             options={"node_limit": 50},
         ).x
         picked = [c for c, flag in zip(candidates, taken, strict=True) if flag > 0.5]

@@ -6,7 +6,7 @@ The windows count as one more leg, so the search keeps large tensors free of the
 import math
 import random
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -53,7 +53,19 @@ def find_order(
         lengths: The length of each leg.
         rival: The work a window takes otherwise. A search that stays far above it is cut short.
     """
-    merged = _Order(tensors, times, frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
+    return _search(tuple(tensors), tuple(times), tuple(open_legs), tuple(lengths.items()), rival)
+
+
+@lru_cache(maxsize=32)  # the tiles of a chip, and the runs of a sweep, have networks of one shape
+def _search(
+    leaves: tuple[Legs, ...],
+    times: tuple[int, ...],
+    open_legs: tuple[int, ...],
+    sizes: tuple[tuple[int, int], ...],
+    rival: float,
+) -> tuple[list[Step], Cost]:
+    tensors, lengths = list(leaves), dict(sizes)
+    merged = _Order(tensors, list(times), frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
     # Merging neighbours into a tensor no larger than they are is always worthwhile. Doing that
     # first leaves few enough tensors for many randomised trials.
     merged.greedy(lambda new, a, b, *_: (new > max(a, b), new), while_shrinking=True)

@@ -23,7 +23,7 @@ from qiskit_qccnn.report.circuit import CircuitFacts, circuit_page
 from qiskit_qccnn.report.depth import depth
 from qiskit_qccnn.report.page import check_folder
 from qiskit_qccnn.scheduler.packing import Price
-from qiskit_qccnn.workflows.report import DEFAULT_DEVICE, PIXEL_RANGES
+from qiskit_qccnn.workflows.reporting import DEFAULT_DEVICE, PIXEL_RANGES
 
 _SETTINGS = {
     "reuploading": {"encoding", "scale", "ansatz", "layers", "ansatz_reps"},

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from matplotlib.backend_bases import FigureCanvasBase
 from qiskit.primitives import BaseEstimatorV2
 
-from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.data import load_images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
-from qiskit_qccnn.report import figures
 from qiskit_qccnn.report.hardware import DeviceReport
 from qiskit_qccnn.workflows.hardware import measure, placed
 from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
@@ -48,15 +45,16 @@ def predict(
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show a bar on standard error while files are read.
     """
-    if feature_maps and (kind := Path(feature_maps).suffix[1:].lower()):
-        check_name("picture format", kind, FigureCanvasBase.get_supported_filetypes())
+    if feature_maps:
+        from qiskit_qccnn.report import figures  # importing Matplotlib takes a while
+
+        figures.check_format(Path(feature_maps))
     backend = as_estimator(backend)
     device = backend if isinstance(backend, DeviceBackend) else None
     classifier = load_model(model, "torch" if device else backend, model_code=model_code)
     names, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
-    shown = inputs[: figures.MAX_ROWS]
     # Made locally first, so that a model with no maps is refused before anything is spent.
-    maps = classifier.feature_maps(shown) if feature_maps else None
+    maps = classifier.feature_maps(inputs[: figures.MAX_ROWS]) if feature_maps else None
     if device:
         logits, report = measure(classifier, inputs, device)
         result: Predictions = DevicePredictions(names, logits, classifier.task, report)
@@ -66,7 +64,7 @@ def predict(
     else:
         result = Predictions(names, classifier.logits(inputs), classifier.task)
     if feature_maps and maps is not None:
-        picture = figures.feature_maps(names, shown.numpy(), maps.numpy())
+        picture = figures.feature_maps(names, inputs.numpy(), maps.numpy())
         figures.save_figure(picture, Path(feature_maps))
     return result
 

@@ -3,17 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
 
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn._files import atomic, write_csv
 from qiskit_qccnn._progress import tracked
+from qiskit_qccnn._threads import thread_pool
 from qiskit_qccnn.data.cases import raise_faults, some
 from qiskit_qccnn.data.settings import read_size
 
@@ -95,7 +94,7 @@ def prepare(
     found = find_download(folders)
     series, notes = _match(found, download)
     cutter = _Cutter(found, sheet.parent, shape, min_readers)
-    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool:
+    with thread_pool() as pool:
         results = list(tracked(pool.map(cutter, series), len(series), "Cutting nodules", progress))
     raise_faults([result for result in results if isinstance(result, str)])
     nodules, remarks = [], []

@@ -14,6 +14,7 @@ import psutil
 
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn._progress import tracked
+from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job
@@ -31,7 +32,6 @@ from qiskit_qccnn.experiments.sweep import (
 from qiskit_qccnn.experiments.sweep_plan import SweepPlan, load_sweep_plan
 from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.simulator.threads import one_thread
 from qiskit_qccnn.workflows.training import train_into
 
 _PROCESS_BYTES = 2**30

@@ -29,7 +29,6 @@ from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.nn import Backend, QuantumLayer, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.report.figures import curves, save_figure
 from qiskit_qccnn.scheduler.dispatch import Spending
 from qiskit_qccnn.workflows.hardware import measure, placed
 from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
@@ -59,6 +58,8 @@ def run(
             ``DeviceBackend``. Epochs are then simulated, apart from the last ``device_epochs``, and
             the test split runs on the device.
     """
+    from qiskit_qccnn.report.figures import curves, save_figure  # a sweep's workers draw nothing
+
     setup, backend = _set_up(job, circuit, progress, settings)
     model, backend = _build(setup, backend)
     key = setup.key(backend.device.snapshot if backend.device else None)

@@ -15,7 +15,8 @@ from hardware.server import nth
 from qiskit_qccnn import QuantumLinear, get_backend
 from qiskit_qccnn.experiments import load_run
 from qiskit_qccnn.noise import load_snapshot
-from qiskit_qccnn.report.hardware import device_figure, load_device_report
+from qiskit_qccnn.report.figures import device_figure
+from qiskit_qccnn.report.hardware import load_device_report
 from qiskit_qccnn.scheduler.journal import Journal
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -16,7 +16,7 @@ from torch import nn
 from qiskit_qccnn import QuantumLinear, workflows
 from qiskit_qccnn.experiments.robustness import Trial, enough_shots, measure_robustness
 from qiskit_qccnn.noise import Device, load_snapshot
-from qiskit_qccnn.report.noise import chip_map
+from qiskit_qccnn.report.chip import chip_map
 
 FIXTURES = Path(__file__).parent / "fixtures"
 (EXPORT,) = FIXTURES.glob("made_up_heron*.csv")

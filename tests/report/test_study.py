@@ -19,7 +19,7 @@ from qiskit_qccnn.experiments.sweep_plan import Measure
 from qiskit_qccnn.report import performance
 from qiskit_qccnn.report.findings import MEASURES, findings, gives_one_answer, welch_table
 from qiskit_qccnn.report.series import numeric_settings, series
-from qiskit_qccnn.workflows.report import _maps, report
+from qiskit_qccnn.workflows.reporting import _maps, report
 
 JOB = """
 dataset = "digits"

@@ -1,0 +1,18 @@
+from .circuits import FilterCircuit, pooling_circuit, reuploading_circuit, simple_pooling_circuit
+from .nn import FilterQNN, QuantumConv2d, QuantumConv3d, QuantumLinear, get_backend
+from .scheduler import PatchScheduler
+
+__version__: str
+
+__all__ = [
+    "FilterCircuit",
+    "FilterQNN",
+    "PatchScheduler",
+    "QuantumConv2d",
+    "QuantumConv3d",
+    "QuantumLinear",
+    "get_backend",
+    "pooling_circuit",
+    "reuploading_circuit",
+    "simple_pooling_circuit",
+]

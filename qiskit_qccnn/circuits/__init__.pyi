@@ -1,0 +1,23 @@
+from .filter import FilterCircuit
+from .grid import Grid, find_grid
+from .pixel_maps import Amplitudes, Threshold
+from .pooling import pooling_circuit, pooling_tree, simple_pooling_circuit
+from .qcnn import qcnn_circuit
+from .random_filter import random_circuit
+from .reuploading import reuploading_circuit
+from .unentangled import without_entanglement
+
+__all__ = [
+    "Amplitudes",
+    "FilterCircuit",
+    "Grid",
+    "Threshold",
+    "find_grid",
+    "pooling_circuit",
+    "pooling_tree",
+    "qcnn_circuit",
+    "random_circuit",
+    "reuploading_circuit",
+    "simple_pooling_circuit",
+    "without_entanglement",
+]

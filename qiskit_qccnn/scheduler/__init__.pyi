@@ -1,0 +1,5 @@
+from .dispatch import JobsPending
+from .scheduler import PatchScheduler
+from .steps import Usage
+
+__all__ = ["JobsPending", "PatchScheduler", "Usage"]

@@ -1,0 +1,24 @@
+from .analysis import analyze
+from .calibration import calibrate
+from .jobs import cancel_jobs, list_jobs
+from .noise import robustness
+from .prediction import predict, price_prediction
+from .preparation import prepare
+from .reporting import report
+from .sweeping import sweep
+from .training import price_run, run
+
+__all__ = [
+    "analyze",
+    "calibrate",
+    "cancel_jobs",
+    "list_jobs",
+    "predict",
+    "prepare",
+    "price_prediction",
+    "price_run",
+    "report",
+    "robustness",
+    "run",
+    "sweep",
+]
