@@ -4,10 +4,10 @@ import csv
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 import pydantic
 
@@ -92,6 +92,14 @@ class Schema(pydantic.BaseModel):
     """An immutable record that refuses unknown keys and numbers that are not finite."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, fields: Mapping[str, Any], fault: str = "") -> Self:
+        """The record with these fields, or an error that says ``fault`` and then why."""
+        try:
+            return cls.model_validate(fields)
+        except pydantic.ValidationError as error:
+            raise ValueError(f"{fault} {explain(error, cls)}".lstrip()) from None
 
 
 def explain(

@@ -15,14 +15,14 @@ _ROWS_ABOVE_HEADER = 50
 _UNCLOSED = "\0unclosed"
 
 
-class Table(NamedTuple):
+class Cells(NamedTuple):
     """The column names, and each non-blank row below them with its line number. Cells are text."""
 
     columns: list[str]
     rows: list[tuple[int, list[str]]]
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], int]) -> Table:
+def read_table(path: Path, is_header: Callable[[list[str]], int]) -> Cells:
     """Read a table whose header is the first row that ``is_header`` scores highest.
 
     Titles above the header, blank rows, and spaces around cells are dropped.
@@ -54,7 +54,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], int]) -> Table:
     for line, cells in rows:
         if any(cells[len(columns) :]):
             raise ValueError(f"{path}, line {line}: the row has more cells than the header.")
-    return Table(
+    return Cells(
         columns, [(line, cells + [""] * (len(columns) - len(cells))) for line, cells in rows]
     )
 

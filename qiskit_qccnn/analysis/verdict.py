@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis.statistics import Comparison, holm, welch_test
-
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -97,10 +96,7 @@ def judge(
     if winners:
         kinds = dict.fromkeys(kind for model in winners for kind in controls[model])
         headline = f"Evidence of an advantage over the {_listed(list(kinds), 'control')}."
-        more = f" and {len(winners) - _MOST_NAMED} more" * (len(winners) > _MOST_NAMED)
-        sentences = [
-            f"Better than every control {method[:-1]}: {'; '.join(winners[:_MOST_NAMED])}{more}."
-        ]
+        sentences = [f"Better than every control {method[:-1]}: {some(winners, separator='; ')}."]
     else:
         headline = "No evidence of an advantage."
         sentences = [f"No model is significantly better than all of its controls {method}"]

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from qiskit_qccnn._text import some
 from qiskit_qccnn.cli.options import given
+from qiskit_qccnn.noise.names import is_live
 
 if TYPE_CHECKING:
     from qiskit_qccnn.report.hardware import DeviceReport
-    from qiskit_qccnn.workflows.hardware_price import Estimate
+    from qiskit_qccnn.workflows.hardware_price import PriceList
 
 PENDING = 75
 """The exit status while jobs are still with IBM: ``EX_TEMPFAIL``, which means "try again"."""
@@ -24,7 +26,7 @@ SPENDING = "max_qpu_seconds", "wait", "resubmit", "journal", "account", "job_sec
 def spending(parameters: Mapping[str, Any], backend: str) -> dict[str, Any]:
     """The options about spending among a command's ``parameters``, and for IBM the prompt."""
     options = given(**{name: parameters.get(name) for name in SPENDING})
-    return options | ({"confirm": confirm} if backend.startswith("ibm_") else {})
+    return options | ({"confirm": confirm} if is_live(backend) else {})
 
 
 def confirm(question: str) -> bool:
@@ -66,7 +68,7 @@ def following_jobs(as_json: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def describe_estimate(estimate: "Estimate") -> str:
+def describe_estimate(estimate: "PriceList") -> str:
     """A dry run as a table."""
     lines = [
         f"{estimate.backend} by the snapshot {estimate.calibration}: {estimate.images:,} images, "
@@ -112,7 +114,7 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     )
     if report.run_seconds and report.run_seconds != report.billed_seconds:
         billed += f"; {report.run_seconds:,g} of the cap used or reserved"
-    rows = _some([str(place + 1) for place in report.changed])
+    rows = some([str(place + 1) for place in report.changed], 8)
     lines = {
         "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
         "Feature error (RMS)": features,
@@ -123,8 +125,4 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
         "QPU seconds": f"{report.estimated_seconds:,} estimated, "
         + (billed if report.jobs else "none spent in a rehearsal"),
     }
-    return lines | ({"Jobs": _some([job.job_id for job in report.jobs])} if report.jobs else {})
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + ", …" * (len(names) > 8)
+    return lines | ({"Jobs": some([job.job_id for job in report.jobs], 8)} if report.jobs else {})

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._text import in_columns
 from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
 
 if TYPE_CHECKING:
     from qiskit_qccnn.scheduler.journal import Entry, Journal
 
 _ACTIONS = "list", "show", "cancel"
+_COLUMNS = "job_id run device created state rows estimate time_limit billed".split()
 
 
 def jobs(
@@ -27,8 +30,6 @@ def jobs(
     account: AccountName = None,
 ) -> None:
     """List, show or cancel the jobs sent to IBM. Results that are ready are stored on the way."""
-    from qiskit_qccnn._checks import check_name
-
     if check_name("action", action, _ACTIONS) != "list" and not names:
         raise ValueError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
     if action == "cancel" and offline:
@@ -59,21 +60,9 @@ def _record(entry: "Entry", journal: "Journal") -> dict[str, Any]:
 
 
 def _table(records: list[dict[str, Any]]) -> str:
-    names = (
-        "job_id",
-        "run",
-        "device",
-        "created",
-        "state",
-        "rows",
-        "estimate",
-        "time_limit",
-        "billed",
-    )
-    titles = [name.replace("_", " ").capitalize() for name in names]
-    rows = [titles, *([_text(record[name]) for name in names] for record in records)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    titles = [name.replace("_", " ").capitalize() for name in _COLUMNS]
+    rows = [titles, *([_text(record[name]) for name in _COLUMNS] for record in records)]
+    return in_columns(rows, [False] * len(titles))
 
 
 def _text(value: object) -> str:

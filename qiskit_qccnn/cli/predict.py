@@ -31,6 +31,7 @@ from qiskit_qccnn.cli.options import (
     option,
     refuse_to_overwrite,
 )
+from qiskit_qccnn.noise.names import is_device
 
 
 def predict(
@@ -62,8 +63,7 @@ def predict(
     max_readout_error: MaxReadoutError = None,
 ) -> None:
     """Classify images with a saved model, one row for each."""
-    on_device = (backend or "").startswith(("ibm_", "fake_"))
-    record = out.with_suffix(".hardware.json") if out and on_device else None
+    record = out.with_suffix(".hardware.json") if out and is_device(backend) else None
     if not dry_run:
         refuse_to_overwrite(out, feature_maps, record, record and record.with_suffix(".png"))
     from qiskit_qccnn import get_backend

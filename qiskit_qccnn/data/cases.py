@@ -34,11 +34,6 @@ class Cases:
     notes: list[str] = field(default_factory=list)
 
 
-def some(names: list[str]) -> str:
-    """The first few of ``names``, for a message."""
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def raise_faults(faults: list[str]) -> None:
     """Report several bad files at once, so that they can be mended in one go."""
     if faults:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from qiskit_qccnn._text import some
 from qiskit_qccnn.data.arrays import is_built_in, named_cases, npz_cases
-from qiskit_qccnn.data.cases import SPLITS, Cases, some
+from qiskit_qccnn.data.cases import SPLITS, Cases
 from qiskit_qccnn.data.folders import folder_cases
 from qiskit_qccnn.data.images import entries
 from qiskit_qccnn.data.labels import Labels, Task

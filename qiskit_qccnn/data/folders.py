@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases, some
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases
 from qiskit_qccnn.data.images import dicom_files, entries, image_stem, is_image
 from qiskit_qccnn.data.labels import read_labels
 

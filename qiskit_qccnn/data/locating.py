@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from qiskit_qccnn.data.cases import SPLIT_NAMES, some
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases import SPLIT_NAMES
 from qiskit_qccnn.data.folders import find_images, is_series
 from qiskit_qccnn.data.images import image_stem
 from qiskit_qccnn.data.labels import label_key

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from qiskit_qccnn.data.cases import Cases, some
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases import Cases
 
 Patients = list[str | None]
 

@@ -1,19 +1,19 @@
 """The settings that say which images to use and how to prepare them."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     field_validator,
 )
 
 from qiskit_qccnn._checks import check_name
-from qiskit_qccnn._files import Schema, explain
+from qiskit_qccnn._files import Schema
 
 MAX_SIDE = 1024
 CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300), "brain": (0, 80)}
@@ -40,6 +40,13 @@ class DataSettings(Schema):
     val_size: PositiveInt | None = None
     test_size: PositiveInt | None = None
     split_seed: NonNegativeInt = 0
+
+    @staticmethod
+    def among(settings: Mapping[str, Any]) -> "DataSettings":
+        """Those of a job's or a run's settings that are about its data."""
+        return DataSettings.checked(
+            {k: v for k, v in settings.items() if k in DataSettings.model_fields}
+        )
 
     @property
     def wants_volumes(self) -> bool:
@@ -89,10 +96,7 @@ class DataSettings(Schema):
 
 def read_size(size: object, dims: int) -> tuple[int, ...]:
     """The ``dims`` sides that a size such as ``64`` or ``"64x48"`` stands for."""
-    try:
-        sides = DataSettings.model_validate({"size": size}).size or ()
-    except ValidationError as error:
-        raise ValueError(explain(error, DataSettings)) from None
+    sides = DataSettings.checked({"size": size}).size or ()
     if len(sides) not in (1, dims):
         raise ValueError(f"size must be one number or {dims} for these images, got {sides}.")
     return sides * (dims // len(sides))

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qccnn._checks import unknown_name
-from qiskit_qccnn._tables import Table, plain, read_table
-from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases, some
+from qiskit_qccnn._tables import Cells, plain, read_table
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases
 from qiskit_qccnn.data.labels import MISSING, Labels, label_key, read_labels
 from qiskit_qccnn.data.locating import Locator
 from qiskit_qccnn.data.settings import DataSettings
@@ -99,7 +100,7 @@ def sheet_cases(path: Path, settings: DataSettings) -> Cases:
     )
 
 
-def _read(path: Path, settings: DataSettings) -> Table:
+def _read(path: Path, settings: DataSettings) -> Cells:
     asked = [settings.file_column, settings.patient_column, *(settings.label_column or [])]
     usual = " ".join(group for groups in _USUAL.values() for group in groups).split()
     known = {*usual, *(plain(name) for name in asked if name)}
@@ -107,7 +108,7 @@ def _read(path: Path, settings: DataSettings) -> Table:
 
 
 class _Sheet:
-    def __init__(self, path: Path, table: Table) -> None:
+    def __init__(self, path: Path, table: Cells) -> None:
         self.path, self.table = path, table
         if not table.rows:
             raise ValueError(f"{path} has no rows below its header.")

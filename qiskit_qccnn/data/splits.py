@@ -8,7 +8,8 @@ from itertools import combinations
 import numpy as np
 import scipy
 
-from qiskit_qccnn.data.cases import SPLITS, some
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases import SPLITS
 from qiskit_qccnn.data.labels import Labels
 
 HELD_OUT = 0.15

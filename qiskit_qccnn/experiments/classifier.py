@@ -9,14 +9,13 @@ from typing import Literal
 import safetensors
 import safetensors.torch
 import torch
-from pydantic import ValidationError
 from qiskit import qpy
 from qiskit.circuit import Parameter
 from qiskit.primitives import BaseEstimatorV2
 from qiskit.quantum_info import SparsePauliOp
 from torch import Tensor, nn
 
-from qiskit_qccnn._files import Schema, atomic, check_version, explain
+from qiskit_qccnn._files import Schema, atomic, check_version
 from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
@@ -168,12 +167,7 @@ class _Description(Schema):
 def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
     path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
     tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
-    try:
-        description = _Description.model_validate(fields)
-    except ValidationError as error:
-        raise ValueError(
-            f"{path} is not a valid model file. {explain(error, _Description)}"
-        ) from None
+    description = _Description.checked(fields, f"{path} is not a valid model file.")
     circuit = _read_circuit(
         path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
     )

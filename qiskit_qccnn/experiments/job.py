@@ -28,9 +28,10 @@ from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.models import MODELS
 from qiskit_qccnn.models.architecture import Activation
 from qiskit_qccnn.nn import Backend, get_backend
-from qiskit_qccnn.nn.backends import Gradient, is_device
+from qiskit_qccnn.nn.backends import Gradient
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.names import is_device
 
 MAX_WINDOW = 256
 """The most pixels in a window. Even amplitude encoding needs twice as many gates."""
@@ -42,12 +43,20 @@ BACKEND_KEYS = {"backend", "shots", "calibration", "gradient", "grid", "qubits",
 BACKEND_KEYS |= {"device_epochs", "max_gate_error", "max_readout_error"}
 SWEEP_KEYS = {"sweep", "variants", "seeds", "controls", "measure"}
 
-_CIRCUITS = "reuploading", "simple_pooling", "pooling", "random", "qcnn"
+CIRCUIT_KEYS = {
+    "reuploading": {"encoding", "scale", "ansatz", "layers", "ansatz_reps"},
+    "simple_pooling": {"scale"},
+    "pooling": {"scale"},
+    "random": {"encoding", "scale"},
+    "qcnn": {"encoding", "scale"},
+}
+"""The built-in circuits, and the keys that each reads."""
+
 _CHOICES: dict[str, Iterable[str]] = {
     "encoding": ENCODINGS,
     "ansatz": ANSATZE,
     "model": MODELS,
-    "circuit": _CIRCUITS,
+    "circuit": CIRCUIT_KEYS,
 }
 
 _DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
@@ -155,19 +164,18 @@ class Job(DataSettings):
                 f"The filter would take {window} pixels, and the limit is {MAX_WINDOW}. Use a "
                 f"smaller {'size' if self.model == 'qcnn' else 'kernel_size'}."
             )
-        upload = self.model_dump(include={"encoding", "scale"})
+        options = self.model_dump(include=CIRCUIT_KEYS.get(self.circuit, set()))
         match self.circuit:
             case "reuploading":
-                ansatz = self.model_dump(include={"ansatz", "layers", "ansatz_reps"})
-                circuit = circuits.reuploading_circuit(window, **upload, **ansatz)
+                circuit = circuits.reuploading_circuit(window, **options)
             case "simple_pooling":
-                circuit = circuits.simple_pooling_circuit(window, scale=self.scale)
+                circuit = circuits.simple_pooling_circuit(window, **options)
             case "pooling":
-                circuit = circuits.pooling_circuit(window, scale=self.scale)
+                circuit = circuits.pooling_circuit(window, **options)
             case "random":
-                circuit = circuits.random_circuit(window, seed=self.seed, **upload)
+                circuit = circuits.random_circuit(window, seed=self.seed, **options)
             case "qcnn":
-                circuit = circuits.qcnn_circuit(window, classes=classes, **upload)
+                circuit = circuits.qcnn_circuit(window, classes=classes, **options)
             case _:
                 circuit = load_circuit(self.circuit, window)
         return circuit if self.entangled else circuits.without_entanglement(circuit)

@@ -10,7 +10,8 @@ from torch import Tensor
 from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.scores import accuracy, decisions
-from qiskit_qccnn.nn import QuantumLayer, get_backend
+from qiskit_qccnn.nn import get_backend
+from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Device
 
 TOLERANCE = 0.01
@@ -46,23 +47,17 @@ def measure_robustness(
     seed: int,
 ) -> Iterator[Trial]:
     """Score ``model`` on the device of each strength, exactly and with each shot count."""
-    layers = [module for module in model.network.modules() if isinstance(module, QuantumLayer)]
-    if not layers:
+    if not quantum_layers(model.network):
         raise ValueError("A classical model has no shots or noise to vary.")
-    evaluators, rng = [layer.evaluator for layer in layers], np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
 
     def runs(device: Device | None, count: int | None) -> Sequence[Tensor]:
         backend = get_backend("torch", shots=count, calibration=device, seed=rng)
         # Copies of an image side by side are simulated once, and draw shots of their own.
         copies = repeats if count else 1
         parts = split.images.split(max(1, _BATCH_VALUES // (copies * split.images[0].numel())))
-        try:
-            for layer in layers:
-                layer.backend = backend
+        with placed(model.network, backend):
             logits = torch.cat([model.logits(part.repeat_interleave(copies, 0)) for part in parts])
-        finally:
-            for layer, evaluator in zip(layers, evaluators, strict=True):
-                layer.evaluator = evaluator
         return logits.unflatten(0, (-1, copies)).unbind(1)
 
     ideal = decisions(runs(None, None)[0], model.task.multilabel)

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-from pydantic import ValidationError
 
 from qiskit_qccnn import __version__
-from qiskit_qccnn._files import Schema, explain, read_json, write_csv, write_text
+from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 from qiskit_qccnn.experiments.job import is_quantum
@@ -82,12 +81,8 @@ def load_run(folder: str | Path) -> Run:
     path = Path(folder, _RECORD)
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no finished run.")
-    try:
-        return Run.model_validate(
-            read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
-        )
-    except ValidationError as error:
-        raise ValueError(f"{path} is not a valid run record. {explain(error, Run)}") from None
+    fields = read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
+    return Run.checked(fields, f"{path} is not a valid run record.")
 
 
 def versions() -> dict[str, str]:

@@ -17,6 +17,7 @@ from qiskit_qccnn.experiments.sources import load_builder, source_file
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.models import Architecture, build_network, window_size
 from qiskit_qccnn.nn import QuantumLayer
+from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
 
 _GPU_FROM_SECONDS = 10
@@ -96,8 +97,7 @@ class Setup:
         )
 
     def _gains_from_gpu(self, network: torch.nn.Module) -> bool:
-        layers = [layer for layer in network.modules() if isinstance(layer, QuantumLayer)]
-        if any(layer.evaluator.connector for layer in layers):
+        if any(layer.evaluator.connector for layer in quantum_layers(network)):
             return False
         images, seconds = self.job.epochs * len(self.data.train.labels), []
 

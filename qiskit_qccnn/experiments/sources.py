@@ -3,6 +3,7 @@
 import io
 import re
 import runpy
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def load_circuit(
     elif path.suffix.lower() == ".qpy":
         circuit = read_qpy(path.read_bytes(), path)
     else:
-        circuit = _calling(path, qasm3.loads, read_text(path))
+        circuit = _calling(path, _parse_qasm, read_text(path))
     if isinstance(circuit, FilterCircuit):
         return circuit
     if not isinstance(circuit, QuantumCircuit):
@@ -81,6 +82,14 @@ def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
     if others:
         raise ValueError(f"{path} must hold one circuit, but has {1 + len(others)}.")
     return circuit
+
+
+def _parse_qasm(text: str) -> QuantumCircuit:
+    with redirect_stderr(io.StringIO()) as printed:  # where the parser says which line is wrong
+        try:
+            return qasm3.loads(text)
+        except Exception as error:  # the parser and the importer have exceptions of their own
+            raise SyntaxError(printed.getvalue().strip() or error) from None
 
 
 def _existing(spec: str | Path) -> Path:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from qiskit_qccnn._files import Schema, atomic, explain, read_json, write_text
+from qiskit_qccnn._files import Schema, atomic, read_json, write_text
 from qiskit_qccnn.experiments.classifier import FORMAT_VERSION as MODEL_FORMAT
 from qiskit_qccnn.experiments.classifier import load_tensors
 from qiskit_qccnn.experiments.run_folder import Run, load_run
@@ -82,10 +82,8 @@ def load_sweep(folder: str | Path) -> Sweep:
     path = folder / MANIFEST
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no sweep.")
-    try:
-        manifest = Manifest.model_validate(read_json(path, "sweep record", FORMAT_VERSION))
-    except ValidationError as error:
-        raise ValueError(f"{path} is not a valid sweep. {explain(error, Manifest)}") from None
+    fields = read_json(path, "sweep record", FORMAT_VERSION)
+    manifest = Manifest.checked(fields, f"{path} is not a valid sweep.")
     variants = []
     for listing in manifest.variants:
         runs = {seed: stored_run(folder, key) for seed, key in listing.runs.items()}

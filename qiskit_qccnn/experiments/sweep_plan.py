@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeInt, ValidationError, field_validator
+from pydantic import Field, NonNegativeInt, field_validator
 
 from qiskit_qccnn._checks import check_count, check_name
-from qiskit_qccnn._files import Schema, explain
+from qiskit_qccnn._files import Schema
 from qiskit_qccnn.experiments.job import SWEEP_KEYS, Job, load_job, read_job_file
+from qiskit_qccnn.noise.names import is_live
 
 MAX_RUNS = 10_000
 
@@ -98,7 +99,7 @@ class SweepPlan(Schema):
                 raise ValueError(f"{twice[0]} is swept, so a variant cannot set it too.")
             values = variant | dict(zip(self.sweep, chosen, strict=True))
             job = load_job(None, **self.base | values)
-            if job.backend.startswith("ibm_"):
+            if is_live(job.backend):
                 raise ValueError(
                     f"A sweep does not run on {job.backend}, where each run costs money. Sweep "
                     f"with calibration={job.backend!r}, then run the best model on the device."
@@ -132,10 +133,8 @@ def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> Sweep
         own = {"seeds": listed["seed"]} | own | {"sweep": _without(listed, {"seed"})}
     if "seed" in overrides or "seeds" not in own:
         own["seeds"] = [values.get("seed", 0)]
-    try:
-        plan = SweepPlan(name=Path(source).stem if source else "sweep", base=values, **own)
-    except ValidationError as error:
-        raise ValueError(explain(error, SweepPlan)) from None
+    name = Path(source).stem if source else "sweep"
+    plan = SweepPlan.checked({"name": name, "base": values, **own})
     variants = [_without(variant, overrides) for variant in plan.variants]
     return plan.model_copy(update={"sweep": _without(plan.sweep, overrides), "variants": variants})
 

@@ -14,6 +14,7 @@ from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.optimisers import Optimiser
 from qiskit_qccnn.experiments.scores import accuracy, loss
 from qiskit_qccnn.nn import QuantumLayer
+from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import PatchScheduler
 
 _EVALUATION_VALUES = 2**22
@@ -150,9 +151,9 @@ def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
 def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
     """Seed torch, for the block alone, and the shots of the network's quantum layers."""
     rng = np.random.default_rng(entropy)
-    for module in network.modules() if network else []:
-        if isinstance(module, QuantumLayer) and isinstance(module.backend, PatchScheduler):
-            module.backend.rng = rng
+    for layer in quantum_layers(network) if network else []:
+        if isinstance(layer.backend, PatchScheduler):
+            layer.backend.rng = rng
     gpus = {p.device.index for p in network.parameters() if p.is_cuda} if network else set()
     with torch.random.fork_rng(devices=gpus, device_type="cuda"):
         seed = int(rng.integers(2**63))

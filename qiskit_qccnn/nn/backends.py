@@ -13,6 +13,7 @@ from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Term
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Calibration, Device
+from qiskit_qccnn.noise.names import is_device
 from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.aer import AerProgram
 from qiskit_qccnn.scheduler.steps import Program
@@ -139,11 +140,6 @@ def get_backend(
     return Backend(
         name, shots=shots, calibration=calibration, seed=seed, gradient=gradient, grid=grid
     )
-
-
-def is_device(name: str) -> bool:
-    """Whether a back end's name is that of an IBM device, or of its rehearsal."""
-    return str(name).startswith(("ibm_", "fake_"))
 
 
 def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:

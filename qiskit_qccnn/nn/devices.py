@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from qiskit_qccnn._checks import unknown_name
-from qiskit_qccnn._files import explain
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
 from qiskit_qccnn.noise import Calibration, Device, Snapshot, list_snapshots, load_snapshot
+from qiskit_qccnn.noise.names import fake_name, is_live, live_name
 from qiskit_qccnn.scheduler.dispatch import Dispatcher, Spending
 from qiskit_qccnn.scheduler.outcomes import Outcome, expand
 from qiskit_qccnn.scheduler.packing import Price, Request, make_request, pack
@@ -71,7 +70,7 @@ class DeviceBackend(Backend):
         **options: Any,
     ) -> None:
         shots = DEFAULT_SHOTS if shots is None else shots
-        live = name.startswith("ibm_")
+        live = is_live(name)
         self._given = None if calibration is None else _read_calibration(name, calibration)
         self._given = self._given or (None if live else _offline(name))
         super().__init__(
@@ -123,7 +122,7 @@ class DeviceBackend(Backend):
     def rehearsal(self, *, shots: int | None = None, grid: bool | None = None) -> "DeviceBackend":
         """A back end that rehearses this one offline, with other settings where they are given."""
         chip, twin = self.offline_chip(), copy.copy(self)
-        twin.name, twin.dispatcher = chip.snapshot.device.replace("ibm_", "fake_", 1), None
+        twin.name, twin.dispatcher = fake_name(chip.snapshot.device), None
         twin.shots, twin.grid = shots or self.shots, self.grid if grid is None else grid
         twin.usage, twin.rng = type(self.usage)(), np.random.default_rng(0)
         return twin
@@ -210,32 +209,29 @@ def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
     known = [*TileRules.model_fields, *Spending.model_fields]
     for name in options.keys() - known:
         raise ValueError(unknown_name("option", name, known))
-    try:
-        rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
-        return TileRules(**rules), Spending(**options)
-    except ValidationError as error:
-        raise ValueError(explain(error, Spending)) from None
+    rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
+    return TileRules.checked(rules), Spending.checked(options)
 
 
 def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
     if not isinstance(calibration, Calibration):
         raise ValueError(f"The calibration of {name} must be a snapshot, or its name or path.")
     snapshot = calibration if isinstance(calibration, Snapshot) else load_snapshot(calibration)
-    if snapshot.device != (own := name.replace("fake_", "ibm_", 1)):
+    if snapshot.device != (own := live_name(name)):
         raise ValueError(f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}.")
     return snapshot
 
 
 def _offline(name: str) -> Snapshot:
     """The latest snapshot of a device, or else the one that Runtime's fake backend carries."""
-    own = name.replace("fake_", "ibm_", 1)
+    own = live_name(name)
     if any(stem.rpartition("_")[0] == own for stem in list_snapshots()):
         return load_snapshot(own)
     from qiskit_qccnn.noise.runtime import fake_backends
 
-    if name == own and name.replace("ibm_", "fake_", 1) not in fake_backends():
+    if name == own and fake_name(name) not in fake_backends():
         raise ValueError(
             f"There is no snapshot of {name} to work from offline. Make one with 'qiskit-qccnn "
             f"calibrate {name}', or give --calibration."
         )
-    return load_snapshot(name.replace("ibm_", "fake_", 1))
+    return load_snapshot(fake_name(name))

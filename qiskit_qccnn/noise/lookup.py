@@ -6,6 +6,7 @@ from pathlib import Path
 from qiskit_qccnn._checks import unknown_name
 from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.console_csv import read_console_csv
+from qiskit_qccnn.noise.names import FAKE
 from qiskit_qccnn.noise.snapshot import Snapshot, read_snapshot
 
 Calibration = str | Path | Snapshot
@@ -37,7 +38,7 @@ def load_snapshot(source: str | Path) -> Snapshot:
         return read_console_csv(path) if is_table else read_snapshot(path)
     if path.suffix or len(path.parts) > 1:
         raise FileNotFoundError(f"The calibration {path} does not exist.")
-    if name.startswith("fake_"):
+    if name.startswith(FAKE):
         from qiskit_qccnn.noise.runtime import fake_snapshot
 
         return fake_snapshot(name)

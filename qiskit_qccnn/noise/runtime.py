@@ -19,6 +19,7 @@ from urllib3 import Retry
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import shipped
+from qiskit_qccnn.noise.names import fake_name, live_name
 from qiskit_qccnn.noise.snapshot import Snapshot, make_snapshot
 
 _ACCOUNTS = "~/.qiskit/qiskit-ibm.json"
@@ -137,7 +138,7 @@ class Account:
 
 def _not_listed(name: str, devices: str) -> str:
     retired = " IBM retired it on 2025-11-03." * (name == "ibm_brisbane")
-    fake = name.replace("ibm_", "fake_", 1)
+    fake = fake_name(name)
     if any(stem.startswith(f"{name}_") for stem in shipped("calibrations", ".json")):
         retired += f" To simulate its snapshot, use: --backend torch --calibration {name}."
     if fake in fake_backends():
@@ -204,7 +205,7 @@ def _from_properties(backend: Any, properties: Any, source: str, remarks: list[s
     ]
     return make_snapshot(
         backend.name,
-        device=backend.name.replace("fake_", "ibm_"),
+        device=live_name(backend.name),
         date=properties.last_update_date.astimezone(datetime.UTC),
         source=source,
         assumptions=remarks,

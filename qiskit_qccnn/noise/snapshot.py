@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
-from qiskit_qccnn._files import Schema, explain, read_json, write_text
+from qiskit_qccnn._files import Schema, read_json, write_text
 
 FORMAT_VERSION = 1
 
@@ -145,12 +145,7 @@ class Snapshot(Schema):
 
 def make_snapshot(origin: object, /, **fields: object) -> Snapshot:
     """A checked snapshot; a fault is reported with its field and the snapshot's ``origin``."""
-    try:
-        return Snapshot.model_validate(fields)
-    except ValidationError as error:
-        raise ValueError(
-            f"{origin} is not a valid calibration. {explain(error, Snapshot)}"
-        ) from None
+    return Snapshot.checked(fields, f"{origin} is not a valid calibration.")
 
 
 def read_snapshot(path: Path) -> Snapshot:

@@ -9,10 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from qiskit import QuantumCircuit
 
+from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis import Estimate, Freedom, Profile, Spectrum
+from qiskit_qccnn.analysis.depth import Depth
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.report import metrics
-from qiskit_qccnn.report.depth import Depth
 from qiskit_qccnn.report.filters import CLOUDS, LEAKAGE, add_skipped
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.style import WIDTH
@@ -113,8 +114,7 @@ def circuit_page(facts: CircuitFacts) -> Page:
     add_skipped(page, {facts.name: profile})
     if profile.inert_weights:
         names = [circuit.weight_params[place].name for place in profile.inert_weights]
-        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-        page.text(f"These weights change no output: {', '.join(names[:_MOST_NAMES])}{more}.")
+        page.text(f"These weights change no output: {some(names, _MOST_NAMES)}.")
     if profile.fisher is not None:
         page.figure(
             "capacity",

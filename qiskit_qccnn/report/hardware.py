@@ -80,4 +80,5 @@ class DeviceReport(Schema):
 
 def load_device_report(path: str | Path) -> DeviceReport:
     """Read what ``DeviceReport.save`` wrote."""
-    return DeviceReport(**read_json(Path(path), "device report", FORMAT_VERSION))
+    fields = read_json(Path(path), "device report", FORMAT_VERSION)
+    return DeviceReport.checked(fields, f"{path} is not a valid device report.")

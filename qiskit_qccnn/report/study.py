@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis import Profile
+from qiskit_qccnn.analysis.depth import Depth
 from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.sweep import Sweep, Variant
 from qiskit_qccnn.report import depth, figures, performance
@@ -52,7 +54,7 @@ def study_page(
     sweep: Sweep,
     profiles: Mapping[str, Profile | str],
     maps_of: Callable[[Run], Maps],
-    depths: tuple[str, dict[str, list[depth.Depth]]],
+    depths: tuple[str, dict[str, list[Depth]]],
 ) -> Page:
     """The page.
 
@@ -83,7 +85,7 @@ def study_page(
             add_metrics(page, part.suffix, profiled, known)
     for reason in dict.fromkeys(own for own in profiles.values() if isinstance(own, str)):
         labels = [label for label, own in profiles.items() if own == reason]
-        page.text(f"No circuit metrics for {_some(labels)}. {reason}")
+        page.text(f"No circuit metrics for {some(labels, 10, '; ')}. {reason}")
     add_fourier(page, [variant for variant in sweep.variants if variant.label in known], known)
     _add_depth(page, *depths)
     _add_record(page, sweep, runs)
@@ -250,7 +252,7 @@ def _test_table(variants: list[Variant]) -> Table:
     )
 
 
-def _add_depth(page: Page, device: str, depths: dict[str, list[depth.Depth]]) -> None:
+def _add_depth(page: Page, device: str, depths: dict[str, list[Depth]]) -> None:
     page.heading("Circuit depth")
     page.figure(
         "depth",
@@ -271,7 +273,7 @@ def _add_record(page: Page, sweep: Sweep, runs: list[Run]) -> None:
     for key in runs[0].settings:
         values = dict.fromkeys(_setting(run.settings.get(key)) for run in runs)
         if list(values) != ["null"]:
-            rows.append([key, _some(list(values), ", ")])
+            rows.append([key, some(list(values), 10)])
     page.table("settings", Table("The settings, over all runs.", ["Setting", "Values"], rows))
     versions = dict.fromkeys(f"{name} {v}" for run in runs for name, v in run.versions.items())
     page.text(f"Trained with {', '.join(versions)}.")
@@ -292,7 +294,3 @@ def _without_names(note: str) -> str:
 def _reason(error: Exception) -> str:
     missing = isinstance(error, FileNotFoundError) and error.filename
     return f"{Path(error.filename).name} is missing." if missing else str(error)  # type: ignore[attr-defined]
-
-
-def _some(names: list[str], separator: str = "; ") -> str:
-    return separator.join(names[:10]) + f" and {len(names) - 10} more" * (len(names) > 10)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from pylatexenc.latexencode import unicode_to_latex  # type: ignore[import-untyped]
 
+from qiskit_qccnn._text import in_columns
 from qiskit_qccnn.analysis import Estimate
 
 _LINES_A_PAGE = 45
@@ -85,10 +86,7 @@ class Table:
 
     def text(self) -> str:
         """The table in columns of plain text."""
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        formats = [f"{'<>'[right]}{w}" for right, w in zip(self.numeric, widths, strict=True)]
-        return "\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines)
+        return in_columns([self.header, *self.rows], self.numeric)
 
     def csv_rows(self) -> list[Sequence[object]]:
         """The table in full precision, with a column for each number of a cell."""

@@ -58,15 +58,6 @@ def gradients(values: Tensor, leaves: Sequence[Tensor], slope: Tensor) -> list[T
     return [next(found) if leaf.requires_grad else None for leaf in leaves]
 
 
-def pull_back(
-    function: Function, needs: Sequence[bool], sliced: Tensor, shared: Tensor, slope: Tensor
-) -> list[Tensor | None]:
-    """Run ``function`` again, and return the gradient of each argument that ``needs`` one."""
-    leaves = sliced.detach().requires_grad_(needs[0]), shared.detach().requires_grad_(needs[1])
-    with torch.enable_grad():
-        return gradients(function(*leaves), leaves, slope)
-
-
 class _Chunked(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -92,7 +83,12 @@ class _Chunked(torch.autograd.Function):
         of_shared = torch.zeros_like(shared) if needs[1] else None
         parts = zip(sliced.split(size, dim), gradient.split(size, dim), strict=True)
         for index, (part, slope) in enumerate(parts):
-            own, common = pull_back(ctx.function, needs, part, shared, slope)
+            leaves = (
+                part.detach().requires_grad_(needs[0]),
+                shared.detach().requires_grad_(needs[1]),
+            )
+            with torch.enable_grad():
+                own, common = gradients(ctx.function(*leaves), leaves, slope)
             if of_sliced is not None and own is not None:
                 of_sliced.narrow(dim, index * size, part.shape[dim]).copy_(own)
             if of_shared is not None and common is not None:

@@ -10,29 +10,22 @@ import torch
 
 from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn.analysis import profile
+from qiskit_qccnn.analysis.depth import depth
 from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
 from qiskit_qccnn.circuits import FilterCircuit, find_grid
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
+from qiskit_qccnn.experiments.job import CIRCUIT_KEYS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.nn import QuantumLinear
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS, DeviceBackend
 from qiskit_qccnn.noise import Calibration, Device, Snapshot
+from qiskit_qccnn.noise.names import fake_name
 from qiskit_qccnn.report.circuit import CircuitFacts, circuit_page
-from qiskit_qccnn.report.depth import depth
 from qiskit_qccnn.report.page import check_folder
 from qiskit_qccnn.scheduler.packing import Price
 from qiskit_qccnn.workflows.reporting import DEFAULT_DEVICE, PIXEL_RANGES
-
-_SETTINGS = {
-    "reuploading": {"encoding", "scale", "ansatz", "layers", "ansatz_reps"},
-    "simple_pooling": {"scale"},
-    "pooling": {"scale"},
-    "random": {"encoding", "scale"},
-    "qcnn": {"encoding", "scale"},
-}
-"""The settings that each built-in circuit has."""
 
 _IMAGE, _IMAGES = 196, 100
 """The 2×2 windows of a 28×28 image, and how many such images make a test split."""
@@ -104,15 +97,15 @@ def _find(
     if spec is not None and re.fullmatch(r"\w*", spec) and not (spec and Path(spec).exists()):
         if spec in ENCODINGS:
             raise ValueError(f"{spec!r} is an encoding, not a circuit. Use --encoding {spec}.")
-        check_name("circuit", spec, _SETTINGS)
-    if unused := sorted(settings.keys() - _SETTINGS.get(spec or "", set())):
+        check_name("circuit", spec, CIRCUIT_KEYS)
+    if unused := sorted(settings.keys() - CIRCUIT_KEYS.get(spec or "", set())):
         raise ValueError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
     if spec is None:
         circuit = as_filter(source)
         return re.sub(r"^circuit-\d+$", "circuit", circuit.circuit.name), circuit, PIXELS
     if source_file(spec):
         return Path(spec).name, load_circuit(spec, window, needs_inputs=False), PIXELS
-    if spec not in _SETTINGS:
+    if spec not in CIRCUIT_KEYS:
         return Path(spec).resolve().name, load_filter(spec), PIXELS
     model = {"pooling": "melanoma", "qcnn": "qcnn"}.get(spec, "qccnn")  # for its defaults
     job = load_job(None, model=model, circuit=spec, seed=seed, **settings)
@@ -135,7 +128,7 @@ def _prices(
         raise ValueError("The circuit has too many gates to price here. Use run --dry-run.")
 
     def quote(count: int, *, gradient: bool = False, grid: bool = False) -> Price:
-        name = snapshot.device.replace("ibm_", "fake_", 1)
+        name = fake_name(snapshot.device)
         backend = DeviceBackend(name, shots=shots, calibration=snapshot, grid=grid)
         with torch.random.fork_rng(devices=[]):
             layer = QuantumLinear(

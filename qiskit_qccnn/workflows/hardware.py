@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 import torch
-from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
 from qiskit_qccnn.experiments import Classifier
@@ -14,6 +13,7 @@ from qiskit_qccnn.experiments.scores import decisions
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.backends import TorchProgram
 from qiskit_qccnn.nn.devices import MAX_NOISY_QUBITS, DeviceBackend, Record
+from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.report.hardware import DeviceReport, Errors, JobRecord, TileRecord
 from qiskit_qccnn.scheduler.outcomes import Placement, expand, read_as, read_slots
@@ -24,30 +24,11 @@ _SAMPLE = 2000
 """How many features a report keeps for its figure."""
 
 
-def quantum_layers(network: nn.Module) -> list[QuantumLayer]:
-    """The layers that a device would run.
-
-    Raises:
-        ValueError: If there are none.
-    """
-    if layers := [module for module in network.modules() if isinstance(module, QuantumLayer)]:
+def require_quantum(network: nn.Module) -> list[QuantumLayer]:
+    """The layers that a device would run, of which there must be some."""
+    if layers := quantum_layers(network):
         return layers
     raise ValueError("The model has no quantum layer, so there is nothing to run on a device.")
-
-
-@contextmanager
-def placed(
-    network: nn.Module, backend: str | BaseEstimatorV2 | Callable[[QuantumLayer], BaseEstimatorV2]
-) -> Iterator[None]:
-    """Move the quantum layers to a back end, or each to its own, for the block alone."""
-    before = {layer: layer.evaluator for layer in quantum_layers(network)}
-    try:
-        for layer in before:
-            layer.backend = backend(layer) if callable(backend) else backend
-        yield
-    finally:
-        for layer, evaluator in before.items():
-            layer.evaluator = evaluator
 
 
 @contextmanager
@@ -96,6 +77,7 @@ def measure(
     model: Classifier, images: Tensor, backend: DeviceBackend
 ) -> tuple[Tensor, DeviceReport]:
     """The model's logits on a device, and how they came about."""
+    require_quantum(model.network)
     with placed(model.network, "torch"):
         ideal = model.logits(images)
     rehearsed = backend.rehearsed.qpu_seconds

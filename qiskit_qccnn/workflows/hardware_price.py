@@ -13,8 +13,9 @@ from qiskit_qccnn.circuits import find_grid
 from qiskit_qccnn.experiments.training import apply
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend, is_narrow
+from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.scheduler.packing import Price
-from qiskit_qccnn.workflows.hardware import placed, quantum_layers, unsettled
+from qiskit_qccnn.workflows.hardware import require_quantum, unsettled
 
 MAX_PRICED_NODES = 10_000
 """A grid with more nodes than this, over all filters, is priced only if it is asked for."""
@@ -44,7 +45,7 @@ class Plan(Price):
     total_error: float | None
 
 
-class Estimate(Schema):
+class PriceList(Schema):
     """A dry run.
 
     Attributes:
@@ -84,7 +85,7 @@ def estimate(
     *,
     trained: bool,
     training: Callable[[DeviceBackend], Price] | None = None,
-) -> Estimate:
+) -> PriceList:
     """Price each plan for a pass over ``images``, and find its errors by rehearsing it.
 
     Args:
@@ -94,7 +95,7 @@ def estimate(
         trained: Whether the logits mean anything. If not, errors are those of the features.
         training: Gives the price of any training, with the network on the back end it is given.
     """
-    layers, home = quantum_layers(network), next(network.parameters()).device
+    layers, home = require_quantum(network), next(network.parameters()).device
     narrow = is_narrow(layer.circuit for layer in layers)
     step = math.ceil(images.numel() / (_SAMPLE_PIXELS if narrow else _SAMPLE_PIXELS // 32))
     windows, trains = 0, False
@@ -145,7 +146,7 @@ def estimate(
             with suppress(ValueError):  # more shots than a job can hold
                 plans.append(_matched(plans[0], plans[1], lambda shots: price(shots, True)))
     chosen = plans[bool(backend.grid)]
-    return Estimate(
+    return PriceList(
         backend=backend.name,
         calibration=backend.offline_chip().snapshot.name,
         images=len(images),

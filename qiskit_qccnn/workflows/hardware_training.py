@@ -12,8 +12,9 @@ from qiskit_qccnn.experiments.scores import loss
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.scheduler.packing import Price
-from qiskit_qccnn.workflows.hardware import placed, unsettled
+from qiskit_qccnn.workflows.hardware import unsettled
 
 _PRICED_BATCHES = 6
 """An epoch is priced from this many of its batches."""

@@ -64,9 +64,8 @@ def robustness(
         }
     elif strengths or qubits or mitigation:
         raise ValueError("strengths, qubits and mitigation need a calibration.")
-    settings = {name: record.settings[name] for name in DataSettings.model_fields}
-    settings["dataset"] = str(dataset or settings["dataset"])
-    data = load_dataset(DataSettings(**settings), progress=progress)
+    moved = {"dataset": str(dataset)} if dataset else {}
+    data = load_dataset(DataSettings.among(record.settings | moved), progress=progress)
     if data.digest != record.data_digest:
         raise ValueError(f"The images or labels are no longer those that {run} was trained on.")
     found = measure_robustness(model, getattr(data, split), devices, shots, repeats, seed)

@@ -11,9 +11,10 @@ from qiskit_qccnn.data import load_images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.report.hardware import DeviceReport
-from qiskit_qccnn.workflows.hardware import measure, placed
-from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
+from qiskit_qccnn.workflows.hardware import measure
+from qiskit_qccnn.workflows.hardware_price import PriceList, estimate, require_device
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def price_prediction(
     model_code: str | Path | None = None,
     split: str = "test",
     progress: bool = False,
-) -> Estimate:
+) -> PriceList:
     """What ``predict`` would cost on a device by each plan, and the error of its logits.
 
     It works from a snapshot, and does not contact IBM.

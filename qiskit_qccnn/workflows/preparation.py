@@ -12,8 +12,9 @@ import numpy as np
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn._files import atomic, write_csv
 from qiskit_qccnn._progress import tracked
+from qiskit_qccnn._text import some
 from qiskit_qccnn._threads import thread_pool
-from qiskit_qccnn.data.cases import raise_faults, some
+from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.settings import read_size
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import torch
 
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn.analysis import Profile, profile
+from qiskit_qccnn.analysis.depth import depths_by_kernel
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.arrays import is_built_in
@@ -18,7 +19,6 @@ from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import MANIFEST, Sweep, Variant, load_sweep
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.noise import load_snapshot
-from qiskit_qccnn.report.depth import depths_by_kernel
 from qiskit_qccnn.report.page import check_folder
 from qiskit_qccnn.report.study import MAX_ROWS, Maps, study_page
 
@@ -104,14 +104,13 @@ def _maps(run: Run, single: bool) -> Maps:
     model = load_model(run.folder)
     blank = torch.zeros(1, *model.architecture.input_shape)
     model.feature_maps(blank)  # refuses a model without maps before any reading
-    settings = {key: v for key, v in run.settings.items() if key in DataSettings.model_fields}
     try:
-        data = load_dataset(DataSettings(**settings))
+        data = load_dataset(DataSettings.among(run.settings))
     except (ValueError, OSError):
         raise ValueError("The run's dataset cannot be read from here.") from None
     if data.digest != run.data_digest:
         raise ValueError("The dataset has changed since the run.")
-    names, images, source = _examples(data, single or is_built_in(settings["dataset"]))
+    names, images, source = _examples(data, single or is_built_in(run.settings["dataset"]))
     quantum = any(isinstance(m, QuantumConv2d | QuantumConv3d) for m in model.network.modules())
     layer = "its quantum convolution without noise" if quantum else "a classical convolution"
     maps = model.feature_maps(images).numpy()

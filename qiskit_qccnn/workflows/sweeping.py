@@ -117,7 +117,7 @@ class _Runs:
 
     def add(self, jobs: list[Job]) -> dict[int, str]:
         """The key of each of these jobs, which differ only in their seeds."""
-        settings = DataSettings(**jobs[0].model_dump(include=set(DataSettings.model_fields)))
+        settings = DataSettings.among(dict(jobs[0]))
         if settings not in self._datasets:
             self._datasets[settings] = load_dataset(settings, progress=self._progress)
         data, backend = self._datasets[settings], jobs[0].make_backend()

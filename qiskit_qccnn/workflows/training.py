@@ -26,12 +26,13 @@ from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
-from qiskit_qccnn.nn import Backend, QuantumLayer, get_backend
+from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler.dispatch import Spending
-from qiskit_qccnn.workflows.hardware import measure, placed
-from qiskit_qccnn.workflows.hardware_price import Estimate, estimate, require_device
+from qiskit_qccnn.workflows.hardware import measure
+from qiskit_qccnn.workflows.hardware_price import PriceList, estimate, require_device
 from qiskit_qccnn.workflows.hardware_training import DeviceTrainer, authorise_run, training_price
 
 
@@ -78,7 +79,7 @@ def price_run(
     circuit: FilterCircuit | str | Path | None = None,
     progress: bool = False,
     **settings: Any,
-) -> Estimate:
+) -> PriceList:
     """What ``run`` would cost on a device by each plan, and the error of its features.
 
     It works from a snapshot, trains nothing, and does not contact IBM.
@@ -122,8 +123,7 @@ def _build(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
     if not isinstance(backend, DeviceBackend):
         return setup.build(backend), backend
     model = setup.build(local := get_backend("torch"))
-    quantum = any(isinstance(module, QuantumLayer) for module in model.network.modules())
-    return model, backend if quantum else local
+    return model, backend if quantum_layers(model.network) else local
 
 
 def _train_and_test(

@@ -45,6 +45,7 @@ def test_every_standard_gate(name, backend, rng):
     )
 
 
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")  # from the reference
 def test_composite_operations(rng):
     impostor = QuantumCircuit(1, name="rx")
     impostor.ry(2 * W[3], 0)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from qiskit_qccnn.experiments import Job, load_run
@@ -45,6 +46,26 @@ print(sorted({"torch", "qiskit", "numpy", "matplotlib"} & set(sys.modules)))
     output = subprocess.check_output([sys.executable, "-c", script], text=True, encoding="utf-8")
     assert "--encoding" in output
     assert output.splitlines()[-1] == "[]"
+
+
+def loaded_by(*arguments):
+    """The modules that a command has imported when it ends, in a process of its own."""
+    script = "import sys\nfrom qiskit_qccnn import cli\n"
+    script += "cli.app(sys.argv[1:], standalone_mode=False)\nprint(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script, *arguments], encoding="utf-8")
+    return set(output.splitlines()[-1].split())
+
+
+def test_a_command_imports_only_what_it_uses(rng):
+    images, labels = rng.integers(256, size=(20, 6, 6), dtype="uint8"), np.arange(20) % 2
+    np.savez("own.npz", images=images, labels=labels)
+    slow = {"torch._dynamo", "sklearn", "scipy.stats", "qiskit_ibm_runtime"}
+    training = loaded_by("run", "--dataset", "own.npz", "--epochs", "1", "--out", "run")
+    assert "torch" in training
+    assert not slow & training
+    assert not (slow | {"matplotlib", "scipy.optimize"}) & loaded_by("predict", "run", "own.npz")
+    assert "torch" not in loaded_by("jobs")
+    assert "torch" not in loaded_by("calibrate", "fake_manila")
 
 
 def test_each_key_of_a_job_is_a_flag_and_is_documented(command, monkeypatch):

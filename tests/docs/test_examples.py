@@ -1,11 +1,14 @@
-"""The Python in the README and the look-up pages. The docs build runs the tutorials."""
+"""The code in the README and the look-up pages. The docs build runs the tutorials."""
 
 import re
-from pathlib import Path
 
 import pytest
+import typer
+from pages import ROOT, commands
 
-ROOT = Path(__file__).parents[2]
+from qiskit_qccnn import cli
+from qiskit_qccnn.experiments.job import read_job_file
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # A block is left out if the line before it is `<!-- not run: the reason -->`.
@@ -32,6 +35,15 @@ def test_examples_run(page, monkeypatch, capsys):
         shown = re.findall(r"^print\(.*\)  # prints: (.*)", code, re.MULTILINE)
         printed = capsys.readouterr().out.splitlines()
         assert [line for line in shown if line not in printed] == [], printed
+
+
+@pytest.mark.parametrize("arguments", [c for page in PAGES for c in commands(page)], ids=" ".join)
+def test_commands_parse_and_name_shipped_jobs(arguments):
+    """Running them takes the reader's own files, or minutes."""
+    name, *rest = arguments
+    parsed = typer.main.get_command(cli.app).commands[name].make_context(name, rest)
+    job = parsed.params.get("job")
+    assert job is None or read_job_file(job)
 
 
 def test_the_readme_has_an_example():

@@ -147,6 +147,7 @@ def test_a_circuit_file_orders_its_parameters_by_number(suffix):
         ("own.py", "import qiskit; circuit = qiskit.QuantumCircuit(1)", "has no inputs"),
         ("own.qpy", "QISKIT", "cannot be read"),
         ("own.qasm", "", "is empty"),
+        ("own.qasm", "OPENQASM 3.0;\nqubit q;\nrx(x", "SyntaxError: line 3"),
         ("own.qasm", "nonsense", "In own.qasm"),
     ],
 )

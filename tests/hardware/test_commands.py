@@ -29,8 +29,7 @@ def run(command, dataset, monkeypatch):
 
     def call(*flags, cap=200, figures=False):
         if not figures:
-            for module in "workflows.training", "report.hardware":
-                monkeypatch.setattr(f"qiskit_qccnn.{module}.save_figure", lambda *_: None)
+            monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
         options = ["--dataset", dataset, "--epochs", 2, "--learning-rate", 0.05, "--shots", 256]
         capped = [] if cap is None else ["--max-qpu-seconds", cap]
         return command("run", "--backend", "ibm_heron", *options, *capped, *flags)

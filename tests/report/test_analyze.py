@@ -7,9 +7,10 @@ from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Parameter, ParameterVector
 
 from qiskit_qccnn import pooling_circuit, reuploading_circuit, workflows
+from qiskit_qccnn.analysis import depth as depths
 from qiskit_qccnn.analysis import expressibility
-from qiskit_qccnn.noise import Device
-from qiskit_qccnn.report.depth import depth
+from qiskit_qccnn.analysis.depth import depth
+from qiskit_qccnn.noise import Device, load_snapshot
 
 
 def test_a_built_in_circuit_gets_one_whole_page(command, read_page):
@@ -40,6 +41,22 @@ def test_routing_adds_depth_to_a_ring_but_not_to_a_line():
     ring = depth(reuploading_circuit(4, layers=2), device)
     assert 8 == ring.connected < ring.routed <= ring.gates
     assert depth(pooling_circuit(4), Device("ibm_brisbane", qubits=[0, 1])).routed is None
+
+
+def test_reference_depths_are_routed_once_for_each_snapshot(monkeypatch):
+    routed = []
+
+    def route(snapshot):
+        routed.append(snapshot.name)
+        return {"filter": [depths.Depth(len(snapshot.qubits), 2, None, None)]}
+
+    monkeypatch.setattr(depths, "_route_families", route)
+    snapshots = [load_snapshot(name) for name in ("ibm_brisbane", "ibm_fez", "ibm_brisbane")]
+    found = [depths.depths_by_kernel(each)["filter"][0].written for each in snapshots]
+    assert (found, len(routed)) == ([127, 156, 127], 2)
+    for path in Path.home().rglob("depths-*.json"):
+        path.write_text('{"filter": [[1')
+    assert depths.depths_by_kernel(snapshots[1]) == {"filter": [(156, 2, None, None)]}
 
 
 @pytest.fixture

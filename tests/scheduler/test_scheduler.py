@@ -9,6 +9,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 from reference import random_filter
 
 from qiskit_qccnn import PatchScheduler, get_backend, reuploading_circuit
+from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.scheduler import steps
 
 BACKENDS = ["torch", "aer_simulator"]
@@ -68,6 +69,31 @@ def test_shots_are_real_joint_and_independent(name):
     assert (
         get_backend(name, shots=100, seed=0).run([pub]).result()[0].data.evs == result.evs
     ).all()
+
+
+def test_shots_depend_on_the_seed_and_not_on_the_threads():
+    shares = np.tile([0.1, 0.2, 0.3, 0.4], (5000, 1))
+    drawn = steps.sample_shots(shares, 10**6, np.random.default_rng(0))
+    with one_thread():
+        assert (steps.sample_shots(shares, 10**6, np.random.default_rng(0)) == drawn).all()
+    assert len(np.unique(drawn, axis=0)) > 4990  # no stream repeats another
+    covariance = np.diag(shares[0]) - np.outer(shares[0], shares[0])
+    np.testing.assert_allclose(
+        10**6 * np.cov(drawn.T), covariance, atol=5 * 0.24 * (2 / 5000) ** 0.5
+    )
+
+
+@pytest.mark.parametrize("calibration", [None, "ibm_brisbane"])
+@pytest.mark.parametrize(("shots", "radians"), [(10**6, 32), (10**6, 10**5), (10**12, 3)])
+def test_rounding_stays_far_below_the_shot_noise(calibration, shots, radians, monkeypatch, rng):
+    monkeypatch.setattr(steps, "sample_shots", lambda shares, *_: shares.astype(float))
+    circuit = reuploading_circuit(3, encoding="ry", layers=5, scale=1).circuit
+    pub = circuit, "ZZI", rng.uniform(-radians, radians, (50, circuit.num_parameters))
+    found, exact = (
+        get_backend(name, shots=count, calibration=calibration).run([pub]).result()[0].data.evs
+        for name, count in (("torch", shots), ("aer_simulator", None))
+    )
+    np.testing.assert_allclose(found, exact, atol=0.01 / shots**0.5, rtol=0)
 
 
 def test_precision_overrides_shots():

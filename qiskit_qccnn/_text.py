@@ -1,0 +1,15 @@
+"""Lists and tables as text, worded the same way everywhere."""
+
+from collections.abc import Sequence
+
+
+def some(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
+    """The first few of ``names``, and how many more there are."""
+    return separator.join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def in_columns(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
+    """Rows in columns of plain text, each set to the left or to the ``right``."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{'<>'[side]}{width}" for side, width in zip(right, widths, strict=True)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
