@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
@@ -15,6 +16,12 @@ MAX_QUBITS = 25
 
 _MAX_REPEATS = 32
 _MAX_REPEATED_QUBITS = 10
+
+_WORK_A_LANE = 2**21
+"""Gates times amplitudes that take Aer 10 to 20 ms, which repays another core."""
+
+_SHARED_QUBITS = 14
+"""From this width on, Aer itself shares one state among the cores."""
 
 
 class AerProgram:
@@ -41,21 +48,34 @@ class AerProgram:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The probability of each outcome for each row."""
+        lanes = self._count_lanes(len(rows))
         # Each copy costs Python time in every job, and each experiment saved repays some of it.
-        repeats = min(2 ** int(math.log(max(len(rows) / 4, 1), 4)), _MAX_REPEATS)
+        repeats = min(2 ** int(math.log(max(len(rows) / lanes / 4, 1), 4)), _MAX_REPEATS)
         if self._width > _MAX_REPEATED_QUBITS:
             repeats = 1
         if repeats not in self._circuits:
             self._circuits[repeats] = self._repeat(repeats)
         circuit, angles = self._circuits[repeats]
-        experiments = -(-len(rows) // repeats)
-        columns = np.resize(rows, (experiments, len(angles))).T.tolist()
-        binds = [dict(zip(angles, columns, strict=True))] if columns else None
-        result = self._simulator.run(circuit, parameter_binds=binds, shots=1).result()
+        experiments = -(-len(rows) // (lanes * repeats))
+        parts = np.resize(rows, (lanes, experiments, len(angles)))
+        binds = [dict(zip(angles, part.T.tolist(), strict=True)) for part in parts]
+        result = self._simulator.run(
+            [circuit] * lanes,
+            parameter_binds=binds if len(angles) else None,
+            shots=1,
+            max_parallel_experiments=lanes,
+        ).result()
         if not result.success:
             raise RuntimeError(f"Aer failed to simulate the circuit: {result.status}")
         saved = [getattr(e.data, f"p{copy}") for e in result.results for copy in range(repeats)]
         return np.array(saved[: len(rows)])
+
+    def _count_lanes(self, rows: int) -> int:
+        """Aer runs a circuit's bindings on one core, so a large job lists it once for each."""
+        if self._width >= _SHARED_QUBITS:
+            return 1
+        work = rows * len(self._measurement.gates) * (64 + 2**self._width)
+        return max(1, min(torch.get_num_threads(), rows, work // _WORK_A_LANE))
 
     def _repeat(self, repeats: int) -> tuple[QuantumCircuit, ParameterVector]:
         measurement = self._measurement

@@ -38,6 +38,15 @@ def test_pubs_of_any_shape_match_qiskits_estimator(name, rng):
         np.testing.assert_allclose(own.data.evs, expected.data.evs, atol=1e-12)
 
 
+@pytest.mark.parametrize("count", [2, 7, 333])
+def test_aer_gives_the_rows_in_order_from_several_cores(count, monkeypatch, rng):
+    monkeypatch.setattr("qiskit_qccnn.scheduler.aer._WORK_A_LANE", 1)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 3)
+    angles = rng.normal(size=(count, 1))
+    values = PatchScheduler().run([(bell(), "ZI", angles)]).result()[0].data.evs
+    np.testing.assert_allclose(values, np.cos(angles[:, 0]), atol=1e-12)
+
+
 def test_rows_are_merged_and_run_only_in_the_bases_asked_of_them():
     scheduler, circuit = PatchScheduler(), bell()
     scheduler.run([(circuit, [["ZI"], ["IZ"]], [[0.0], [-0.0], [1], [2]]), (circuit, "XX", [3])])
