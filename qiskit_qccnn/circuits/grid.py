@@ -66,6 +66,10 @@ class Grid:
         head, tail = math.prod(self._sizes[:half]), math.prod(self._sizes[half:])
         return 2 * num_outputs * head + head + tail + 4 * sum(self._sizes)
 
+    def products(self, num_outputs: int) -> int:
+        """How many multiplications in matrix products it takes."""
+        return num_outputs * self.size
+
     @cached_property
     def _matrices(self) -> tuple[Constant, Constant]:
         """From pixels to their harmonics, and from cosines and sines to each node's weight."""

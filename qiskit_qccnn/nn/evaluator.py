@@ -4,14 +4,16 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor
 
-from qiskit_qccnn.circuits import FilterCircuit, Grid, find_grid
+from qiskit_qccnn.circuits import FilterCircuit, Grid, Threshold, find_grid
 from qiskit_qccnn.circuits.constants import Constant
+from qiskit_qccnn.circuits.patterns import Patterns
 from qiskit_qccnn.nn.backends import Backend
 from qiskit_qccnn.nn.connector import AngleConnector
 from qiskit_qccnn.simulator import Replayer, Simulator, chunked
 from qiskit_qccnn.simulator.costs import Cost
 
-MAX_GRID_NODES = 2**20
+_MOST_BITS = 20
+MAX_GRID_NODES = 2**_MOST_BITS
 
 
 class Evaluator:
@@ -29,7 +31,7 @@ class Evaluator:
         self.circuit, self.backend = circuit, backend
         self.simulator: Simulator | None = None
         self.connector: AngleConnector | None = None
-        self._grid: Grid | None = None
+        self._grid: Grid | Patterns | None = None
         self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
         self.replayer = Replayer()
@@ -46,6 +48,10 @@ class Evaluator:
         if backend.grid is not False:
             self._grid_forced = bool(backend.grid)
             self._grid = _usable_grid(circuit, self._grid_forced)
+            step = circuit.pixel_map
+            # A scheduler merges equal rows by itself.
+            if isinstance(step, Threshold) and step.num_pixels <= _MOST_BITS and not self.connector:
+                self._grid = Patterns(step)
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs of each filter for each window."""
@@ -105,7 +111,7 @@ class Evaluator:
         # The empty sums give a gradient of zero to what no angle depends on.
         return angles + windows[:, :0].sum() + weights[:, :0].sum(), columns
 
-    def _grid_pays(self, grid: Grid, filters: int, count: int) -> bool:
+    def _grid_pays(self, grid: Grid | Patterns, filters: int, count: int) -> bool:
         if self._grid_forced or grid.size >= count:
             return self._grid_forced
         if self.connector:
@@ -115,11 +121,11 @@ class Evaluator:
             filters * count
         )
 
-    def _interpolation_cost(self, grid: Grid) -> Cost:
+    def _interpolation_cost(self, grid: Grid | Patterns) -> Cost:
         outputs = self.circuit.num_outputs
         numbers = grid.footprint(outputs)
         calls = 25 + 2 * round(grid.size**0.5)
-        return Cost(calls, 0.5 * numbers + 0.1 * outputs * grid.size, numbers // 2, numbers)
+        return Cost(calls, 0.5 * numbers + 0.1 * grid.products(outputs), numbers // 2, numbers)
 
 
 def _by_filter(values: Tensor, weights: Tensor) -> Tensor:

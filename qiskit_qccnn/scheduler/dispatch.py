@@ -123,7 +123,7 @@ class Dispatcher:
         if not self.spending.resubmit and (own := [e for e in stopped if e.run == self.run]):
             raise self._stopped(own[-1])
         if skip is not None:
-            missing = missing[~np.isin(request.keys[missing], skip)]
+            missing = missing[~request.among(skip)[missing]]
         return (
             pack(request, missing, self.chip(), self.spending.job_seconds) if len(missing) else []
         )
@@ -187,7 +187,7 @@ class Dispatcher:
         journal = self.tracker.journal
         entries = [entry for entry in journal.entries(task=request.task) if entry.state in states]
         keys = journal.keys(request.task) if entries else {}
-        held = [(entry, np.isin(request.keys, keys[entry.tag])) for entry in entries]
+        held = [(entry, request.among(keys[entry.tag])) for entry in entries]
         return [(entry, rows) for entry, rows in held if rows.any()]
 
     def _gaps(self, request: Request, states: Sequence[str]) -> tuple[np.ndarray, list[Entry]]:
@@ -230,7 +230,7 @@ class Dispatcher:
             device=self.device,
             instance=service.instance,
             calibration="",
-            rows=len(np.unique(load.slots)),
+            rows=load.count,
             shots=load.shots,
             estimate=load.seconds,
             time_limit=limit,

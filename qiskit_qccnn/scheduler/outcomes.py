@@ -91,8 +91,7 @@ class Slots(NamedTuple):
 def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
     """Turn counts into expectation values. Only outcomes that came up are ever listed."""
     keys, count = outcome.keys.ravel(), len(outcome.placements)
-    rows = np.searchsorted(request.keys, keys).clip(max=len(request.keys) - 1)
-    wanted = np.flatnonzero(request.keys[rows] == keys)
+    rows, wanted = request.find(keys)
     slots, codes = outcome.counts[:2].astype(np.int64)
     seen = np.unique(codes)
     tables = []
@@ -107,7 +106,7 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
         (outcome.counts[2] / outcome.shots, (slots, columns)), (len(keys), len(table))
     )
     means, squares = ((shares @ t).reshape(len(keys), -1)[wanted] for t in (table, table**2))
-    return Slots(rows[wanted], wanted % count, means, (squares - means**2).clip(min=0))
+    return Slots(rows, wanted % count, means, (squares - means**2).clip(min=0))
 
 
 def read_as(

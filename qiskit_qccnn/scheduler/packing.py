@@ -50,6 +50,18 @@ class Request:
     shots: int
     spread: bool
 
+    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have any of these keys, and the place of each among ``keys``."""
+        rows = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        places = np.flatnonzero(self.keys[rows] == keys)
+        return rows[places], places
+
+    def among(self, keys: np.ndarray) -> np.ndarray:
+        """For each row, whether its key is one of these."""
+        held = np.zeros(len(self.keys), dtype=bool)
+        held[self.find(keys)[0]] = True
+        return held
+
 
 def make_request(
     measurement: Measurement,
@@ -90,6 +102,11 @@ class Load:
     tiles: list[Tile]
     slots: np.ndarray
     shots: int
+
+    @property
+    def count(self) -> int:
+        """How many distinct rows it holds."""
+        return 1 + int(np.count_nonzero(np.diff(np.sort(self.slots, None))))
 
     @property
     def seconds(self) -> int:
@@ -173,7 +190,7 @@ class Price(Schema):
         """The price of ``loads``."""
         prices = (
             cls(
-                rows=len(np.unique(load.slots)),
+                rows=load.count,
                 tiles=len(load.tiles),
                 jobs=1,
                 executions=len(load.slots) * load.shots,

@@ -72,11 +72,11 @@ class Quote:
     def __call__(self, request: Request, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
         """Add a request to the price, and return what ``expand`` would."""
         source, seen = self._source, self._seen.get(request.task, request.keys[:0])
-        self._seen[request.task] = np.union1d(seen, request.keys)
+        missing = np.flatnonzero(~request.among(seen))
+        self._seen[request.task] = np.concatenate([seen, request.keys[missing]])
         if isinstance(source, Dispatcher):
             loads, known = source.plan(request, seen), source.outcomes(request)
         else:
-            missing = np.flatnonzero(~np.isin(request.keys, seen))
             loads, known = pack(request, missing, source, self._job_seconds), []
         self.price += Price.of(loads)
         means, variances = expand(request, known, mitigation)

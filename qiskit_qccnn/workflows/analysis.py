@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._progress import working
 from qiskit_qccnn.analysis import profile
 from qiskit_qccnn.analysis.depth import depth
 from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
@@ -79,10 +80,12 @@ def analyze(
     device = Device(calibration)
     if not device.snapshot:
         raise ValueError("calibration must be a snapshot, or its name or path.")
-    found = profile(built, inputs=inputs or own_range, seed=seed, max_seconds=max_seconds)
+    with working("Metrics", progress):
+        found = profile(built, inputs=inputs or own_range, seed=seed, max_seconds=max_seconds)
     prices: dict[str, Price] | str
     try:
-        prices = _prices(built, device.snapshot, shots, found.inputs)
+        with working("Pricing", progress):
+            prices = _prices(built, device.snapshot, shots, found.inputs)
     except ValueError as error:
         prices = str(error)
     facts = CircuitFacts(name, found, device.snapshot.name, depth(built, device), shots, prices)

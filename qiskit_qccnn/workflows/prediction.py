@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2
 
+from qiskit_qccnn._progress import working
 from qiskit_qccnn.data import load_images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
@@ -44,7 +45,7 @@ def predict(
         model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
         split: Which images of an ``.npz`` file to take.
         feature_maps: Where to save a picture of the first images' feature maps.
-        progress: Show a bar on standard error while files are read.
+        progress: Show progress on standard error.
     """
     if feature_maps:
         from qiskit_qccnn.report import figures  # importing Matplotlib takes a while
@@ -63,7 +64,8 @@ def predict(
             with placed(classifier.network, device):
                 maps = classifier.feature_maps(inputs)
     else:
-        result = Predictions(names, classifier.logits(inputs), classifier.task)
+        with working("Classifying", progress):
+            result = Predictions(names, classifier.logits(inputs), classifier.task)
     if feature_maps and maps is not None:
         picture = figures.feature_maps(names, inputs.numpy(), maps.numpy())
         figures.save_figure(picture, Path(feature_maps))
@@ -86,4 +88,5 @@ def price_prediction(
     device = require_device(as_estimator(backend))
     classifier = load_model(model, model_code=model_code)
     _, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
-    return estimate(classifier.network, inputs, device, trained=True)
+    with working("Pricing", progress):
+        return estimate(classifier.network, inputs, device, trained=True)

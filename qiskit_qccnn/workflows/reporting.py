@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from qiskit_qccnn._progress import tracked
+from qiskit_qccnn._progress import tracked, working
 from qiskit_qccnn.analysis import Profile, profile
 from qiskit_qccnn.analysis.depth import depths_by_kernel
 from qiskit_qccnn.circuits import FilterCircuit
@@ -58,7 +58,8 @@ def report(
         raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
     saved = (run.folder / "calibration.json" for run in runs)
     snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
-    depths = snapshot.name, depths_by_kernel(snapshot)
+    with working("Routing", progress):
+        depths = snapshot.name, depths_by_kernel(snapshot)
     page = study_page(sweep, _profiles(sweep, progress), partial(_maps, single=images), depths)
     return page.write(target, progress)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_qccnn._progress import working
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.data.cases import SPLITS
@@ -87,7 +88,8 @@ def price_run(
     setup, backend = _set_up(job, circuit, progress, settings)
     device, network = require_device(backend), _build(setup, backend)[0].network
     training = partial(training_price, network, setup)
-    return estimate(network, setup.data.test.images, device, trained=False, training=training)
+    with working("Pricing", progress):
+        return estimate(network, setup.data.test.images, device, trained=False, training=training)
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:

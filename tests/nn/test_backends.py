@@ -1,5 +1,7 @@
 """Values and gradients through the layers, on each back end and by each method."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 import torch
@@ -52,6 +54,21 @@ def step(layer, images):
     images = images.clone().requires_grad_()
     values = layer(images)
     return values, *torch.autograd.grad(values.sin().mean((0, 2, 3)).sum(), (images, layer.weight))
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_threshold_patterns_are_looked_up_as_they_are_simulated(groups, monkeypatch):
+    circuit = reuploading_circuit(
+        6, encoding="threshold", ansatz="strongly", layers=3, threshold=0.25
+    )
+    layer = QuantumConv2d(groups, 24, (2, 3), groups=groups, circuit=circuit, dtype=torch.float64)
+    images = torch.randint(-2, 4, (8, groups, 12, 12)).double() / 4  # some lie on the threshold
+    look_up = Mock(wraps=layer.evaluator._grid.interpolate)
+    monkeypatch.setattr(layer.evaluator._grid, "interpolate", look_up)
+    found = [step(layer, images) for _ in range(5)]  # the last ones are replayed
+    assert look_up.called
+    layer.backend = get_backend("torch", grid=False)
+    torch.testing.assert_close(found, [step(layer, images)] * 5)
 
 
 @pytest.mark.parametrize("grid", [True, False])
