@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
@@ -77,9 +78,17 @@ class Device:
             )
             self._chip = CalibratedChip(self.snapshot, strength)
         self._chip.region(self._qubits, 0)  # refuses dead qubits at once
+        self._calibration = self.snapshot or calibration
         self._mitigation, self._idle = mitigation, idle
         self._routed: dict[Hashable, tuple[QuantumCircuit, ParameterVector]] = {}
         self._noisy: dict[Hashable, Measurement] = {}
+
+    def at_strength(self, strength: float) -> "Device":
+        """The same device with its noise at another strength. Circuits are not routed again."""
+        options: dict[str, Any] = {"mitigation": self._mitigation, "idle": self._idle}
+        other = Device(self._calibration, qubits=self._qubits, strength=strength, **options)
+        other._routed = self._routed
+        return other
 
     def transpile(self, circuit: FilterCircuit) -> list[QuantumCircuit]:
         """The native circuit for each measurement basis, on the device's own qubit numbers.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.noise.mitigation import mitigate_readout
+from qiskit_qccnn.noise.snapshot import Qubit
 
 if TYPE_CHECKING:  # reading the journal should not wait for torch
     from qiskit_qccnn.scheduler.packing import Load, Request
@@ -93,7 +95,7 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
     keys, count = outcome.keys.ravel(), len(outcome.placements)
     rows, wanted = request.find(keys)
     slots, codes = outcome.counts[:2].astype(np.int64)
-    seen = np.unique(codes)
+    seen, numbers = np.unique(codes, return_inverse=True)
     tables = []
     for placement in outcome.placements:
         reading = read_as(request.measurement, outcome.snapshot, placement, mitigation)
@@ -101,7 +103,7 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
         signs = 1.0 - 2.0 * (np.bitwise_count(seen[:, None] & masks) & 1)
         tables.append(signs @ reading.coefficients.T)
     table = np.vstack(tables)
-    columns = slots % count * len(seen) + np.searchsorted(seen, codes)
+    columns = slots % count * len(seen) + numbers
     shares = scipy.sparse.coo_array(
         (outcome.counts[2] / outcome.shots, (slots, columns)), (len(keys), len(table))
     )
@@ -115,7 +117,11 @@ def read_as(
     """The measurement, with what is to be made of one tile's bits."""
     if not mitigation:
         return measurement
-    qubits = [snapshot.qubits[number] for number in placement.measured]
+    return _mitigated(measurement, tuple(snapshot.qubits[number] for number in placement.measured))
+
+
+@lru_cache(maxsize=256)  # each job of a run has the same tiles
+def _mitigated(measurement: Measurement, qubits: tuple[Qubit, ...]) -> Measurement:
     flips = [(qubit.prob_meas1_prep0 or 0, qubit.prob_meas0_prep1 or 0) for qubit in qubits]
     return mitigate_readout(measurement, [np.array([[1 - u, u], [d, 1 - d]]) for u, d in flips])
 

@@ -95,13 +95,13 @@ class Tile:
         readout = max(qubits[qubit].readout_length or 0 for qubit in self.measured)
         return max(ends.values(), default=0) + readout
 
-    @property
+    @cached_property
     def gate_error(self) -> float:
         """The largest error among its two-qubit gates."""
         used = (self._couplings[wires] for _, wires in self.gates if wires[1:])
         return max((each.error or 0 for each in used), default=0)
 
-    @property
+    @cached_property
     def readout_error(self) -> float:
         """The largest readout error among its measured qubits."""
         return max(self._snapshot.qubits[qubit].readout_error for qubit in self.measured)

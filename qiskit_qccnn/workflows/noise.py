@@ -58,10 +58,9 @@ def robustness(
     devices: dict[float, Device | None] = {0: None}
     snapshot = load_snapshot(calibration) if isinstance(calibration, str | Path) else calibration
     if snapshot:
-        devices = {
-            s: Device(snapshot, qubits=qubits, mitigation=bool(mitigation), strength=s)
-            for s in sorted(map(float, strengths or (0, 1, 2, 4, 8)))
-        }
+        device = Device(snapshot, qubits=qubits, mitigation=bool(mitigation))
+        factors = sorted(map(float, strengths or (0, 1, 2, 4, 8)))
+        devices = {factor: device.at_strength(factor) for factor in factors}
     elif strengths or qubits or mitigation:
         raise ValueError("strengths, qubits and mitigation need a calibration.")
     moved = {"dataset": str(dataset)} if dataset else {}

@@ -231,3 +231,17 @@ def test_every_fake_backend_takes_a_filter_or_says_why_not():
     for name in "almaden", "cairo", "miami":  # no sx gate; both cx and ecr; a square lattice
         found = outputs(PAIR, x, w, calibration=snapshots[f"fake_{name}"])
         assert 1e-3 < np.abs(found - linear_outputs(PAIR, x, [w])).max() < 0.2
+
+
+def test_another_strength_gives_what_a_new_device_would(rng):
+    circuit, options = reuploading_circuit(3), {"qubits": [2, 1, 0], "mitigation": True}
+    first = Device(line(4), **options)
+    layers = [
+        QuantumLinear(3, 3, circuit=circuit, backend=get_backend("torch", calibration=device))
+        for device in (first, first.at_strength(3), Device(line(4), strength=3, **options))
+    ]
+    for layer in layers:
+        layer.load_state_dict(layers[0].state_dict())
+    weak, strong, expected = (layer(torch.ones(3)) for layer in layers)
+    assert torch.equal(strong, expected)
+    assert not torch.allclose(strong, weak, atol=1e-4)
