@@ -1,6 +1,6 @@
 """The commands. Each parses its arguments, calls a workflow and prints.
 
-They import the workflows only when called, so that ``--help`` answers at once.
+They import what is slow only when called, so that ``--help`` answers at once.
 """
 
 import atexit

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn.cli.options import Json, given, numbers, option
 
 _BUILT_IN, _METRICS, _DEVICE = "Built-in circuits", "Metrics", "Depth and price"
@@ -61,8 +62,6 @@ def analyze(
         calibration=calibration,
         shots=shots,
     )
-    from qiskit_qccnn import workflows
-
     result = workflows.analyze(circuit, progress=True, **options)
     if as_json:
         print(json.dumps(result.as_dict() | {"page": str(result.page)}))

@@ -68,26 +68,26 @@ def following_jobs(as_json: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def describe_estimate(estimate: "PriceList") -> str:
+def describe_prices(prices: "PriceList") -> str:
     """A dry run as a table."""
     lines = [
-        f"{estimate.backend} by the snapshot {estimate.calibration}: {estimate.images:,} images, "
-        f"{estimate.windows:,} windows. Nothing was sent.",
+        f"{prices.backend} by the snapshot {prices.calibration}: {prices.images:,} images, "
+        f"{prices.windows:,} windows. Nothing was sent.",
         f"  {'Plan':17}{'Shots':>10}{'Rows':>12}{'Tiles':>7}{'Jobs':>7}{'QPU seconds':>13}"
         f"{'Shot error':>12}{'Total error':>13}",
     ]
-    for plan in estimate.plans:
+    for plan in prices.plans:
         total = "-" if plan.total_error is None else f"{plan.total_error:.4f}"
         lines.append(
-            f"{'*' if plan.name == estimate.plan else ' '} {plan.name:17}{plan.shots:10,}"
+            f"{'*' if plan.name == prices.plan else ' '} {plan.name:17}{plan.shots:10,}"
             f"{plan.rows:12,}{plan.tiles:7}{plan.jobs:7,}{plan.qpu_seconds:13,}"
             f"{plan.shot_error:12.4f}{total:>13}"
         )
-    first = estimate.plans[0]
-    grid = "The grid (--grid --shots N) sends none." if estimate.plans[1:] else ""
-    lines += ["The prices include the epochs on the device."] * estimate.training
+    first = prices.plans[0]
+    grid = "The grid (--grid --shots N) sends none." if prices.plans[1:] else ""
+    lines += ["The prices include the epochs on the device."] * prices.training
     lines += [
-        f"* is the plan of these settings. Errors are the RMS of the {estimate.error_of}.",
+        f"* is the plan of these settings. Errors are the RMS of the {prices.error_of}.",
         f"Worst tile: two-qubit gate error {first.worst_gate_error:.1%}, readout error "
         f"{first.worst_readout_error:.1%}.",
         f"The packed plan sends the images' pixel values to IBM, as angles. {grid}".strip(),

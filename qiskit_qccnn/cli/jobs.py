@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._text import in_columns
 from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
@@ -35,12 +36,11 @@ def jobs(
     if action == "cancel" and offline:
         raise ValueError("Jobs cannot be cancelled offline.")
     from qiskit_qccnn.scheduler.journal import Journal
-    from qiskit_qccnn.workflows import cancel_jobs, list_jobs
 
     if action == "cancel":
-        entries = cancel_jobs(names or [], journal, account=account)
+        entries = workflows.cancel_jobs(names or [], journal, account=account)
     else:
-        entries = list_jobs(names, journal, account=account, refresh=not offline)
+        entries = workflows.list_jobs(names, journal, account=account, refresh=not offline)
     store = Journal(journal)
     records = [_record(entry, store) for entry in entries]
     if as_json:

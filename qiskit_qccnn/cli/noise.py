@@ -4,10 +4,11 @@ import datetime
 import json
 import statistics
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from qiskit_qccnn import circuits, noise, workflows
 from qiskit_qccnn.cli.options import (
     CalibrationName,
     Json,
@@ -19,9 +20,6 @@ from qiskit_qccnn.cli.options import (
     option,
     refuse_to_overwrite,
 )
-
-if TYPE_CHECKING:
-    from qiskit_qccnn.noise import Snapshot
 
 _SHOW = "With --show"
 
@@ -52,36 +50,26 @@ def calibrate(
         raise ValueError("Give only one of a source, --list and --show.")
     if (date and not source) or (qubits and not show) or (out and not (source or show)):
         raise ValueError("--date needs a source, --qubits needs --show, and --out needs either.")
-    from qiskit_qccnn.noise import list_snapshots, load_snapshot
-
     if source:
-        from qiskit_qccnn import workflows
-
         snapshot, path = workflows.calibrate(source, date=date, out=out)
         print(f"{_summary(snapshot)}\nSaved in {path}")
     elif show:
-        from qiskit_qccnn import reuploading_circuit
-        from qiskit_qccnn.noise import Device
-        from qiskit_qccnn.report.chip import chip_map
-        from qiskit_qccnn.report.figures import save_figure
-        from qiskit_qccnn.workflows.calibration import file_name
-
         refuse_to_overwrite(out)
-        snapshot = load_snapshot(show)
+        snapshot = noise.load_snapshot(show)
         print(_summary(snapshot))
-        circuit = reuploading_circuit(inputs, encoding=encoding, layers=layers)
-        device = Device(snapshot, qubits=numbers("qubits", qubits, int))
-        chosen, (native,) = device.qubits(circuit), device.transpile(circuit)
-        path = out or Path(f"{file_name(snapshot)}_map.png")
-        save_figure(chip_map(snapshot, chosen), path)
+        circuit = circuits.reuploading_circuit(inputs, encoding=encoding, layers=layers)
+        drawn = workflows.draw_chip(
+            snapshot, circuit, qubits=numbers("qubits", qubits, int), out=out
+        )
+        chosen = ", ".join(map(str, drawn.qubits))
         print(
-            f"Chosen for {encoding} on {inputs} pixels: qubits {', '.join(map(str, chosen))}, with "
-            f"{native.num_nonlocal_gates()} two-qubit gates\nChip map in {path}"
+            f"Chosen for {encoding} on {inputs} pixels: qubits {chosen}, with {drawn.gates} "
+            f"two-qubit gates\nChip map in {drawn.path}"
         )
     else:
-        for name, path in list_snapshots().items():
+        for name, path in noise.list_snapshots().items():
             try:
-                snapshot = load_snapshot(path)
+                snapshot = noise.load_snapshot(path)
                 print(f"{name:28}{len(snapshot.qubits):4} qubits  {snapshot.source}")
             except ValueError as error:
                 print(f"{name:28}unreadable: {error}")
@@ -112,7 +100,6 @@ def robustness(
         repeats=repeats,
         seed=seed,
     )
-    from qiskit_qccnn import workflows
     from qiskit_qccnn.experiments.robustness import TOLERANCE, enough_shots
 
     trials, path = workflows.robustness(run, progress=True, **options)
@@ -131,7 +118,7 @@ def robustness(
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 
-def _summary(snapshot: "Snapshot") -> str:
+def _summary(snapshot: "noise.Snapshot") -> str:
     qubits = [snapshot.qubits[number] for number in snapshot.usable_qubits()]
     couplings = snapshot.usable_couplings()
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.options import (
     AccountName,
@@ -67,7 +68,7 @@ def predict(
     if not dry_run:
         refuse_to_overwrite(out, feature_maps, record, record and record.with_suffix(".png"))
     from qiskit_qccnn import get_backend
-    from qiskit_qccnn.workflows import prediction
+    from qiskit_qccnn.workflows.prediction import DevicePredictions
 
     chosen = get_backend(
         backend or "torch",
@@ -83,11 +84,11 @@ def predict(
     options: dict[str, Any] = {"backend": chosen, "split": split, "progress": True}
     options["model_code"] = model_code
     if dry_run:
-        estimate = prediction.price_prediction(model, images, **options)
-        print(estimate.model_dump_json() if as_json else hardware.describe_estimate(estimate))
+        prices = workflows.price_prediction(model, images, **options)
+        print(prices.model_dump_json() if as_json else hardware.describe_prices(prices))
         return
     with hardware.following_jobs(as_json):
-        result = prediction.predict(model, images, feature_maps=feature_maps, **options)
+        result = workflows.predict(model, images, feature_maps=feature_maps, **options)
     if out or not as_json:
         result.write_csv(out or sys.stdout)
     fields: dict[str, Any] = {
@@ -97,7 +98,7 @@ def predict(
         "probabilities": result.probabilities.tolist(),
         "logits": result.logits.tolist(),
     }
-    if isinstance(result, prediction.DevicePredictions):
+    if isinstance(result, DevicePredictions):
         fields["hardware"] = hardware.as_fields(result.hardware)
         if record:
             result.hardware.save(record)

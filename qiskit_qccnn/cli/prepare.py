@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn.cli.options import Json, given, option
 
 
@@ -21,10 +22,8 @@ def prepare(
     as_json: Json = False,
 ) -> None:
     """Cut the lung nodule dataset of Matic et al. out of LIDC-IDRI."""
-    from qiskit_qccnn.workflows.preparation import prepare
-
     options = given(annotations=annotations, size=size, min_readers=min_readers)
-    result = prepare(download, out, progress=True, **options)
+    result = workflows.prepare(download, out, progress=True, **options)
     counts = {
         "scans": result.scans,
         "nodules": len(result.nodules),

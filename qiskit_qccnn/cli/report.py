@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn.cli.options import option
 
 
@@ -17,6 +18,4 @@ def report(
     ] = False,
 ) -> None:
     """Write one HTML page of results, with vector figures and CSV and LaTeX tables beside it."""
-    from qiskit_qccnn import workflows
-
     print(workflows.report(folder, out=out, images=images, progress=True))

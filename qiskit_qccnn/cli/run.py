@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.options import (
     HARDWARE,
@@ -175,7 +176,6 @@ def run(
     max_readout_error: MaxReadoutError = None,
 ) -> None:
     """Train a model, or a sweep of them, and score it. Flags override the job file."""
-    from qiskit_qccnn import workflows
     from qiskit_qccnn.experiments.job import read_job_file
     from qiskit_qccnn.experiments.sweep_plan import is_sweep
     from qiskit_qccnn.report.hardware import load_device_report
@@ -194,8 +194,8 @@ def run(
     settings |= hardware.spending(flags, str(backend or read_job_file(job).get("backend")))
     if dry_run:
         settings.pop("out", None)
-        estimate = workflows.price_run(progress=True, **settings)
-        print(estimate.model_dump_json() if as_json else hardware.describe_estimate(estimate))
+        prices = workflows.price_run(progress=True, **settings)
+        print(prices.model_dump_json() if as_json else hardware.describe_prices(prices))
         return
     try:
         with hardware.following_jobs(as_json):

@@ -6,6 +6,8 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from qiskit_qccnn import workflows
+
 if TYPE_CHECKING:
     from qiskit_qccnn.report.findings import Findings
     from qiskit_qccnn.workflows.sweeping import SweepSize
@@ -15,7 +17,6 @@ _MOST_FAILURES = 10
 
 def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     """Run a sweep, write its report, and print its table and verdict."""
-    from qiskit_qccnn import workflows
     from qiskit_qccnn.report.findings import findings
 
     def announce(size: "SweepSize") -> None:

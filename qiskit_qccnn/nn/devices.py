@@ -216,7 +216,7 @@ def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
 def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
     if not isinstance(calibration, Calibration):
         raise ValueError(f"The calibration of {name} must be a snapshot, or its name or path.")
-    snapshot = calibration if isinstance(calibration, Snapshot) else load_snapshot(calibration)
+    snapshot = load_snapshot(calibration)
     if snapshot.device != (own := live_name(name)):
         raise ValueError(f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}.")
     return snapshot

@@ -73,9 +73,7 @@ class Device:
                 f"Snapshot or a NoiseModel, got {type(calibration).__name__}."
             )
         else:
-            self.snapshot = (
-                calibration if isinstance(calibration, Snapshot) else load_snapshot(calibration)
-            )
+            self.snapshot = load_snapshot(calibration)
             self._chip = CalibratedChip(self.snapshot, strength)
         self._chip.region(self._qubits, 0)  # refuses dead qubits at once
         self._calibration = self.snapshot or calibration

@@ -21,17 +21,19 @@ def list_snapshots() -> dict[str, Path]:
     return dict(sorted((shipped("calibrations", ".json") | local).items()))
 
 
-def load_snapshot(source: str | Path) -> Snapshot:
+def load_snapshot(source: Calibration) -> Snapshot:
     """A snapshot, without contacting IBM.
 
     Args:
-        source: A snapshot file or a CSV export; a snapshot's name; a device's name, for its latest
-            snapshot; or the name of one of Runtime's fake backends.
+        source: A snapshot, its file or a CSV export; a snapshot's name; a device's name, for its
+            latest snapshot; or the name of one of Runtime's fake backends.
 
     Example:
         >>> load_snapshot("ibm_brisbane").name
         'ibm_brisbane_2025-02-26'
     """
+    if isinstance(source, Snapshot):
+        return source
     path, name = Path(source).expanduser(), str(source)
     if path.is_file():
         is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx")

@@ -1,5 +1,5 @@
 from .analysis import analyze
-from .calibration import calibrate
+from .calibration import calibrate, draw_chip
 from .jobs import cancel_jobs, list_jobs
 from .noise import robustness
 from .prediction import predict, price_prediction
@@ -12,6 +12,7 @@ __all__ = [
     "analyze",
     "calibrate",
     "cancel_jobs",
+    "draw_chip",
     "list_jobs",
     "predict",
     "prepare",

@@ -78,7 +78,7 @@ def require_device(backend: BaseEstimatorV2) -> DeviceBackend:
     return backend
 
 
-def estimate(
+def list_prices(
     network: nn.Module,
     images: Tensor,
     backend: DeviceBackend,

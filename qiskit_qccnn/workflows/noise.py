@@ -56,7 +56,7 @@ def robustness(
         calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]
         mitigation = record.settings["mitigation"] if mitigation is None else mitigation
     devices: dict[float, Device | None] = {0: None}
-    snapshot = load_snapshot(calibration) if isinstance(calibration, str | Path) else calibration
+    snapshot = None if calibration is None else load_snapshot(calibration)
     if snapshot:
         device = Device(snapshot, qubits=qubits, mitigation=bool(mitigation))
         factors = sorted(map(float, strengths or (0, 1, 2, 4, 8)))

@@ -15,7 +15,7 @@ from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.report.hardware import DeviceReport
 from qiskit_qccnn.workflows.hardware import measure
-from qiskit_qccnn.workflows.hardware_price import PriceList, estimate, require_device
+from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 
 
 @dataclass(frozen=True)
@@ -89,4 +89,4 @@ def price_prediction(
     classifier = load_model(model, model_code=model_code)
     _, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
     with working("Pricing", progress):
-        return estimate(classifier.network, inputs, device, trained=True)
+        return list_prices(classifier.network, inputs, device, trained=True)

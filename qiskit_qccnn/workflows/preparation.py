@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import nibabel
 import numpy as np
 
 from qiskit_qccnn._checks import check_count
@@ -14,11 +15,10 @@ from qiskit_qccnn._files import atomic, write_csv
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._text import some
 from qiskit_qccnn._threads import thread_pool
+from qiskit_qccnn.data import lidc_annotations as lidc
 from qiskit_qccnn.data.cases import raise_faults
+from qiskit_qccnn.data.lidc_scans import Download, Scan, find_download
 from qiskit_qccnn.data.settings import read_size
-
-if TYPE_CHECKING:
-    from qiskit_qccnn.data.lidc_scans import Download, Scan
 
 CUBE_MILLIMETRES = 60
 
@@ -78,12 +78,9 @@ def prepare(
         min_readers: Keep the nodules that at least this many radiologists outlined.
         progress: Show a bar on standard error.
     """
-    from qiskit_qccnn.data.lidc_annotations import READERS
-    from qiskit_qccnn.data.lidc_scans import find_download
-
     shape, sheet = read_size(size, 3), Path(out, "labels.csv").expanduser()
-    if check_count("min_readers", min_readers) > READERS:
-        raise ValueError(f"min_readers must be at most {READERS}, got {min_readers}.")
+    if check_count("min_readers", min_readers) > lidc.READERS:
+        raise ValueError(f"min_readers must be at most {lidc.READERS}, got {min_readers}.")
     if sheet.exists():
         raise FileExistsError(
             f"{sheet} exists, and nothing was overwritten. Choose another folder."
@@ -112,7 +109,7 @@ def prepare(
     return Preparation(sheet, shape, len(series), sorted(nodules), notes)
 
 
-def _match(found: "Download", download: str | Path) -> tuple[list[str], list[str]]:
+def _match(found: Download, download: str | Path) -> tuple[list[str], list[str]]:
     """The series that have both slices and annotations, and notes on the rest."""
     if not found.slices:
         raise ValueError(f"{download} holds no CT series in DICOM files.")
@@ -133,7 +130,7 @@ def _match(found: "Download", download: str | Path) -> tuple[list[str], list[str
 
 @dataclass(frozen=True)
 class _Cutter:
-    found: "Download"
+    found: Download
     out: Path
     size: tuple[int, ...]
     min_readers: int
@@ -147,9 +144,6 @@ class _Cutter:
             return f"Cannot use the scan in {folder}: {str(error).rstrip('.')}."
 
     def _cut(self, series: str) -> tuple[list[Nodule], list[tuple[str, str]]]:
-        from qiskit_qccnn.data import lidc_annotations as lidc
-        from qiskit_qccnn.data.lidc_scans import Scan
-
         files, nodules, remarks = self.found.annotations[series], [], []
         xml = max(files, key=lambda path: ("correction" in path.name.lower(), path))
         if len(files) > 1 and len({path.read_bytes() for path in files}) > 1:
@@ -180,9 +174,7 @@ class _Cutter:
                 nodules.append(Nodule(file, scan.patient, label, rating, len(outlines), *place))
         return nodules, remarks
 
-    def _write_cube(self, scan: "Scan", centre: np.ndarray, path: Path) -> None:
-        import nibabel
-
+    def _write_cube(self, scan: Scan, centre: np.ndarray, path: Path) -> None:
         steps = CUBE_MILLIMETRES / np.array(self.size)
         corner = centre - (CUBE_MILLIMETRES - steps) / 2
         affine = np.diag([-1, -1, 1, 1]) @ nibabel.affines.from_matvec(np.diag(steps), corner)

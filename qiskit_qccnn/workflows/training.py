@@ -33,7 +33,7 @@ from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler.dispatch import Spending
 from qiskit_qccnn.workflows.hardware import measure
-from qiskit_qccnn.workflows.hardware_price import PriceList, estimate, require_device
+from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 from qiskit_qccnn.workflows.hardware_training import DeviceTrainer, authorise_run, training_price
 
 
@@ -89,7 +89,9 @@ def price_run(
     device, network = require_device(backend), _build(setup, backend)[0].network
     training = partial(training_price, network, setup)
     with working("Pricing", progress):
-        return estimate(network, setup.data.test.images, device, trained=False, training=training)
+        return list_prices(
+            network, setup.data.test.images, device, trained=False, training=training
+        )
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
