@@ -5,14 +5,19 @@ import numbers
 from collections.abc import Iterable
 
 
+def did_you_mean(name: object, choices: Iterable[str], closeness: float = 0.6) -> str:
+    """A question that names the choice which ``name`` most resembles, if it resembles one."""
+    choices, text = list(choices), str(name).lower()
+    nearest = difflib.get_close_matches(text, choices, n=1, cutoff=closeness)
+    nearest = nearest or [each for each in choices if name and each.startswith(text)]
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
 def unknown_name(kind: str, name: object, choices: Iterable[str]) -> str:
     """Say that ``name`` is not among ``choices``, and which of them it most resembles."""
     choices = list(choices)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    nearest = nearest or [each for each in choices if name and each.startswith(str(name).lower())]
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if len(choices) <= 30 else ""
-    return f"Unknown {kind} {name!r}.{hint}{listing}"
+    return f"Unknown {kind} {name!r}.{did_you_mean(name, choices)}{listing}"
 
 
 def check_name(kind: str, name: str, choices: Iterable[str]) -> str:

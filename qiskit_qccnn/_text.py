@@ -8,6 +8,11 @@ def some(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     return separator.join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, in the plural unless it is 1."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def in_columns(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
     """Rows in columns of plain text, each set to the left or to the ``right``."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

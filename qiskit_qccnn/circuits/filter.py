@@ -118,6 +118,17 @@ class FilterCircuit:
         )
 
 
+def spelling(circuit: FilterCircuit) -> tuple:
+    """All that defines a filter, in values whose ``repr`` is the same in every process."""
+    lowered, angles = lower(circuit.circuit)
+    gates = [
+        (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
+        for gate, qubits, at in lowered
+    ]
+    roles = [p.name for p in circuit.input_params + circuit.weight_params]
+    return gates, roles, [each.to_list() for each in circuit.observables], circuit.pixel_map
+
+
 def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:
     for parameter in listed:
         if not isinstance(parameter, Parameter):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from qiskit_qccnn._text import some
+from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.cli.options import given
 from qiskit_qccnn.noise.names import is_live
 
@@ -41,7 +41,7 @@ class _Progress(logging.Handler):
     used = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.used = True
+        self.used |= record.name == "qiskit_qccnn"  # the notes on data have loggers below it
         print(record.getMessage(), file=sys.stderr)
 
 
@@ -68,11 +68,17 @@ def following_jobs(as_json: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def describe_prices(prices: "PriceList") -> str:
-    """A dry run as a table."""
+def print_prices(prices: "PriceList", as_json: bool, cap: float | None) -> None:
+    """Print a dry run, and say if the cap would stop the work."""
+    print(prices.model_dump_json() if as_json else _price_table(prices))
+    if cap is not None and prices.qpu_seconds > cap:
+        print(f"Note: with a cap of {cap:g} QPU seconds, this would be refused.", file=sys.stderr)
+
+
+def _price_table(prices: "PriceList") -> str:
+    work = f"{counted(prices.images, 'image')}, {counted(prices.windows, 'window')}"
     lines = [
-        f"{prices.backend} by the snapshot {prices.calibration}: {prices.images:,} images, "
-        f"{prices.windows:,} windows. Nothing was sent.",
+        f"{prices.backend} by the snapshot {prices.calibration}: {work}. Nothing was sent.",
         f"  {'Plan':17}{'Shots':>10}{'Rows':>12}{'Tiles':>7}{'Jobs':>7}{'QPU seconds':>13}"
         f"{'Shot error':>12}{'Total error':>13}",
     ]
@@ -104,7 +110,9 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     """What a device gave, by heading."""
     errors, tiles = report.features, sorted(report.tiles, key=lambda t: t.measured_from_ideal)
     best, worst = tiles[0], tiles[-1]
-    plan = f"{'grid' if report.grid else 'packed'} on {len(tiles)} tiles, {report.shots:,} shots"
+    plan = "grid" if report.grid else "packed"
+    plan += f" on {counted(len(tiles), 'tile')}, {counted(report.shots, 'shot')}"
+    share = f" (each has 1/{len(tiles)} of the shots)" * (report.grid and len(tiles) > 1)
     features = f"{errors.measured_from_ideal:.4f} from ideal"
     if errors.measured_from_simulated is not None:
         features += f", {errors.measured_from_simulated:.4f} from simulated"
@@ -119,7 +127,7 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
         "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
         "Feature error (RMS)": features,
         "Error by tile": f"{best.measured_from_ideal:.4f} to {worst.measured_from_ideal:.4f}, "
-        f"the worst on qubits {', '.join(map(str, worst.qubits))}",
+        f"the worst on qubits {', '.join(map(str, worst.qubits))}{share}",
         "Predictions changed": f"{len(report.changed)} of {report.images:,}, against the ideal "
         f"simulator (logit error {report.logit_error:.4f})" + f": table rows {rows}" * bool(rows),
         "QPU seconds": f"{report.estimated_seconds:,} estimated, "

@@ -115,6 +115,7 @@ def robustness(
         print(f"{strength:4g}× {count or 'exact':>7}  {score:16}{agreement:.3f}{mark}")
     which = "* The fewest shots that" if any(enough.values()) else "None of these shot counts"
     print(f"{which} keep accuracy within {TOLERANCE} of that with exact values.")
+    print("On a small split that can hinge on an image or two, so also read the last column.")
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 

@@ -65,6 +65,8 @@ def predict(
 ) -> None:
     """Classify images with a saved model, one row for each."""
     record = out.with_suffix(".hardware.json") if out and is_device(backend) else None
+    if out and feature_maps and out.resolve() == feature_maps.resolve():
+        raise ValueError(f"--out and --feature-maps must be different files, got {out} for both.")
     if not dry_run:
         refuse_to_overwrite(out, feature_maps, record, record and record.with_suffix(".png"))
     from qiskit_qccnn import get_backend
@@ -85,12 +87,14 @@ def predict(
     options["model_code"] = model_code
     if dry_run:
         prices = workflows.price_prediction(model, images, **options)
-        print(prices.model_dump_json() if as_json else hardware.describe_prices(prices))
+        hardware.print_prices(prices, as_json, max_qpu_seconds)
         return
     with hardware.following_jobs(as_json):
         result = workflows.predict(model, images, feature_maps=feature_maps, **options)
     if out or not as_json:
         result.write_csv(out or sys.stdout)
+    if saved := [str(path) for path in (out, feature_maps) if path]:
+        print(f"Saved in {' and '.join(saved)}", file=sys.stderr)
     fields: dict[str, Any] = {
         "classes": result.task.classes,
         "images": result.names,

@@ -112,7 +112,7 @@ def run(
         int | None, option("Ansatz layers after each upload. Default: 1.", _MODEL)
     ] = None,
     scale: Annotated[
-        float | None, option("Radians for a pixel of 1. Default: pi/4.", _MODEL)
+        float | None, option("Radians for a pixel of 1. Default: 0.785, or pi/4.", _MODEL)
     ] = None,
     filters: Annotated[int | None, option("Filters for each channel. Default: 1.", _MODEL)] = None,
     kernel_size: Annotated[int | None, option("The side of a window. Default: 2.", _MODEL)] = None,
@@ -144,7 +144,8 @@ def run(
     ] = None,
     seeds: Annotated[int | None, option("Run seeds 0 to N - 1.", _SWEEP, metavar="N")] = None,
     controls: Annotated[
-        str | None, option("Also run some of: classical,frozen,unentangled,linear,bounded.", _SWEEP)
+        str | None,
+        option("Also run some of: classical,frozen,unentangled,linear,bounded; or none.", _SWEEP),
     ] = None,
     workers: Annotated[int | None, option("Processes. Default: one a core.", _SWEEP)] = None,
     scheduler: Annotated[
@@ -195,7 +196,7 @@ def run(
     if dry_run:
         settings.pop("out", None)
         prices = workflows.price_run(progress=True, **settings)
-        print(prices.model_dump_json() if as_json else hardware.describe_prices(prices))
+        hardware.print_prices(prices, as_json, max_qpu_seconds)
         return
     try:
         with hardware.following_jobs(as_json):

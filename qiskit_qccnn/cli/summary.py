@@ -75,7 +75,7 @@ def _training(run: "Run") -> dict[str, str]:
 
 def _execution(run: "Run") -> dict[str, str]:
     execution, usage = run.execution, run.execution.usage
-    backend = run.settings["backend"] if run.quantum else "torch"
+    backend = run.settings["backend"] if usage.jobs else "torch"
     lines = {"Ran on": f"{backend} ({execution.device}) in {execution.seconds:.1f} s"}
     if execution.qubits:
         lines["Noise"] = f"{execution.calibration}, qubits {', '.join(map(str, execution.qubits))}"

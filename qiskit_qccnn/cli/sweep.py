@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn._text import counted
 
 if TYPE_CHECKING:
     from qiskit_qccnn.report.findings import Findings
@@ -21,8 +22,8 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
 
     def announce(size: "SweepSize") -> None:
         print(
-            f"{size.variants} variants, {size.runs} runs, {size.missing} of them still to do, "
-            f"in {size.folder}",
+            f"{counted(size.variants, 'variant')}, {counted(size.runs, 'run')}, "
+            f"{size.missing:,} of them still to do, in {size.folder}",
             file=sys.stderr,
         )
         if as_json and settings.get("dry_run"):

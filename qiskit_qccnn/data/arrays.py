@@ -16,6 +16,8 @@ from qiskit_qccnn.data.images import reading
 from qiskit_qccnn.data.labels import MISSING, Labels, label_key, read_labels
 from qiskit_qccnn.data.preprocessing import MAX_DATASET_BYTES
 
+OVERRIDE = "If a job names it, give the path of your images as --dataset."
+
 Arrays = dict[str, tuple[np.ndarray, np.ndarray]]
 """The images and labels of each split."""
 
@@ -43,7 +45,8 @@ def named_cases(name: str) -> Cases:
         if name in local:
             return npz_cases(local[name])
         known = dict.fromkeys(["digits", *medmnist.INFO, *local])
-        raise ValueError(f"{unknown_name('dataset', name, known)} Nor is it a file or folder.")
+        unknown = unknown_name("dataset", name, known)
+        raise ValueError(f"{unknown} Nor is it a file or folder. {OVERRIDE}")
     source = getattr(medmnist, info["python_class"])
     options = {"size": int(size) if size else None}
     path = local.get(name) or Path.home() / ".medmnist" / f"{name}.npz"

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.arrays import is_built_in, named_cases, npz_cases
+from qiskit_qccnn.data.arrays import OVERRIDE, is_built_in, named_cases, npz_cases
 from qiskit_qccnn.data.cases import SPLITS, Cases
 from qiskit_qccnn.data.folders import folder_cases
 from qiskit_qccnn.data.images import entries
@@ -82,6 +82,10 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
         raise ValueError(f"All images of {settings.dataset} are equal{hint}.")
     splits = _assign_splits(cases, settings, [patients, digests])
     notes = [*cases.notes, *source.notes, *_absent_classes(labels, splits)]
+    if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
+        notes.append(
+            "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
+        )
     notes += shared_between_splits("image", splits, digests, names)
     notes += shared_between_splits("patient", splits, patients, [str(p) for p in patients])
     members = [np.flatnonzero(splits == split) for split in SPLITS]
@@ -110,7 +114,7 @@ def _find_cases(settings: DataSettings) -> Cases:
         return _folder_or_sheet(path, settings)
     if not path.exists():
         if path.suffix or len(path.parts) > 1:
-            raise FileNotFoundError(f"The dataset {path} does not exist.")
+            raise FileNotFoundError(f"The dataset {path} does not exist. {OVERRIDE}")
         return named_cases(name)
     if path.suffix.lower() == ".npz":
         return npz_cases(path)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import UnidentifiedImageError
 
 MAX_PIXELS = 2**28
 """The most pixels or voxels in one image."""
@@ -86,6 +87,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except Exception as error:  # each decoder has exceptions of its own for a damaged file
         cause = " ".join(str(error).split()).partition(" Use force=True")[0].rstrip(".")
+        if isinstance(error, UnidentifiedImageError):
+            cause = "it is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image"
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
         raise ValueError(f"{prefix}{cause}.") from error
 

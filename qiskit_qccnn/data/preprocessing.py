@@ -148,16 +148,16 @@ class Preprocessing(Schema):
 
     def _check_kind(self, name: Path | str, image: Image) -> None:
         def kind(dims: int, grey_levels: bool) -> str:
-            units = (
-                "grey levels (uint8, in an array)"
-                if grey_levels
-                else "its own units (such as Hounsfield's)"
-            )
+            units = "grey levels" if grey_levels else "its own units (such as Hounsfield's)"
             return "a volume" if dims == 3 else f"a picture in {units}"
 
         found = kind(image.pixels.ndim - 1, image.grey_levels)
         if found != (expected := kind(len(self.size), self.grey_levels)):
-            raise ValueError(f"{name} is {found}, but the model's images must all be {expected}.")
+            arrays = " Grey levels are uint8, scaled so that 0 is black and 255 is white."
+            raise ValueError(
+                f"{name} is {found}, but the model's images must all be {expected}."
+                + arrays * (isinstance(name, str) and image.pixels.ndim - 1 == len(self.size))
+            )
 
     def _resize(self, pixels: np.ndarray, spacing: Sequence[float] | None) -> np.ndarray:
         fits = pixels.shape[2:] == self.size and pixels.shape[1] <= self.channels

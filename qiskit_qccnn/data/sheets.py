@@ -21,6 +21,11 @@ _PATIENT = [
     "patient patientid patientno patientnumber pid subject subjectid participant participantid mrn",
     "case caseid lesionid studyid",
 ]
+_SHORTENED = " ".join(
+    who + what
+    for who in "patient pat pt subject subj sub participant person".split()
+    for what in "id no nr num number code key".split()
+)
 _USUAL = {
     "file": [
         "file filename filepath path imagepath imagefile imagefilename imgpath",
@@ -34,7 +39,7 @@ _USUAL = {
         "label labels class classname target",
         "diagnosis dx finding findings findinglabels category",
     ],
-    "patient": _PATIENT,
+    "patient": [_PATIENT[0], _SHORTENED, _PATIENT[1], "patientname"],
     "split": ["split", "set subset partition"],
 }
 _FLAGS = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
@@ -89,6 +94,8 @@ def sheet_cases(path: Path, settings: DataSettings) -> Cases:
         blank := [str(sheet.line(r)) for r in sorted({*order}) if not patients[r]]
     ):
         notes.append(f"Rows without a patient count as one patient each: line {some(blank)}.")
+    if not (any(patients) or settings.patient_pattern):
+        notes += _possible_patients(sheet, {files, *label_columns})
     given = [splits[rows[image]] or locator.split(image) for image in images]
     is_split = any(splits) or (all(given) and "train" in given)
     return Cases(
@@ -177,6 +184,20 @@ def _read_patients(sheet: _Sheet, settings: DataSettings) -> list[str | None]:
     if (column := sheet.find("patient", settings.patient_column)) is None:
         return [None] * len(sheet.table.rows)
     return [None if key in MISSING else key for key in map(label_key, sheet.cells(column))]
+
+
+def _possible_patients(sheet: _Sheet, used: set[int]) -> list[str]:
+    """A note on the columns whose values come in many small groups, as patients' do."""
+    names = []
+    for place, name in enumerate(sheet.table.columns):
+        cells = [cell for cell in sheet.cells(place) if cell]
+        if place not in used and max(5, len(cells) / 20) <= len(set(cells)) < len(cells):
+            names.append(repr(name))
+    note = (
+        f"No column is taken to name the patients, so the sheet does not keep a patient's images "
+        f"in one split. If one of these does, give it as --patient-column: {some(names)}."
+    )
+    return [note] * bool(names)
 
 
 def _read_splits(sheet: _Sheet) -> list[str | None]:

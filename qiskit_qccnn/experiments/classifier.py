@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from qiskit_qccnn._files import Schema, atomic, check_version
 from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
 from qiskit_qccnn.data import Preprocessing, Task
+from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.models import Architecture, build_network
@@ -98,7 +99,8 @@ def load_model(
     try:
         network.load_state_dict(tensors)
     except RuntimeError:
-        raise ValueError(f"{path} is damaged: its weights do not fit its network.") from None
+        fault = f"was not trained with {model_code}" if model_code else "is damaged"
+        raise ValueError(f"{path} {fault}: its weights do not fit the network.") from None
     return Classifier(
         network.eval(),
         description.architecture,
@@ -165,7 +167,12 @@ class _Description(Schema):
 
 
 def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
-    path = Path(path, "model.safetensors") if Path(path).is_dir() else Path(path)
+    refuse_sweep(path := Path(path))
+    if path.is_dir() and not (path := path / "model.safetensors").exists():
+        raise FileNotFoundError(
+            f"{path} does not exist. A run writes it when it finishes, and the command that "
+            f"began an unfinished run continues it."
+        )
     tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
     description = _Description.checked(fields, f"{path} is not a valid model file.")
     circuit = _read_circuit(

@@ -24,6 +24,7 @@ from qiskit_qccnn._files import explain, read_text, shipped
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.data import DataSettings
+from qiskit_qccnn.data.sheets import SHEETS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.models import MODELS
 from qiskit_qccnn.models.architecture import Activation
@@ -224,6 +225,8 @@ def read_job_file(source: str | Path | None) -> dict[str, Any]:
         if str(source) not in known:
             raise ValueError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
         path = known[str(source)]
+    if path.suffix.lower() in (".npz", *SHEETS):
+        raise ValueError(f"{path} is a dataset, not a job file. Use --dataset {path}.")
     if path.stat().st_size > MAX_JOB_BYTES:
         raise ValueError(f"{path} is too large for a job file: the limit is 1 MiB.")
     try:

@@ -49,9 +49,9 @@ def measure_robustness(
     """Score ``model`` on the device of each strength, exactly and with each shot count."""
     if not quantum_layers(model.network):
         raise ValueError("A classical model has no shots or noise to vary.")
-    rng = np.random.default_rng(seed)
 
     def runs(device: Device | None, count: int | None) -> Sequence[Tensor]:
+        rng = np.random.default_rng([seed, count or 0])  # whatever else is tried
         backend = get_backend("torch", shots=count, calibration=device, seed=rng)
         # Copies of an image side by side are simulated once, and draw shots of their own.
         copies = repeats if count else 1

@@ -16,6 +16,7 @@ from qiskit_qccnn import __version__
 from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
+from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.job import is_quantum
 from qiskit_qccnn.experiments.scores import Scores
 from qiskit_qccnn.experiments.training import Epoch, Trainer
@@ -78,6 +79,7 @@ class Run(Schema):
 
 def load_run(folder: str | Path) -> Run:
     """Read a finished run."""
+    refuse_sweep(folder)
     path = Path(folder, _RECORD)
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no finished run.")
@@ -110,9 +112,10 @@ class RunFolder:
             return "holds a finished run"
         if (self.path / _CHECKPOINT).exists():
             key = load_tensors(self.path / _CHECKPOINT, "checkpoint", FORMAT_VERSION)[1]["key"]
-            return (
-                None if key == self._key else "holds an unfinished run with other settings or data"
+            other = (
+                "holds an unfinished run with other settings or data (its own command continues it)"
             )
+            return None if key == self._key else other
         return "holds other files" if any(self.path.glob("[!.]*")) else None
 
     def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:

@@ -3,16 +3,18 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
 
 from qiskit_qccnn.circuits import FilterCircuit
-from qiskit_qccnn.circuits.lowering import lower
+from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.job import BACKEND_KEYS, TRAINING_KEYS, Job
+from qiskit_qccnn.experiments.own_model import check_network, filter_in_use
 from qiskit_qccnn.experiments.sources import load_builder, source_file
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.models import Architecture, build_network, window_size
@@ -84,7 +86,11 @@ class Setup:
         job, data = self.job, self.data
         builder = load_builder(job.model) if source_file(job.model) else None
         with seeded(None, job.seed):
-            network = build_network(self.architecture, self.circuit, backend, builder)
+            build = partial(build_network, self.architecture, builder=builder)
+            network, circuit = build(self.circuit, backend), self.circuit
+            if builder:
+                check_network(job, network, data.train.images[:2], self.architecture.outputs)
+                circuit = filter_in_use(job, circuit, network, build)
         device = job.device
         if device == "auto":
             device = (
@@ -93,7 +99,7 @@ class Setup:
         elif device != "cpu" and int(device[5:] or 0) >= torch.cuda.device_count():
             raise ValueError(f"device={device!r} is not available: torch sees no such GPU.")
         return Classifier(
-            network.to(device), self.architecture, self.circuit, data.preprocessing, data.task
+            network.to(device), self.architecture, circuit, data.preprocessing, data.task
         )
 
     def _gains_from_gpu(self, network: torch.nn.Module) -> bool:
@@ -117,14 +123,3 @@ class Setup:
         for hook in hooks:
             hook.remove()
         return sum(seconds) > _GPU_FROM_SECONDS
-
-
-def spelling(circuit: FilterCircuit) -> tuple:
-    """All that defines a filter, in values whose ``repr`` is the same in every process."""
-    lowered, angles = lower(circuit.circuit)
-    gates = [
-        (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
-        for gate, qubits, at in lowered
-    ]
-    roles = [p.name for p in circuit.input_params + circuit.weight_params]
-    return gates, roles, [each.to_list() for each in circuit.observables], circuit.pixel_map

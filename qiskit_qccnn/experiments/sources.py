@@ -9,6 +9,7 @@ from typing import Any
 
 from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Parameter
+from torch import nn
 
 from qiskit_qccnn._checks import unknown_name
 from qiskit_qccnn._files import read_text
@@ -68,6 +69,11 @@ def load_circuit(
 def load_builder(spec: str | Path) -> Builder:
     """The function ``model``, or ``NAME`` in ``FILE.py:NAME``, of a Python file, which is run."""
     path, builder = _existing(spec), _python_object(spec, "model")
+    if isinstance(builder, nn.Module):
+        raise ValueError(
+            f"{spec} gives a network. It must give a function or a class that makes one from "
+            f"(architecture, circuit, backend)."
+        )
     return lambda *arguments: _calling(path, builder, *arguments)
 
 

@@ -12,12 +12,11 @@ from pydantic import Field
 from qiskit_qccnn._files import Schema, atomic, read_json, write_text
 from qiskit_qccnn.experiments.classifier import FORMAT_VERSION as MODEL_FORMAT
 from qiskit_qccnn.experiments.classifier import load_tensors
+from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.run_folder import Run, load_run
 from qiskit_qccnn.experiments.sweep_plan import Measure
 
 FORMAT_VERSION = 1
-
-MANIFEST = "sweep.json"
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ def load_sweep(folder: str | Path) -> Sweep:
     for listing in manifest.variants:
         runs = {seed: stored_run(folder, key) for seed, key in listing.runs.items()}
         failures = {
-            seed: manifest.failures.get(key, "It has not run yet.")
+            seed: manifest.failures.get(key) or _absence(folder, key)
             for seed, key in listing.runs.items()
             if not runs[seed]
         }
@@ -135,6 +134,11 @@ def label(values: dict[str, Any], control: str | None, taken: Iterable[str]) -> 
     while unique in taken:
         unique = f"{name} ({(number := number + 1)})"
     return unique
+
+
+def _absence(folder: Path, key: str) -> str:
+    damaged = "Its files are damaged. The sweep's command runs it again."
+    return damaged if _place(folder, key).exists() else "It has not run yet."
 
 
 def _place(folder: Path, key: str) -> Path:

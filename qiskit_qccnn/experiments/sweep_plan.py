@@ -71,6 +71,7 @@ class SweepPlan(Schema):
     @field_validator("controls", mode="before")
     @classmethod
     def _check_controls(cls, names: Any) -> object:
+        names = [] if names == "none" else names
         names = names.split(",") if isinstance(names, str) else names
         if not isinstance(names, list | tuple):
             return names
@@ -127,6 +128,8 @@ def is_sweep(source: str | Path | None, **overrides: Any) -> bool:
 
 def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> SweepPlan:
     """A sweep from a job file. An override also replaces the values that it lists for that key."""
+    if overrides.keys() >= {"seed", "seeds"}:
+        raise ValueError("Give seed for one seed or seeds for several, but not both.")
     values = read_job_file(source) | overrides
     own = {key: values.pop(key) for key in values.keys() & SWEEP_KEYS}
     if isinstance(listed := own.get("sweep"), dict) and isinstance(listed.get("seed"), list):

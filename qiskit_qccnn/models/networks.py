@@ -11,7 +11,9 @@ from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.models.architecture import Architecture
 from qiskit_qccnn.models.stack import Stack
-from qiskit_qccnn.nn import QuantumLinear
+from qiskit_qccnn.nn import Backend, QuantumLinear
+from qiskit_qccnn.nn.backends import as_estimator
+from qiskit_qccnn.nn.placement import quantum_layers
 
 Estimator: TypeAlias = str | BaseEstimatorV2
 Builder = Callable[[Architecture, FilterCircuit, Estimator], nn.Module]
@@ -152,7 +154,7 @@ def build_network(
     Args:
         architecture: Which network, and its sizes.
         circuit: The filter. A twin takes only its numbers of inputs and outputs.
-        backend: Where the filter runs.
+        backend: Where the quantum layers run. The default leaves any that chose their own.
         builder: Makes a network of your own from the first three arguments.
 
     Example:
@@ -162,9 +164,15 @@ def build_network(
         [4, 8624, 11]
     """
     builder = builder or MODELS[check_name("model", architecture.model, MODELS)]
-    network = builder(architecture, circuit, backend)
+    chosen = as_estimator(backend)
+    network = builder(architecture, circuit, chosen)
     if not isinstance(network, nn.Module):
         raise ValueError(f"A model must be a torch.nn.Module, got {type(network).__name__}.")
+    # A network of the user's own may have made its layers without regard to these two.
+    for layer in quantum_layers(network):
+        layer.trainable = layer.trainable and architecture.trainable
+        if layer.backend is not chosen and not (isinstance(chosen, Backend) and chosen.is_default):
+            layer.backend = chosen
     return network if type(network) is nn.Sequential else nn.Sequential(network)
 
 

@@ -74,6 +74,20 @@ class Backend(PatchScheduler):
         self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
         self.grid = False if grid is None and not exact else grid
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("shots", "device", "gradient", "grid") and name in vars(self):
+            raise AttributeError(
+                f"A back end's {name} cannot be changed, because its layers have planned for it. "
+                f"Assign a new one: layer.backend = get_backend(...)."
+            )
+        super().__setattr__(name, value)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it is what the name ``"torch"`` alone gives."""
+        settings = self.name, self.shots, self.device, self.gradient, self.grid
+        return settings == ("torch", None, None, "backprop", None)
+
     @property
     def repeatable(self) -> bool:
         """Whether asking for a row again brings nothing new."""

@@ -31,10 +31,13 @@ class QuantumLayer(nn.Module):
         *,
         backend: str | BaseEstimatorV2,
         trainable: bool,
+        bias: bool,
         device: torch.device | str | None,
         dtype: torch.dtype | None,
     ) -> None:
         super().__init__()
+        if bias:
+            raise ValueError("A quantum layer has no bias. Leave it to the layer that follows.")
         self.evaluator = Evaluator(circuit, as_estimator(backend))
         weight = torch.empty(filters, circuit.num_weights, device=device, dtype=dtype)
         self.weight = nn.Parameter(weight, requires_grad=trainable)
@@ -54,6 +57,15 @@ class QuantumLayer(nn.Module):
     def backend(self, backend: str | BaseEstimatorV2) -> None:
         self.evaluator = Evaluator(self.circuit, as_estimator(backend))
 
+    @property
+    def trainable(self) -> bool:
+        """Whether the weights get gradients. It can be assigned."""
+        return self.weight.requires_grad
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.weight.requires_grad_(trainable)
+
     def reset_parameters(self) -> None:
         """Draw the weights uniformly from [0, 2π)."""
         nn.init.uniform_(self.weight, 0, 2 * math.pi)
@@ -65,6 +77,10 @@ class QuantumLayer(nn.Module):
     def forward(self, input: Tensor) -> Tensor:
         """Apply the filters, in the higher precision of ``input`` and the weights."""
         weight, evaluator = self.weight, self.evaluator
+        if not isinstance(input, Tensor):
+            raise TypeError(
+                f"{type(self).__name__} takes a torch.Tensor, got {type(input).__name__}."
+            )
         if not input.is_floating_point():
             raise TypeError(
                 f"{type(self).__name__} takes floating-point pixels, got {input.dtype}. Pixels "

@@ -71,6 +71,7 @@ class _QuantumConvNd(QuantumLayer):
         circuit: FilterCircuit | None = None,
         backend: str | BaseEstimatorV2 = "torch",
         trainable: bool = True,
+        bias: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -96,7 +97,13 @@ class _QuantumConvNd(QuantumLayer):
         circuit = resolve_circuit(circuit, window, self._smaller_windows())
         filters = count_filters("out_channels", self.out_channels, circuit, self.groups)
         super().__init__(
-            circuit, filters, backend=backend, trainable=trainable, device=device, dtype=dtype
+            circuit,
+            filters,
+            backend=backend,
+            trainable=trainable,
+            bias=bias,
+            device=device,
+            dtype=dtype,
         )
 
     def extra_repr(self) -> str:
@@ -207,6 +214,7 @@ class QuantumConv2d(_QuantumConvNd):
         circuit: The filter. The default is ``reuploading_circuit`` with a qubit for each pixel.
         backend: A name, the result of ``get_backend``, or any ``BaseEstimatorV2``.
         trainable: ``False`` freezes the weights. Inputs still get their gradients.
+        bias: Only ``False``, as there is none.
 
     Example:
         >>> layer = QuantumConv2d(1, 4, 2, stride=2)

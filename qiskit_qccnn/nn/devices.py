@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import did_you_mean, unknown_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
@@ -123,7 +123,7 @@ class DeviceBackend(Backend):
         """A back end that rehearses this one offline, with other settings where they are given."""
         chip, twin = self.offline_chip(), copy.copy(self)
         twin.name, twin.dispatcher = fake_name(chip.snapshot.device), None
-        twin.shots, twin.grid = shots or self.shots, self.grid if grid is None else grid
+        twin.__dict__.update(shots=shots or self.shots, grid=self.grid if grid is None else grid)
         twin.usage, twin.rng = type(self.usage)(), np.random.default_rng(0)
         return twin
 
@@ -218,7 +218,11 @@ def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
         raise ValueError(f"The calibration of {name} must be a snapshot, or its name or path.")
     snapshot = load_snapshot(calibration)
     if snapshot.device != (own := live_name(name)):
-        raise ValueError(f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}.")
+        renamed = " Only its file's name says which device an export is of, so restore that name."
+        raise ValueError(
+            f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}."
+            + renamed * (snapshot.date is None)
+        )
     return snapshot
 
 
@@ -230,8 +234,9 @@ def _offline(name: str) -> Snapshot:
     from qiskit_qccnn.noise.runtime import fake_backends
 
     if name == own and fake_name(name) not in fake_backends():
+        hint = did_you_mean(name, map(live_name, fake_backends()), closeness=0.85)
         raise ValueError(
-            f"There is no snapshot of {name} to work from offline. Make one with 'qiskit-qccnn "
-            f"calibrate {name}', or give --calibration."
+            f"There is no snapshot of {name} to work from offline.{hint} Make one with "
+            f"'qiskit-qccnn calibrate {name}', or give --calibration."
         )
     return load_snapshot(fake_name(name))

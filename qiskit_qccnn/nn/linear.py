@@ -28,6 +28,7 @@ class QuantumLinear(QuantumLayer):
         circuit: FilterCircuit | None = None,
         backend: str | BaseEstimatorV2 = "torch",
         trainable: bool = True,
+        bias: bool = False,
         device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -36,7 +37,13 @@ class QuantumLinear(QuantumLayer):
         circuit = resolve_circuit(circuit, self.in_features, "a Linear layer first, to narrow it")
         filters = count_filters("out_features", self.out_features, circuit)
         super().__init__(
-            circuit, filters, backend=backend, trainable=trainable, device=device, dtype=dtype
+            circuit,
+            filters,
+            backend=backend,
+            trainable=trainable,
+            bias=bias,
+            device=device,
+            dtype=dtype,
         )
 
     def extra_repr(self) -> str:

@@ -72,7 +72,8 @@ class CircuitFacts:
         ]
         return Table(
             "The circuit in figures. Sampled ones are ± one standard error. The effective "
-            "dimension is normalised, for n training examples.",
+            "dimension is normalised, for n training examples. Two-qubit depths count the gates "
+            "that the written ones are made of, such as two CNOTs for an RZZ.",
             ["Quantity", "Value"],
             rows,
         )
@@ -215,7 +216,7 @@ def _terms_table(spectrum: Spectrum) -> Table:
     """The largest terms. Of each pair of opposite frequencies, the later in order stands."""
     count = len(spectrum.frequencies)
     sizes = np.sqrt((abs(spectrum.coefficients) ** 2).mean((0, 1)))
-    largest = sorted(range(count // 2, count), key=lambda k: -round(sizes[k], 9))[:_MOST_TERMS]
+    largest = count // 2 + np.argsort(-sizes[count // 2 :].round(9), kind="stable")[:_MOST_TERMS]
     rows = []
     for place in largest:
         pairs = zip(spectrum.orders[place].tolist(), spectrum.variables, strict=True)

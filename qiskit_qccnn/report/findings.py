@@ -173,10 +173,16 @@ def welch_table(model: Variant, controls: dict[str, Variant]) -> Table:
 def runs_table(sweep: Sweep) -> Table:
     """Every score of every run."""
     return Table(
-        "Every run.",
-        ["Model", "Seed", "Chosen epoch", *(measure.heading for measure in MEASURES.values())],
+        "Every run, with the name of its folder among the sweep's runs.",
+        ["Model", "Seed", "Chosen epoch", *(each.heading for each in MEASURES.values()), "Folder"],
         [
-            [v.label, run.settings["seed"], run.best_epoch, *(m.of(run) for m in MEASURES.values())]
+            [
+                v.label,
+                run.settings["seed"],
+                run.best_epoch,
+                *(measure.of(run) for measure in MEASURES.values()),
+                run.folder.name,
+            ]
             for v in sweep.variants
             for run in v.runs
         ],

@@ -170,7 +170,7 @@ class Chip:
             f"The filter needs {width} connected qubits, and {snapshot.name} has no place for them "
             f"with gate errors up to {rules.max_gate_error:g} and readout errors up to "
             f"{rules.max_readout_error:g} (at most {len(largest)} are connected). {smaller}, or "
-            f"raise --max-gate-error and --max-readout-error."
+            f"give run or predict a higher --max-gate-error and --max-readout-error."
         )
 
     def _graph(self) -> rustworkx.PyGraph:

@@ -51,6 +51,7 @@ def robustness(
     record, model = load_run(run), load_model(run)
     check_name("split", split, ["test", "val"])
     check_count("repeats", repeats, 2)
+    check_count("seed", seed, 0)
     shots = sorted({check_count("shots", count) for count in shots})
     if calibration is None and Path(run, "calibration.json").exists():
         calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]

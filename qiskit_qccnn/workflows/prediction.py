@@ -1,14 +1,13 @@
 """What ``qiskit-qccnn predict`` does."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from qiskit.primitives import BaseEstimatorV2
 
 from qiskit_qccnn._progress import working
 from qiskit_qccnn.data import load_images
+from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
@@ -27,7 +26,7 @@ class DevicePredictions(Predictions):
 
 def predict(
     model: str | Path,
-    images: str | Path | Iterable[str | Path] | np.ndarray,
+    images: Images,
     *,
     backend: str | BaseEstimatorV2 = "torch",
     model_code: str | Path | None = None,
@@ -74,7 +73,7 @@ def predict(
 
 def price_prediction(
     model: str | Path,
-    images: str | Path | Iterable[str | Path] | np.ndarray,
+    images: Images,
     *,
     backend: str | BaseEstimatorV2,
     model_code: str | Path | None = None,

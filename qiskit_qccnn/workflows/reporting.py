@@ -1,5 +1,6 @@
 """What ``qiskit-qccnn report`` does."""
 
+import logging
 import math
 from functools import partial
 from pathlib import Path
@@ -7,16 +8,18 @@ from pathlib import Path
 import torch
 
 from qiskit_qccnn._progress import tracked, working
+from qiskit_qccnn._text import counted
 from qiskit_qccnn.analysis import Profile, profile
 from qiskit_qccnn.analysis.depth import depths_by_kernel
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.arrays import is_built_in
 from qiskit_qccnn.experiments import Run, load_model, load_run
 from qiskit_qccnn.experiments.classifier import load_filter
-from qiskit_qccnn.experiments.setup import spelling
+from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.sources import source_file
-from qiskit_qccnn.experiments.sweep import MANIFEST, Sweep, Variant, load_sweep
+from qiskit_qccnn.experiments.sweep import Sweep, Variant, load_sweep
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.noise import load_snapshot
 from qiskit_qccnn.report.page import check_folder
@@ -31,6 +34,8 @@ _SECONDS_A_METRIC, _SECONDS_IN_ALL = 5, 20
 """Each metric may take this long for one filter, and about this long for all filters together."""
 _EXAMPLES = 4
 _FEWEST_IN_A_MEAN = 10
+
+_log = logging.getLogger(__name__)
 
 
 def report(
@@ -56,6 +61,8 @@ def report(
     runs = [run for variant in sweep.variants for run in variant.runs]
     if not runs:
         raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
+    if missing := sum(len(variant.failures) for variant in sweep.variants):
+        _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
     saved = (run.folder / "calibration.json" for run in runs)
     snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
     with working("Routing", progress):

@@ -18,9 +18,9 @@ from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job
+from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.sweep import (
-    MANIFEST,
     Listing,
     Manifest,
     Sweep,

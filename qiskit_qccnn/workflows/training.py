@@ -150,12 +150,15 @@ def _train_and_test(
             logits = model.logits(data.test.images)
     test = score(logits, data.test.labels, data.task)
     simulated = backend.local(model.circuit) if isinstance(backend, DeviceBackend) else backend
-    noise = simulated.device if job.quantum else None
-    learns = job.quantum and job.trainable and model.circuit.num_weights
+    layers = quantum_layers(model.network)
+    noise = simulated.device if layers else None
+    learns = any(layer.trainable and layer.weight.numel() for layer in layers)
     execution = Execution(
         device=str(next(model.network.parameters()).device),
         calibration=noise.snapshot.name if noise and noise.snapshot else None,
-        qubits=noise.qubits(model.circuit) if noise else None,
+        qubits=sorted({q for layer in layers for q in noise.qubits(layer.circuit)})
+        if noise
+        else None,
         gradients=(backend if job.device_epochs else simulated).gradient if learns else None,
         usage=backend.usage,
         seconds=time.perf_counter() - start,

@@ -104,12 +104,15 @@ def test_flags_override_the_job_file_and_json_is_one_object(command):
         (["--kernel-size", 6, "--layers", 4, "--encoding", "ry"], "too wide"),
         (["--kernel-size", 100], "limit is 256"),
         (["--device", "cuda:99"], "no such GPU"),
+        (["scans.npz"], "Use --dataset scans.npz"),
+        (["--backend", "ibm_kingstn", "--dry-run"], "Did you mean 'ibm_kingston'"),
         (["--workers", 2], "apply to sweeps"),
     ],
 )
 def test_a_mistake_gets_one_message_before_any_work(command, arguments, message):
     Path("typo.toml").write_text("epoch = 3")
     Path("empty.toml").touch()
+    Path("scans.npz").touch()
     Path("broken.toml").write_text("encoding = ry")
     code, output, errors = command("run", *arguments)
     assert (code, output) == (1, "")

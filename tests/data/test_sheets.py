@@ -238,3 +238,14 @@ def test_names_and_labels_stay_text_in_the_predictions(command):
     assert command("run", "--dataset", "set", "--size", 4, "--epochs", 1, "--out", "run")[0] == 0
     _, *written = csv.reader(Path("run/test_predictions.csv").read_text().splitlines())
     assert [cell[0] for row in written for cell in row[:3]] == ["'"] * 6
+
+
+@pytest.mark.parametrize("name", ["PatID", "pt_no", "Subj Code", "Patient name"])
+def test_a_shortened_name_still_keeps_patients_together(clean, name):
+    assert load(CLEAN.replace("patient", name)).digest == clean.digest
+
+
+def test_a_column_that_could_name_the_patients_is_pointed_out(clean):
+    (note,) = load(CLEAN.replace("patient", "Fallnummer")).notes
+    assert note.endswith("--patient-column: 'Fallnummer'.")
+    assert not load(CLEAN.replace("patient", "Fallnummer"), patient_column="Fallnummer").notes

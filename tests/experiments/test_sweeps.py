@@ -166,3 +166,18 @@ def test_a_sweep_keeps_out_of_other_folders():
     folder = run(**SMALL).folder
     with pytest.raises(FileExistsError, match="not a sweep's folder"):
         sweep(out=folder, **GRID)
+
+
+def test_a_sweep_given_for_a_run_says_where_its_runs_are(command):
+    result = sweep(seeds=1, controls="none", workers=1, **SMALL)
+    for arguments in ["analyze"], ["robustness"], ["predict", "images"]:
+        code, _, errors = command(arguments[0], result.folder, *arguments[1:])
+        assert (code, "is a sweep. Name one of its runs" in errors) == (1, True)
+    (variant,) = result.variants
+    (variant.runs[0].folder / "run.json").write_text("{")
+    assert "damaged" in load_sweep(result.folder).variants[0].failures[0]
+
+
+def test_seed_and_seeds_together_are_refused():
+    with pytest.raises(ValueError, match="not both"):
+        sweep(seed=3, seeds=5)

@@ -272,7 +272,7 @@ def test_devices_that_cannot_be_used(ibm, predict):
         (["--max-qpu-seconds", -1], "greater than or equal to 0"),
         (["--job-seconds", 1], "greater than 2"),
         (["--max-gate-error", 3], "less than or equal to 1"),
-        (["--max-readout-error", 0.001], "raise --max-gate-error and --max-readout-error"),
+        (["--max-readout-error", 0.001], "higher --max-gate-error and --max-readout-error"),
         (["--shots", 0], "at least 1"),
         (["--shots", 10**7 + 1], "at most 10,000,000 shots"),
         (["--qubits", "0,1"], "needs 4"),

@@ -124,3 +124,15 @@ def test_bad_input(build, message):
 def test_raw_pixels_are_refused():
     with pytest.raises(TypeError, match="scale them first"):
         QuantumConv2d(1, 4, 2)(torch.zeros(1, 1, 4, 4, dtype=torch.uint8))
+
+
+def test_settings_either_take_effect_or_are_refused():
+    layer = QuantumConv2d(1, 4, 2, bias=False)
+    layer.trainable = False
+    assert not layer(torch.rand(1, 1, 2, 2)).requires_grad
+    with pytest.raises(AttributeError, match="get_backend"):
+        layer.backend.shots = 16
+    with pytest.raises(ValueError, match="no bias"):
+        QuantumConv2d(1, 4, 2, bias=True)
+    with pytest.raises(TypeError, match="got ndarray"):
+        layer(torch.rand(1, 1, 2, 2).numpy())

@@ -114,6 +114,8 @@ def test_robustness_of_a_model_trained_for_its_device(command, images):
         saved = [float(row["accuracy"]) for row in csv.DictReader(file)]
     assert saved == [row["accuracy"] for row in report["trials"]]
     assert Path(report["table"]).with_suffix(".png").stat().st_size > 1000
+    alone = json.loads(command("robustness", "run", "--shots", 1, "--strengths", 1, "--json")[1])
+    assert alone["trials"][0] | {"enough_shots": 0} == trials[1, 1] | {"enough_shots": 0}
 
 
 def test_robustness_without_a_calibration_varies_the_shots_alone(command, images):
