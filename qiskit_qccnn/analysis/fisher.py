@@ -95,13 +95,19 @@ def effective_dimension(
         >>> round(effective_dimension(reuploading_circuit(4), 10**6), 2)
         0.97
     """
-    n = check_count("n", n, 2)
-    if not 0 < gamma <= 1:
-        raise ValueError(f"gamma must be above 0 and at most 1, got {gamma}.")
-    if (scale := gamma * n / (2 * math.pi * math.log(n))) <= 1:
-        raise ValueError(f"n must be large enough that γn / (2π ln n) exceeds 1, got n={n}.")
+    _scale(n, gamma)  # refuses bad ones before any sampling
     fisher = circuit if isinstance(circuit, np.ndarray) else fisher_information(circuit, **sampling)
-    eigenvalues = np.linalg.eigvalsh(fisher).clip(min=0)
+    return dimension_from(fisher_eigenvalues(fisher), n, gamma)
+
+
+def fisher_eigenvalues(fisher: np.ndarray) -> np.ndarray:
+    """Those of each matrix, in increasing order."""
+    return np.linalg.eigvalsh(fisher).clip(min=0)
+
+
+def dimension_from(eigenvalues: np.ndarray, n: int, gamma: float = 1.0) -> Estimate:
+    """``effective_dimension`` from the ``fisher_eigenvalues``, which are most of its work."""
+    scale = _scale(n, gamma)
     count, size = eigenvalues.shape
     if not size:
         raise ValueError("The circuit has no weights, and so no effective dimension.")
@@ -159,6 +165,15 @@ def weight_effects(
     jacobians = torch.cat([slopes.flatten(2) for _, slopes in parts])
     inert = (jacobians.abs().amax((0, 2)) < _ROUNDING).nonzero().flatten().tolist()
     return inert, int((torch.linalg.svdvals(jacobians) > _ROUNDING).sum(1).max())
+
+
+def _scale(n: int, gamma: float) -> float:
+    n = check_count("n", n, 2)
+    if not 0 < gamma <= 1:
+        raise ValueError(f"gamma must be above 0 and at most 1, got {gamma}.")
+    if (scale := gamma * n / (2 * math.pi * math.log(n))) <= 1:
+        raise ValueError(f"n must be large enough that γn / (2π ln n) exceeds 1, got n={n}.")
+    return scale
 
 
 def _slopes(

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from qiskit_qccnn._threads import one_thread
-from qiskit_qccnn.analysis.fisher import effective_dimension, fisher_information, weight_effects
+from qiskit_qccnn.analysis.fisher import (
+    dimension_from,
+    fisher_eigenvalues,
+    fisher_information,
+    weight_effects,
+)
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
 from qiskit_qccnn.analysis.freedom import Freedom, degrees_of_freedom
 from qiskit_qccnn.analysis.sampling import (
@@ -61,9 +66,14 @@ class Profile:
     samples: dict[str, int]
     skipped: dict[str, str]
 
+    @cached_property
+    def eigenvalues(self) -> np.ndarray | None:
+        """Those of each Fisher matrix, in increasing order."""
+        return None if self.fisher is None else fisher_eigenvalues(self.fisher)
+
     def effective_dimension(self, n: int) -> Estimate | None:
         """The normalised effective dimension for ``n`` training examples."""
-        return None if self.fisher is None else effective_dimension(self.fisher, n)
+        return None if self.eigenvalues is None else dimension_from(self.eigenvalues, n)
 
 
 def profile(

@@ -116,10 +116,10 @@ def circuit_page(facts: CircuitFacts) -> Page:
     if profile.inert_weights:
         names = [circuit.weight_params[place].name for place in profile.inert_weights]
         page.text(f"These weights change no output: {some(names, _MOST_NAMES)}.")
-    if profile.fisher is not None:
+    if profile.eigenvalues is not None:
         page.figure(
             "capacity",
-            partial(metrics.capacity, profile.fisher),
+            partial(metrics.capacity, profile.eigenvalues),
             "Left: the eigenvalues of the Fisher information, as the median and the middle 80% "
             "over random weights. One near zero is a direction in which training finds no slope. "
             "Right: the effective dimension of Abbas et al. (2021) as a share of the weights, "

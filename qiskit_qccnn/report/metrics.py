@@ -11,7 +11,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from qiskit_qccnn.analysis import Estimate, Spectrum, effective_dimension, rank_correlation
+from qiskit_qccnn.analysis import Estimate, Spectrum, rank_correlation
+from qiskit_qccnn.analysis.fisher import dimension_from
 from qiskit_qccnn.analysis.fourier import NULL
 from qiskit_qccnn.report.style import COLOURS, legend_below, looks, panels, plain, wrapped
 from qiskit_qccnn.report.tables import Spread
@@ -130,10 +131,10 @@ def _sizes(spectrum: Spectrum, variable: int) -> tuple[np.ndarray, np.ndarray]:
     return distinct[distinct >= 0], np.sqrt(powers[distinct >= 0])
 
 
-def capacity(fisher: np.ndarray) -> Figure:
+def capacity(eigenvalues: np.ndarray) -> Figure:
     """The eigenvalues of the Fisher information, and the effective dimension against data."""
     figure, (left, right) = panels(1, 2, 2.4)
-    eigenvalues = np.linalg.eigvalsh(fisher)[:, ::-1].clip(min=0)
+    eigenvalues = eigenvalues[:, ::-1]
     low, middle, high = np.quantile(eigenvalues / (eigenvalues.mean() or 1), [0.1, 0.5, 0.9], 0)
     ranks = np.arange(1, len(middle) + 1)
     left.plot(ranks, middle, ".-", color=COLOURS[0])
@@ -142,7 +143,7 @@ def capacity(fisher: np.ndarray) -> Figure:
     left.set(xlabel="Rank of the eigenvalue", ylabel="Eigenvalue ÷ their mean")
     left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     counts = np.logspace(2.5, 6, 8).round().astype(int)
-    found = [effective_dimension(fisher, count) for count in counts]
+    found = [dimension_from(eigenvalues, count) for count in counts]
     right.errorbar(counts, found, [each.error for each in found], fmt=".-", color=COLOURS[0])
     right.set(xscale="log", xlabel="Training examples", ylabel="Normalised effective dimension")
     return figure
