@@ -70,6 +70,6 @@ def analyze(
     prices = {} if isinstance(result.prices, str) else result.prices
     costs = [[f"QPU seconds: {work.lower()}", price.qpu_seconds] for work, price in prices.items()]
     print(replace(table, header=[result.name, ""], cells=[*table.cells, *costs]).text())
-    for name, reason in result.as_dict()["skipped"].items():
+    for name, reason in result.skipped.items():
         print(f"Skipped {name}: {reason}")
     print(f"\nPage: {result.page}")

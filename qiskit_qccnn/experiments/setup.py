@@ -110,9 +110,7 @@ class Setup:
         def count(layer: torch.nn.Module, _: object, output: torch.Tensor) -> None:
             if isinstance(layer, QuantumLayer):
                 rows = images * output.numel() // layer.circuit.num_outputs
-                seconds.append(
-                    1e-9 * layer.evaluator.nanoseconds(rows) * layer.weight.requires_grad
-                )
+                seconds.append(1e-9 * layer.evaluator.nanoseconds(rows) * layer.trainable)
             elif isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.Conv3d):
                 operations = 6 * images * output.numel() * layer.weight[0].numel()
                 seconds.append(operations / _CPU_OPERATIONS_A_SECOND)

@@ -50,6 +50,11 @@ class Sweep:
     measure: str
     variants: list[Variant]
 
+    @property
+    def missing(self) -> int:
+        """How many runs have no result."""
+        return sum(len(variant.failures) for variant in self.variants)
+
 
 class Listing(Schema):
     """A variant as ``sweep.json`` holds it, with the key of each seed's run."""

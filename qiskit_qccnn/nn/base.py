@@ -126,7 +126,7 @@ class QuantumLayer(nn.Module):
         return self.evaluator.nanoseconds(len(self.weight) * self._count_windows(input))
 
     def _describe(self) -> str:
-        frozen = "" if self.weight.requires_grad else ", trainable=False"
+        frozen = "" if self.trainable else ", trainable=False"
         return f"circuit={self.circuit}, backend={self.backend!r}{frozen}"
 
 

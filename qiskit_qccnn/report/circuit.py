@@ -49,6 +49,12 @@ class CircuitFacts:
     shots: int
     prices: Mapping[str, Price] | str
 
+    @property
+    def skipped(self) -> dict[str, str]:
+        """For each figure that was left out, why."""
+        unpriced = {"qpu_seconds": self.prices} if isinstance(self.prices, str) else {}
+        return self.profile.skipped | unpriced
+
     def summary(self) -> Table:
         """The figures that need no picture."""
         profile, circuit, inert = self.profile, self.profile.circuit, self.profile.inert_weights
@@ -99,7 +105,7 @@ class CircuitFacts:
             "depth": self.depth._asdict(),
             "shots": self.shots,
             "qpu_seconds": {work: price.qpu_seconds for work, price in prices.items()},
-            "skipped": profile.skipped | ({} if prices else {"qpu_seconds": self.prices}),
+            "skipped": self.skipped,
         }
 
 

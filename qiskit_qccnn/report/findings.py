@@ -194,7 +194,7 @@ def _caveats(sweep: Sweep, verdict: Verdict) -> list[str]:
     caveats, variants = [], {variant.label: variant for variant in sweep.variants}
     if not verdict.contests:
         caveats.append('To add some, put controls = ["classical", "frozen"] in the job.')
-    if missing := sum(len(variant.failures) for variant in sweep.variants):
+    if missing := sweep.missing:
         total = missing + sum(len(variant.runs) for variant in sweep.variants)
         caveats.append(f"{missing} of the {total} runs have no result, and are left out.")
     if not verdict.advantage:

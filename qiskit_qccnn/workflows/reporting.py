@@ -61,7 +61,7 @@ def report(
     runs = [run for variant in sweep.variants for run in variant.runs]
     if not runs:
         raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
-    if missing := sum(len(variant.failures) for variant in sweep.variants):
+    if missing := sweep.missing:
         _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
     saved = (run.folder / "calibration.json" for run in runs)
     snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
