@@ -106,6 +106,7 @@ def test_flags_override_the_job_file_and_json_is_one_object(command):
         (["--device", "cuda:99"], "no such GPU"),
         (["scans.npz"], "Use --dataset scans.npz"),
         (["--backend", "ibm_kingstn", "--dry-run"], "Did you mean 'ibm_kingston'"),
+        (["--seed", "1", "--seeds", "2"], "but not both"),
         (["--workers", 2], "apply to sweeps"),
     ],
 )
@@ -118,3 +119,9 @@ def test_a_mistake_gets_one_message_before_any_work(command, arguments, message)
     assert (code, output) == (1, "")
     assert re.fullmatch(f"Error: .*{message}.*\n", errors)
     assert not Path("runs").exists()
+
+
+def test_predict_refuses_one_file_for_the_table_and_the_picture(command):
+    code, _, err = command("predict", "run", "a.png", "--out", "b.png", "--feature-maps", "./b.png")
+    assert code != 0
+    assert "must be different files" in err

@@ -90,7 +90,9 @@ def test_training_on_the_device_costs_what_the_dry_run_says(ibm, run, command, f
     command("calibrate", "ibm_heron")
     flags = ["--device-epochs", 1, *flags, "--json"]
     ibm.requests.clear()
-    price = json.loads(run(*flags, "--dry-run")[1])["qpu_seconds"]
+    _, out, err = run(*flags, "--dry-run", cap=1)
+    price = json.loads(out)["qpu_seconds"]
+    assert "with a cap of 1 QPU seconds, this would be refused" in err
     assert not ibm.requests
     code, _, err = run(*flags, cap=price)
     assert code == 0, err

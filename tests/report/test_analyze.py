@@ -93,6 +93,13 @@ def test_a_plain_circuit_says_what_it_lacks(read_page, undrawn):
     assert result.profile.entangling_capability == 0
 
 
+def test_the_command_says_what_it_skipped(command, undrawn, unpriced):
+    code, out, _ = command("analyze", "--encoding", "amplitude")
+    assert code == 0
+    assert "Skipped spectrum: " in out
+    assert "too many gates" in out.partition("Skipped qpu_seconds: ")[2]
+
+
 def test_a_trained_models_filter(undrawn, unpriced):
     run = workflows.sweep(train_size=20, epochs=1, encoding="amplitude", seeds=1, workers=1)
     result = workflows.analyze(run.variants[0].runs[0].folder)
