@@ -38,8 +38,8 @@ def predict(
 
     Args:
         model: A model file or a run folder.
-        images: Image files, folders of them, DICOM series or ``.npz`` files; or an array of raw
-            images in the layout of such a file.
+        images: Image files, folders of them, DICOM series or ``.npz`` files; or raw images as an
+            array or tensor in the layout of such a file, or as a list of arrays.
         backend: Where the filter runs. For a device, the result is a ``DevicePredictions``.
         model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
         split: Which images of an ``.npz`` file to take.
