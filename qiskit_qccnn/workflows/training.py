@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,22 +18,21 @@ from qiskit_qccnn.experiments import (
     Job,
     Predictions,
     Run,
-    Trainer,
     load_job,
     score,
 )
-from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend
-from qiskit_qccnn.nn.placement import placed, quantum_layers
+from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler.dispatch import Spending
+from qiskit_qccnn.workflows.epochs import train_epochs
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
-from qiskit_qccnn.workflows.hardware_training import DeviceTrainer, authorise_run, training_price
+from qiskit_qccnn.workflows.hardware_training import authorise_run, training_price
 
 
 def run(
@@ -138,7 +136,7 @@ def _train_and_test(
     on_epoch: Callable[[Epoch], None] | None,
 ) -> Run:
     job, data = setup.job, setup.data
-    trainer, start = _train(setup, model, backend, folder, on_epoch)
+    trainer, start = train_epochs(setup, model, backend, folder, on_epoch)
     jobs = []
     with seeded(model.network, job.seed, 0):
         if isinstance(backend, DeviceBackend):
@@ -185,41 +183,3 @@ def _train_and_test(
         versions=versions(),
         history=trainer.history,
     )
-
-
-def _train(
-    setup: Setup,
-    model: Classifier,
-    backend: Backend,
-    folder: RunFolder,
-    on_epoch: Callable[[Epoch], None] | None,
-) -> tuple[Trainer, float]:
-    """Train and keep the best weights. The time returned is when an unbroken run had started."""
-    job, network, start = setup.job, model.network, time.perf_counter()
-    device = backend if isinstance(backend, DeviceBackend) else None
-    local_epochs = job.epochs - (job.device_epochs if device else 0)
-
-    def train(trainer: Trainer, epochs: int) -> None:
-        while len(trainer.history) < epochs:
-            epoch = trainer.run_epoch()
-            folder.checkpoint(trainer, backend.usage, time.perf_counter() - start)
-            if on_epoch:
-                on_epoch(epoch)
-        if epochs:
-            trainer.restore_best()
-
-    with placed(network, lambda layer: device.local(layer.circuit)) if device else nullcontext():
-        options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
-        trainer = Trainer(network, setup.data.train, setup.data.val, **options)
-        if spent := folder.resume(trainer):
-            backend.usage, earlier = spent
-            start -= earlier
-        train(trainer, local_epochs)
-    if device and job.device_epochs:
-        device.rng = np.random.default_rng([job.seed, 0, 1])
-        with placed(network, device):
-            trainer = DeviceTrainer(network, setup, trainer.history)
-            if len(trainer.history) > local_epochs:
-                folder.resume(trainer)
-            train(trainer, job.epochs)
-    return trainer, start

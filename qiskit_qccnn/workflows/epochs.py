@@ -1,0 +1,54 @@
+"""The epochs of a run: those that are simulated, then any on a device."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+
+from qiskit_qccnn.experiments import Classifier, Epoch, Trainer
+from qiskit_qccnn.experiments.job import TRAINING_KEYS
+from qiskit_qccnn.experiments.run_folder import RunFolder
+from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.nn import Backend
+from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn.placement import placed
+from qiskit_qccnn.workflows.hardware_training import DeviceTrainer
+
+
+def train_epochs(
+    setup: Setup,
+    model: Classifier,
+    backend: Backend,
+    folder: RunFolder,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> tuple[Trainer, float]:
+    """Train and keep the best weights. The time returned is when an unbroken run had started."""
+    job, network, start = setup.job, model.network, time.perf_counter()
+    device = backend if isinstance(backend, DeviceBackend) else None
+    local_epochs = job.epochs - (job.device_epochs if device else 0)
+
+    def train(trainer: Trainer, epochs: int) -> None:
+        while len(trainer.history) < epochs:
+            epoch = trainer.run_epoch()
+            folder.checkpoint(trainer, backend.usage, time.perf_counter() - start)
+            if on_epoch:
+                on_epoch(epoch)
+        if epochs:
+            trainer.restore_best()
+
+    with placed(network, lambda layer: device.local(layer.circuit)) if device else nullcontext():
+        options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
+        trainer = Trainer(network, setup.data.train, setup.data.val, **options)
+        if spent := folder.resume(trainer):
+            backend.usage, earlier = spent
+            start -= earlier
+        train(trainer, local_epochs)
+    if device and job.device_epochs:
+        device.rng = np.random.default_rng([job.seed, 0, 1])
+        with placed(network, device):
+            trainer = DeviceTrainer(network, setup, trainer.history)
+            if len(trainer.history) > local_epochs:
+                folder.resume(trainer)
+            train(trainer, job.epochs)
+    return trainer, start
