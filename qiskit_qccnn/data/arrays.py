@@ -177,4 +177,4 @@ def _to_labels(path: Path, values: np.ndarray) -> Labels:
         raise ValueError(f"{path}: labels of shape (N, {values.shape[1]}) must be 0 or 1.")
     if not names.keys() >= set(labels.classes):
         return labels
-    return Labels(labels.values, tuple(names[name] for name in labels.classes))
+    return Labels(labels.values, tuple(names[name] for name in labels.classes), numbered=True)

@@ -13,7 +13,8 @@ from qiskit_qccnn.data.arrays import OVERRIDE, is_built_in, named_cases, npz_cas
 from qiskit_qccnn.data.cases import SPLITS, Cases
 from qiskit_qccnn.data.folders import folder_cases
 from qiskit_qccnn.data.images import entries
-from qiskit_qccnn.data.labels import Labels, Task
+from qiskit_qccnn.data.labels import Labels
+from qiskit_qccnn.data.origins import Origins, find_origins
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets import SHEETS, is_label_sheet, sheet_cases
@@ -23,6 +24,7 @@ from qiskit_qccnn.data.splits import (
     shared_between_splits,
     take_subset,
 )
+from qiskit_qccnn.data.task import Task
 
 
 class Split(NamedTuple):
@@ -45,6 +47,7 @@ class Dataset:
         preprocessing: What was done to the images, fitted on ``train`` alone.
         notes: What the user should know, such as a patient who is in two splits.
         digest: Changes if any image, label or split does.
+        origins: For each split, the patient of each image and whether the image leaked.
     """
 
     train: Split
@@ -54,6 +57,7 @@ class Dataset:
     preprocessing: Preprocessing
     notes: tuple[str, ...]
     digest: str
+    origins: dict[str, Origins]
 
 
 def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False) -> Dataset:
@@ -101,7 +105,8 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
         for part, rows in zip(chosen, members, strict=True)
     )
     digest = hashlib.sha256(b"".join([*digests, splits.tobytes(), labels.values.tobytes()]))
-    return Dataset(train, val, test, task, preprocessing, tuple(notes), digest.hexdigest())
+    origins = find_origins(splits, names, patients, [digests])
+    return Dataset(train, val, test, task, preprocessing, tuple(notes), digest.hexdigest(), origins)
 
 
 def _find_cases(settings: DataSettings) -> Cases:

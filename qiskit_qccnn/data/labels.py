@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_qccnn._checks import unknown_name
-from qiskit_qccnn._files import Schema
+from qiskit_qccnn.data.task import Task, evident_positive
 
 MISSING = {"", *"na n/a <na> nan null ? - #n/a #ref! #value! #name? #div/0! #num! #null!".split()}
 """What people and programs write where they have no value."""
@@ -17,30 +17,21 @@ MISSING = {"", *"na n/a <na> nan null ? - #n/a #ref! #value! #name? #div/0! #num
 _WHOLE = re.compile(r"(-?)0*(\d+)([.,]0+)?")
 _EXPONENT = re.compile(r"-?\d(\.\d+)?e\+0\d")  # as numpy.savetxt writes
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
-_DISEASED = re.compile(r"malig|mel|pneumon|cancer|tumou?r|abnorm|aneurysm|pos|yes$|true$|sick")
-_HEALTHY = re.compile(r"normal|benign|healthy|control|neg|no\b|no_|non|not|false$")
-
-
-class Task(Schema):
-    """What a model predicts.
-
-    Attributes:
-        classes: The name of each output.
-        multilabel: Whether an image can have any number of the classes, rather than exactly one.
-        positive: In a binary task, the class whose recall is the sensitivity.
-    """
-
-    classes: tuple[str, ...]
-    multilabel: bool = False
-    positive: int | None = None
 
 
 @dataclass(frozen=True)
 class Labels:
-    """Class numbers ``(N,)``, or flags ``(N, classes)`` for a multi-label task, and their names."""
+    """The labels of a dataset.
+
+    Attributes:
+        values: Class numbers ``(N,)``, or flags ``(N, classes)`` for a multi-label task.
+        classes: The name of each class.
+        numbered: Whether the names stand for the source's labels 0, 1 and so on, as in MedMNIST.
+    """
 
     values: np.ndarray
     classes: tuple[str, ...]
+    numbered: bool = False
 
     @classmethod
     def from_flags(cls, flags: np.ndarray, classes: Sequence[str]) -> "Labels":
@@ -54,15 +45,17 @@ class Labels:
         return values.sum(0) if values.ndim == 2 else np.bincount(values, None, len(self.classes))
 
     def task(self, positive_class: str | None) -> Task:
-        """The task. Unless named, the positive class is the one that sounds ill, else the last."""
+        """The task. Unless it is named, it has a positive class only if that is evident."""
         keys = [label_key(name) for name in self.classes]
         if self.values.ndim == 2 or len(keys) != 2:
             if positive_class is not None:
                 raise ValueError("positive_class applies only to a task with two classes.")
             return Task(classes=self.classes, multilabel=self.values.ndim == 2)
         if positive_class is None:
-            ill = [bool(_DISEASED.match(key)) - bool(_HEALTHY.match(key)) for key in keys]
-            return Task(classes=self.classes, positive=int(ill[1] >= ill[0]))
+            positive = evident_positive(keys)
+            if positive is None and self.numbered:
+                positive = 1
+            return Task(classes=self.classes, positive=positive)
         if label_key(positive_class) not in keys:
             raise ValueError(unknown_name("positive_class", positive_class, self.classes))
         return Task(classes=self.classes, positive=keys.index(label_key(positive_class)))
