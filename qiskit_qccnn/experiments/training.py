@@ -11,14 +11,15 @@ from torch import Tensor, nn
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.data import Split
+from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
 from qiskit_qccnn.experiments.optimisers import Optimiser
 from qiskit_qccnn.experiments.scores import accuracy, loss
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import PatchScheduler
 
-_EVALUATION_VALUES = 2**22
-"""How many pixels are passed through a network at once when no gradient is needed."""
+_MAX_KEPT_FEATURES = 2**28
+"""The outputs of fixed leading modules are kept for all epochs only up to this many values."""
 
 
 class Epoch(NamedTuple):
@@ -41,7 +42,8 @@ _RANKS: dict[str, Callable[[Epoch], tuple[float, ...]]] = {
 class Trainer:
     """An epoch depends only on the seed, its number and the state before it.
 
-    Leading modules that have nothing to learn and no noise are applied once, not in each epoch.
+    Leading modules that have nothing to learn and no noise are applied once, not in each epoch,
+    unless their outputs would take too much memory.
 
     Args:
         optimiser: ``"adam"`` or ``"sgd"``.
@@ -65,13 +67,16 @@ class Trainer:
         best_by: str = "accuracy",
     ) -> None:
         self.network, self.history = network, list[Epoch]()
-        self._batch_size, self._seed = batch_size, seed
+        self._seed = seed
         self._rank = _RANKS[check_name("best_by", best_by, _RANKS)]
         if not any(
             parameter.requires_grad and parameter.numel() for parameter in network.parameters()
         ):
             raise ValueError("The network has no weights to train.")
+        self._batch_sizes = batch_sizes(network, train.images, batch_size)
         fixed = next(place for place, module in enumerate(network) if not _is_fixed(module))
+        if not _may_apply_once(network[:fixed], train, val):
+            fixed = 0
         self._learning = network[fixed:]
         device = next(network.parameters()).device
         self._train, self._val = (
@@ -99,7 +104,7 @@ class Trainer:
             labels, outputs = labels[order], []
             self._learning.train()
             batches = zip(
-                order.split(self._batch_size), labels.split(self._batch_size), strict=True
+                order.split(self._batch_sizes), labels.split(self._batch_sizes), strict=True
             )
             for indices, targets in batches:
                 self._optimiser.zero_grad()
@@ -142,7 +147,7 @@ class Trainer:
 def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
     """The outputs of ``network`` for any number of images, in evaluation mode."""
     network.eval()
-    size = max(1, _EVALUATION_VALUES // math.prod(images.shape[1:]))
+    size = evaluation_size(network, images)
     with torch.no_grad():
         return torch.cat([network(part.to(device)) for part in images.split(size)])
 
@@ -160,6 +165,14 @@ def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
         for generator in torch.default_generator, *(torch.cuda.default_generators[g] for g in gpus):
             generator.manual_seed(seed)
         yield
+
+
+def _may_apply_once(leading: nn.Module, train: Split, val: Split) -> bool:
+    if any(getattr(layer.backend, "shots", None) for layer in quantum_layers(leading)):
+        return True  # Only a device is fixed with shots, and batch by batch it would cost more.
+    count = len(train.images) + len(val.images)
+    kept = count * most_features(leading, train.images)
+    return kept <= max(_MAX_KEPT_FEATURES, 2 * (train.images.numel() + val.images.numel()))
 
 
 def _is_fixed(module: nn.Module) -> bool:
