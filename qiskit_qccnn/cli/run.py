@@ -63,7 +63,28 @@ def run(
         option("Keep colour, with filters for each. Default: grey.", _DATA, "--colour/--grey"),
     ] = None,
     window: Annotated[
-        str | None, option("Clip to LOW,HIGH, or lung, abdomen, bone or brain.", _DATA)
+        str | None,
+        option(
+            "Clip to LOW,HIGH in the values that a viewer shows, or to lung, abdomen, bone or "
+            "brain.",
+            _DATA,
+        ),
+    ] = None,
+    pixel_range: Annotated[
+        str | None,
+        option(
+            "The values of black and white in images of over 8 bits, as 0,4095.",
+            _DATA,
+            metavar="LOW,HIGH",
+        ),
+    ] = None,
+    channel_axis: Annotated[
+        str | None,
+        option(
+            "Where an array's channels are: first, last, or none for volumes. Default: by its "
+            "shape.",
+            _DATA,
+        ),
     ] = None,
     spacing: Annotated[
         float | None, option("Millimetres a voxel. Default: fit each volume.", _DATA)

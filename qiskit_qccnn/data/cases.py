@@ -25,6 +25,7 @@ class Cases:
         splits: The split that each image was given, or ``None`` if there are none.
         patients: The patient of each image, where known.
         notes: What the user should know about how the source was read.
+        unread: The settings that this kind of source does not read.
     """
 
     images: list[Path] | np.ndarray
@@ -32,11 +33,12 @@ class Cases:
     splits: list[str] | None = None
     patients: list[str | None] | None = None
     notes: list[str] = field(default_factory=list)
+    unread: tuple[str, ...] = ("file_column", "label_column", "patient_column")
 
 
 def raise_faults(faults: list[str]) -> None:
     """Report several bad files at once, so that they can be mended in one go."""
     if faults:
         raise ValueError(
-            "\n".join(faults[:10] + [f"And {len(faults) - 10} more."] * (len(faults) > 10))
+            "\n".join(faults[:1000] + [f"And {len(faults) - 1000} more."] * (len(faults) > 1000))
         )

@@ -48,6 +48,7 @@ class Dataset:
         notes: What the user should know, such as a patient who is in two splits.
         digest: Changes if any image, label or split does.
         origins: For each split, the patient of each image and whether the image leaked.
+        split_by: What the split was made by, in a phrase that names no patient and no file.
     """
 
     train: Split
@@ -58,14 +59,19 @@ class Dataset:
     notes: tuple[str, ...]
     digest: str
     origins: dict[str, Origins]
+    split_by: str
 
 
-def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False) -> Dataset:
+def load_dataset(
+    settings: DataSettings | str | Path, *, progress: bool = False, ignore_unread: bool = False
+) -> Dataset:
     """Read, split and prepare a dataset.
 
     Args:
         settings: A name or a path, or settings that hold one.
         progress: Show a bar on standard error while files are read.
+        ignore_unread: Pass over settings that this kind of dataset does not read, instead of
+            refusing them. The settings of a stored run may hold some.
 
     Example:
         >>> digits = load_dataset("digits")
@@ -75,6 +81,8 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
     if not isinstance(settings, DataSettings):
         settings = DataSettings(dataset=str(settings))
     cases = _find_cases(settings)
+    if not ignore_unread:
+        _refuse_unread(cases, settings)
     labels = cases.labels
     if len(labels.classes) < 2:
         raise ValueError(f"{settings.dataset} needs two classes, but has only {labels.classes}.")
@@ -106,7 +114,18 @@ def load_dataset(settings: DataSettings | str | Path, *, progress: bool = False)
     )
     digest = hashlib.sha256(b"".join([*digests, splits.tobytes(), labels.values.tobytes()]))
     origins = find_origins(splits, names, patients, [digests])
-    return Dataset(train, val, test, task, preprocessing, tuple(notes), digest.hexdigest(), origins)
+    split_by = "patient" if any(patients) else "image"
+    if set(cases.splits or []) > {"train"}:
+        split_by = "the dataset's own splits"
+    return Dataset(
+        train, val, test, task, preprocessing, tuple(notes), digest.hexdigest(), origins, split_by
+    )
+
+
+def _refuse_unread(cases: Cases, settings: DataSettings) -> None:
+    if unread := settings.changed(cases.unread):
+        flags = " or ".join("--" + name.replace("_", "-") for name in unread)
+        raise ValueError(f"{settings.dataset} has no use for {flags}.")
 
 
 def _find_cases(settings: DataSettings) -> Cases:

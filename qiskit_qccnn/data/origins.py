@@ -37,7 +37,7 @@ def find_origins(
         ties: Images that share a value other than ``None`` in any of these count as one patient.
     """
     used = np.flatnonzero(splits != "")
-    groups = _tied_groups([[values[row] for row in used] for values in (patients, *ties)])
+    groups = _tied_groups([[values[row] for row in used.tolist()] for values in (patients, *ties)])
     group_names: dict[int, str] = {}
     for candidates in patients, names:
         for group, row in zip(groups.tolist(), used.tolist(), strict=True):

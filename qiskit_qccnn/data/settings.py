@@ -1,7 +1,7 @@
 """The settings that say which images to use and how to prepare them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -9,6 +9,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
     field_validator,
 )
 
@@ -29,6 +30,8 @@ class DataSettings(Schema):
     size: tuple[Side, ...] | None = Field(default=None, min_length=1, max_length=3)
     colour: bool = False
     window: tuple[float, float] | None = None
+    pixel_range: tuple[float, float] | None = None
+    channel_axis: Literal["first", "last", "none"] | None = None
     spacing: PositiveFloat | None = None
     normalisation: Normalisation = "symmetric"
     file_column: str | None = None
@@ -48,6 +51,11 @@ class DataSettings(Schema):
             {k: v for k, v in settings.items() if k in DataSettings.model_fields}
         )
 
+    def changed(self, names: Iterable[str]) -> list[str]:
+        """Those of the named settings that are not at their default."""
+        fields = DataSettings.model_fields
+        return [name for name in names if getattr(self, name) != fields[name].default]
+
     @property
     def wants_volumes(self) -> bool:
         """Whether DICOM slices are stacked. A size of two numbers asks for them one by one."""
@@ -58,10 +66,10 @@ class DataSettings(Schema):
     def _read_size(cls, size: object) -> object:
         return re.split("[x×,]", str(size).lower()) if isinstance(size, int | str) else size
 
-    @field_validator("label_column", mode="before")
+    @field_validator("label_column", "pixel_range", mode="before")
     @classmethod
-    def _read_columns(cls, columns: object) -> object:
-        return columns.split(",") if isinstance(columns, str) else columns
+    def _read_list(cls, items: object) -> object:
+        return items.split(",") if isinstance(items, str) else items
 
     @field_validator("positive_class", mode="before")
     @classmethod
@@ -77,12 +85,14 @@ class DataSettings(Schema):
             return window.split(",")
         return CT_WINDOWS[check_name("window", window, CT_WINDOWS)]
 
-    @field_validator("window")
+    @field_validator("window", "pixel_range")
     @classmethod
-    def _check_window(cls, window: tuple[float, float] | None) -> tuple[float, float] | None:
-        if window and window[0] >= window[1]:
-            raise ValueError(f"window is the lowest and the highest value to keep, got {window}.")
-        return window
+    def _check_range(
+        cls, ends: tuple[float, float] | None, field: ValidationInfo
+    ) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError(f"{field.field_name} is the lowest and the highest value, got {ends}.")
+        return ends
 
     @field_validator("patient_pattern")
     @classmethod

@@ -104,6 +104,7 @@ def sheet_cases(path: Path, settings: DataSettings) -> Cases:
         [split for split in given if split] if is_split else None,
         [patients[row] for row in order],
         notes,
+        unread=(),
     )
 
 

@@ -178,6 +178,7 @@ def test_a_fault_is_one_line_that_names_it(command, spoil, message):
         ({"window": "300,400"}, "equal after the window"),
         ({"train_size": 100}, "8 images for train, fewer than train_size=100"),
         ({"patient_pattern": "z"}, "does not match"),
+        ({"file_column": "a"}, "no use for --file-column"),
         ({"positive_class": "bening"}, "Did you mean 'benign'"),
     ],
 )

@@ -1,5 +1,6 @@
 import csv
 import shutil
+import tracemalloc
 import unicodedata
 from pathlib import Path
 
@@ -137,9 +138,32 @@ def test_a_fault_is_named(clean, message):
         load(FAULTS[message])
 
 
-def test_another_encoding_or_a_huge_sheet_is_refused(clean):
-    with pytest.raises(ValueError, match="Save it again as UTF-8"):
-        load(CLEAN.replace("benign", "bénin"), "cp1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_each_encoding_that_excel_writes_gives_the_same_classes(clean, encoding):
+    data = load(CLEAN.replace("benign", "bénin €").replace("\n", "\r\n"), encoding)
+    assert (data.digest, data.task.classes) == (clean.digest, ("bénin €", "malignant"))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "count", "message"),
+    [
+        ("file,label\n", "1,0\n", 2**20 + 1, "more rows than the limit"),
+        ("file,label\n1", ",", 2**24 + 1, "more cells than the limit"),
+        ("file,label" + ",x" * 5000 + "\n", "1,0\n", 4000, "more cells than the limit"),
+    ],
+    ids=["short rows", "one long row", "short rows under a wide header"],
+)
+def test_a_sheet_of_too_many_cells_is_refused_in_little_memory(clean, header, row, count, message):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=message):
+            load(header + row * count)
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_huge_sheet_is_refused(clean):
     with open("set/labels.csv", "wb") as file:
         file.truncate(2**27)
     with pytest.raises(ValueError, match="limit of 64 MiB"):
