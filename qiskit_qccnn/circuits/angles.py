@@ -14,6 +14,7 @@ from torch import Tensor
 
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.expressions import FUNCTIONS, Sum, Term
+from qiskit_qccnn.circuits.limits import check_angle_table
 from qiskit_qccnn.circuits.pixel_maps import PixelMap
 
 
@@ -68,7 +69,11 @@ class AngleMap:
         moving = [Term("input", i) for i in range(num_inputs)]
         still = [Term("weight", i) for i in range(num_weights)]
         self._steps: list[_Step] = []
-        for (_, moves, function), terms in sorted(_derived_terms(angles).items()):
+        derived = _derived_terms(angles)
+        num_derived = sum(map(len, derived.values()))
+        # Each derived term has a row for its operands, as each angle has one for itself.
+        check_angle_table(max(len(angles), num_derived), num_inputs + num_weights + num_derived)
+        for (_, moves, function), terms in sorted(derived.items()):
             columns = zip(*(term.operands for term in terms), strict=True)
             operands = [_affine([dict(o) for o in column], moving, still) for column in columns]
             self._steps.append((function, moves, operands))

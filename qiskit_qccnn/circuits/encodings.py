@@ -9,6 +9,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from qiskit.circuit.library import RXGate, RYGate, RZGate
 
+from qiskit_qccnn.circuits.limits import check_angle_table
+
 
 def angle_encoding(inputs: Sequence[Parameter], scale: float, *, gate: type) -> QuantumCircuit:
     """Turn qubit ``i`` by ``scale * inputs[i]`` with the one-qubit rotation ``gate``."""
@@ -20,6 +22,8 @@ def angle_encoding(inputs: Sequence[Parameter], scale: float, *, gate: type) -> 
 
 def higher_order_encoding(inputs: Sequence[Parameter], scale: float) -> QuantumCircuit:
     """H and ``RZ(scale * x_i)`` on each qubit, then ``RZZ(scale * x_i * x_j)`` on each pair."""
+    terms = len(inputs) * (len(inputs) + 1) // 2  # the pixels, and the product of each pair
+    check_angle_table(terms, terms)
     circuit = QuantumCircuit(len(inputs))
     circuit.h(circuit.qubits)
     circuit.compose(angle_encoding(inputs, scale, gate=RZGate), inplace=True)

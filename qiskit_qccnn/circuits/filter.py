@@ -1,5 +1,6 @@
 """The definition of a quantum filter."""
 
+import numbers
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,7 +14,8 @@ from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import read_expressions
-from qiskit_qccnn.circuits.lowering import lower
+from qiskit_qccnn.circuits.limits import check_angle_table
+from qiskit_qccnn.circuits.lowering import Gate, lower_timed
 from qiskit_qccnn.circuits.measurements import Measurement, split_measurements
 from qiskit_qccnn.circuits.pixel_maps import PixelMap
 
@@ -35,8 +37,9 @@ class FilterCircuit:
         pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding use.
 
     Raises:
-        ValueError: If the circuit is not unitary, a parameter has no role or two, or an observable
-            is not Hermitian or does not fit the circuit.
+        ValueError: If the circuit is not unitary or is too large, a gate's definition is only
+            approximate, a parameter has no role or two, or an observable is not Hermitian or does
+            not fit the circuit.
 
     Example:
         >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -60,25 +63,42 @@ class FilterCircuit:
             raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
         if not circuit.num_qubits:
             raise ValueError("circuit must have at least one qubit.")
-        self.circuit = circuit.copy()
+        self._circuit = circuit.copy()
         self.input_params = tuple(input_params)
         self.weight_params = tuple(weight_params)
         self.pixel_map = pixel_map
         _check_roles(circuit, self.input_params + self.weight_params)
-        if pixel_map is not None and pixel_map.num_values != len(self.input_params):
-            raise ValueError(
-                f"{pixel_map} feeds {pixel_map.num_values} parameters, "
-                f"but input_params lists {len(self.input_params)}."
-            )
+        if pixel_map is not None:
+            _check_pixel_map(pixel_map, len(self.input_params))
         self.observables = _read_observables(observables, circuit)
-        self.gates, expressions = lower(self.circuit)
-        sums = read_expressions(expressions, self.input_params, self.weight_params)
+        self.timed_gates, self.expressions = lower_timed(self._circuit)
+        self.gates = [gate for gate in self.timed_gates if not gate.is_pause]
+        _check_delays(self.timed_gates)
+        check_angle_table(len(self.expressions), len(self.input_params) + self.num_weights)
+        sums = read_expressions(self.expressions, self.input_params, self.weight_params)
         self.angles = AngleMap(sums, len(self.input_params), self.num_weights, pixel_map)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self) or hasattr(type(self), name):
+            raise AttributeError(
+                f"A filter's {name} cannot be changed, because its layers have planned for it. "
+                f"Make a new FilterCircuit."
+            )
+        super().__setattr__(name, value)
+
+    @property
+    def circuit(self) -> QuantumCircuit:
+        """A copy of the Qiskit circuit, so that changing it leaves the filter as it is."""
+        return self._circuit.copy()
+
+    def runs(self, circuit: QuantumCircuit) -> bool:
+        """Whether the filter was made from a circuit equal to this one."""
+        return self._circuit == circuit
 
     @property
     def num_qubits(self) -> int:
         """The width of the circuit."""
-        return self.circuit.num_qubits
+        return self._circuit.num_qubits
 
     @property
     def num_inputs(self) -> int:
@@ -98,7 +118,7 @@ class FilterCircuit:
     @cached_property
     def measurements(self) -> list[Measurement]:
         """What has to be run for one window."""
-        return split_measurements(self.gates, self.observables)
+        return split_measurements(self.timed_gates, self.observables)
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -119,14 +139,42 @@ class FilterCircuit:
 
 
 def spelling(circuit: FilterCircuit) -> tuple:
-    """All that defines a filter, in values whose ``repr`` is the same in every process."""
-    lowered, angles = lower(circuit.circuit)
+    """All that defines a filter without noise, in values whose ``repr`` is the same everywhere."""
+    angles = circuit.expressions
     gates = [
         (gate.name, qubits, gate.to_matrix().tobytes() if at is None else str(angles[at]))
-        for gate, qubits, at in lowered
+        for gate, qubits, at in circuit.gates
     ]
     roles = [p.name for p in circuit.input_params + circuit.weight_params]
     return gates, roles, [each.to_list() for each in circuit.observables], circuit.pixel_map
+
+
+def pause_spelling(circuit: FilterCircuit) -> list[tuple]:
+    """What defines a filter under noise besides its ``spelling``. It is empty for most filters."""
+    return [
+        (number, place, pause.name, pause.qubits, str(pause.operation.params))
+        for number, measurement in enumerate(circuit.measurements)
+        for place, pause in measurement.pauses
+    ]
+
+
+def _check_delays(gates: list[Gate]) -> None:
+    for operation, _, _ in gates:
+        if operation.name == "delay" and not isinstance(operation.duration, numbers.Real):
+            raise ValueError(
+                f"A delay's duration must be a number, not a parameter or a stretch; "
+                f"got {operation.duration}."
+            )
+
+
+def _check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
+    if not all(hasattr(pixel_map, name) for name in ("__call__", "num_pixels", "num_values")):
+        raise TypeError(f"pixel_map must be a Threshold or an Amplitudes, got {pixel_map!r}.")
+    if pixel_map.num_values != num_params:
+        raise ValueError(
+            f"{pixel_map} feeds {pixel_map.num_values} parameters, "
+            f"but input_params lists {num_params}."
+        )
 
 
 def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:

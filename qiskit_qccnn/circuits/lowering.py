@@ -4,16 +4,18 @@ Every back end runs this form. It binds by position instead of by name, contains
 fails to bind, and makes the ±π/2 shift rule valid for every angle.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from qiskit import QuantumCircuit, transpile
+from qiskit import QuantumCircuit
 from qiskit.circuit import (
+    AnnotatedOperation,
     Barrier,
     ControlFlowOp,
     Delay,
     Instruction,
     Measure,
+    Operation,
     Parameter,
     ParameterExpression,
     ParameterVector,
@@ -21,15 +23,23 @@ from qiskit.circuit import (
 )
 from qiskit.circuit.library import RYGate, RZGate
 
+from qiskit_qccnn.circuits.definitions import alone, exact_definition
+from qiskit_qccnn.circuits.limits import check_gates
+
 GENERATORS = {"rx": "X", "ry": "Y", "rz": "Z", "rxx": "XX", "ryy": "YY", "rzz": "ZZ", "rzx": "ZX"}
 """The Pauli that each rotation applies to each of its qubits, in the gate's own qubit order."""
 
 CHANNEL = "superop"
 """The name of a fixed operation that is noise: Aer's instruction for a superoperator."""
 
+Definer = Callable[[Operation], QuantumCircuit]
+
 
 class Gate(NamedTuple):
-    """A fixed one-qubit gate, a CNOT, a channel, or ``exp(-iθP/2)`` by angle number ``angle``."""
+    """A fixed one-qubit gate, a CNOT, a channel, or ``exp(-iθP/2)`` by angle number ``angle``.
+
+    Among *timed* gates it can also be a pause.
+    """
 
     operation: Instruction
     qubits: tuple[int, ...]
@@ -40,17 +50,38 @@ class Gate(NamedTuple):
         """The generator of a rotation."""
         return GENERATORS[self.operation.name]
 
+    @property
+    def name(self) -> str:
+        """The operation's name and, for a delay, the unit that its duration is in."""
+        name = self.operation.name
+        return f"delay[{self.operation.unit}]" if name == "delay" else name
+
+    @property
+    def is_pause(self) -> bool:
+        """Whether it is a barrier or a delay, which matter only where there is noise."""
+        return self.operation.name in ("barrier", "delay")
+
 
 def lower(circuit: QuantumCircuit) -> tuple[list[Gate], list[ParameterExpression]]:
-    """The gates of ``circuit``, up to a global phase, and the expression of each angle.
+    """What ``lower_timed`` gives, without the pauses."""
+    gates, angles = lower_timed(circuit)
+    return [gate for gate in gates if not gate.is_pause], angles
+
+
+def lower_timed(
+    circuit: QuantumCircuit, define: Definer = exact_definition
+) -> tuple[list[Gate], list[ParameterExpression]]:
+    """The gates and pauses of ``circuit``, up to a global phase, and the expression of each angle.
 
     Raises:
-        ValueError: If the circuit measures, resets, branches or holds a gate with no definition.
+        ValueError: If the circuit measures, resets, branches, has too many gates, or holds one for
+            which ``define`` finds no definition.
     """
     gates: list[Gate] = []
     angles: list[ParameterExpression] = []
-    for operation, qubits in _unroll(circuit, range(circuit.num_qubits)):
-        if _is_parameterised(operation):
+    for operation, qubits in _unroll(circuit, range(circuit.num_qubits), define):
+        check_gates(len(gates) + 1)
+        if _is_parameterised(operation) and not isinstance(operation, Delay):
             gates.append(Gate(operation, qubits, len(angles)))
             angles.append(operation.params[0])
         else:
@@ -69,13 +100,27 @@ def to_circuit(
     return circuit
 
 
+def without_idle_barriers(gates: Sequence[Gate]) -> list[Gate]:
+    """Timed gates without the barriers that have nothing before them or nothing after them."""
+    kept = list(gates)
+    for _ in range(2):  # once from each end
+        used: set[int] = set()
+        remaining = []
+        for gate in reversed(kept):
+            if gate.operation.name != "barrier" or used.intersection(gate.qubits):
+                used.update(gate.qubits)
+                remaining.append(gate)
+        kept = remaining
+    return kept
+
+
 def _is_parameterised(operation: Instruction) -> bool:
     params = getattr(operation, "params", ())
     return any(isinstance(p, ParameterExpression) and p.parameters for p in params)
 
 
 def _unroll(
-    circuit: QuantumCircuit, wires: Sequence[int]
+    circuit: QuantumCircuit, wires: Sequence[int], define: Definer
 ) -> Iterator[tuple[Instruction, tuple[int, ...]]]:
     wire = dict(zip(circuit.qubits, wires, strict=True))
     for instruction in circuit.data:
@@ -87,7 +132,10 @@ def _unroll(
                 f"The circuit contains '{operation.name}', but it must be unitary, without "
                 f"measurements, resets or control flow{hint}."
             )
-        if isinstance(operation, Barrier | Delay) or not qubits:
+        if not qubits:
+            continue
+        if isinstance(operation, Barrier | Delay):
+            yield operation, qubits
             continue
         # Only a standard gate's name says what it does: users may call their own gate "rx".
         name = operation.name if instruction.is_standard_gate() else None
@@ -100,16 +148,7 @@ def _unroll(
                 if _is_parameterised(rotation) or rotation.params[0] != 0:
                     yield rotation, qubits
         else:
-            yield from _unroll(_definition(operation), qubits)
-
-
-def _definition(operation: Instruction) -> QuantumCircuit:
-    if not isinstance(operation, Instruction):  # a Clifford or an annotated operation
-        wrapper = QuantumCircuit(operation.num_qubits)
-        wrapper.append(operation, wrapper.qubits)
-        return transpile(
-            wrapper, basis_gates=["u", "cx"], optimization_level=0, qubits_initially_zero=False
-        )
-    if operation.definition is None:
-        raise ValueError(f"The circuit's '{operation.name}' has no definition in standard gates.")
-    return operation.definition
+            if isinstance(operation, AnnotatedOperation):
+                # Qiskit's synthesis would hide an approximate gate within it, so look there first.
+                lower_timed(alone(operation.base_op), define)
+            yield from _unroll(define(operation), qubits, define)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from qiskit.circuit import Barrier
 from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
 
-from qiskit_qccnn.circuits.lowering import CHANNEL, Gate
+from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, without_idle_barriers
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Measurement:
         bases: The Pauli that each of those qubits is measured in.
         strings: ``(T, len(qubits))``; which bits each Pauli term multiplies.
         coefficients: ``(observables, T)``; the share of each term in each observable.
+        pauses: The barriers and delays on its qubits, each with the number of gates before it.
     """
 
     wires: tuple[int, ...]
@@ -32,6 +34,15 @@ class Measurement:
     bases: str
     strings: np.ndarray
     coefficients: np.ndarray
+    pauses: tuple[tuple[int, Gate], ...] = ()
+
+    @property
+    def timed_gates(self) -> list[Gate]:
+        """The gates with the pauses in their places, as a device is to run them."""
+        gates = list(self.gates)
+        for place, pause in reversed(self.pauses):
+            gates.insert(place, pause)
+        return gates
 
     @property
     def num_qubits(self) -> int:
@@ -71,7 +82,10 @@ def parity_signs(masks: Sequence[int] | np.ndarray, num_bits: int) -> np.ndarray
 def split_measurements(
     gates: Sequence[Gate], observables: Sequence[SparsePauliOp]
 ) -> list[Measurement]:
-    """Group the terms of ``observables`` so that each group is read from the same shots."""
+    """Group the terms of ``observables`` so that each group is read from the same shots.
+
+    The ``gates`` may hold pauses.
+    """
     coefficients: dict[str, np.ndarray] = {}
     for row, observable in enumerate(observables):
         for label, coefficient in observable.to_list():
@@ -82,24 +96,45 @@ def split_measurements(
         measured = np.flatnonzero(strings.any(0)).tolist() or [0]
         x, z = group.x.any(0), group.z.any(0)
         cone, wire = _light_cone(gates, measured)
+        own: list[Gate] = []
+        pauses = []
+        for gate in cone:
+            if gate.is_pause:
+                pauses.append((len(own), gate))
+            else:
+                own.append(gate)
         measurements.append(
             Measurement(
                 wires=tuple(wire),
-                gates=tuple(g._replace(qubits=tuple(wire[q] for q in g.qubits)) for g in cone),
+                gates=tuple(own),
                 qubits=tuple(wire[q] for q in measured),
                 bases="".join("Y" if x[q] and z[q] else "X" if x[q] else "Z" for q in measured),
                 strings=strings[:, measured],
                 coefficients=np.stack([coefficients[label] for label in group.to_labels()], 1),
+                pauses=tuple(pauses),
             )
         )
     return measurements
 
 
 def _light_cone(gates: Sequence[Gate], measured: list[int]) -> tuple[list[Gate], dict[int, int]]:
-    """The gates that can affect ``measured``, and a new number for each qubit they touch."""
-    reached, cone = set(measured), []
+    """The gates that can affect ``measured``, renumbered, and the new number of each qubit.
+
+    A pause draws no qubit into the cone, and is kept on those that are in it.
+    """
+    reached, needed = set(measured), []
     for gate in reversed(gates):
-        if reached.intersection(gate.qubits):
+        if gate.is_pause:
+            needed.append(gate)
+        elif reached.intersection(gate.qubits):
             reached.update(gate.qubits)
-            cone.append(gate)
-    return cone[::-1], {qubit: wire for wire, qubit in enumerate(sorted(reached))}
+            needed.append(gate)
+    wire = {qubit: number for number, qubit in enumerate(sorted(reached))}
+    cone = []
+    for operation, qubits, angle in reversed(needed):
+        own = tuple(wire[qubit] for qubit in qubits if qubit in wire)
+        if own and operation.name == "barrier":
+            cone.append(Gate(Barrier(len(own)), own))
+        elif own:
+            cone.append(Gate(operation, own, angle))
+    return without_idle_barriers(cone), wire

@@ -10,6 +10,7 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_qccnn._checks import check_count
 from qiskit_qccnn.circuits.encodings import angle_encoding
 from qiskit_qccnn.circuits.filter import FilterCircuit
+from qiskit_qccnn.circuits.limits import check_gates
 
 
 def pooling_tree(num_qubits: int) -> list[tuple[int, int]]:
@@ -41,7 +42,8 @@ def simple_pooling_circuit(num_inputs: int, *, scale: float = math.pi) -> Filter
         >>> simple_pooling_circuit(4)
         FilterCircuit(qubits=4, inputs=4, weights=6, outputs=1)
     """
-    inputs = ParameterVector("x", check_count("num_inputs", num_inputs, 2))
+    check_gates(check_count("num_inputs", num_inputs, 2))
+    inputs = ParameterVector("x", num_inputs)
     weights = ParameterVector("w", 2 * (num_inputs - 1))
     circuit, unused = angle_encoding(inputs, scale, gate=RXGate), iter(weights)
     for source, sink in pooling_tree(num_inputs):
@@ -62,7 +64,8 @@ def pooling_circuit(num_inputs: int, *, scale: float = math.pi / 4) -> FilterCir
         >>> pooling_circuit(16)
         FilterCircuit(qubits=16, inputs=16, weights=90, outputs=1)
     """
-    inputs = ParameterVector("x", check_count("num_inputs", num_inputs, 2))
+    check_gates(check_count("num_inputs", num_inputs, 2))
+    inputs = ParameterVector("x", num_inputs)
     weights = ParameterVector("w", 6 * (num_inputs - 1))
     circuit = QuantumCircuit(num_inputs)
     rotations = circuit.rx, circuit.ry, circuit.rz

@@ -9,6 +9,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_qccnn.circuits.filter import FilterCircuit
+from qiskit_qccnn.circuits.limits import check_gates
 from qiskit_qccnn.circuits.reuploading import reuploading_circuit
 
 _SINGLES = "rx", "ry", "rz", "u", "p", "t", "h"
@@ -47,9 +48,12 @@ def random_circuit(
         encoded.num_qubits,
         get_standard_gate_name_mapping(),
     )
+    check_gates(round(connection * math.comb(width, 2)))
     pairs = [pair for pair in itertools.combinations(range(width), 2) if rng.random() < connection]
     gates = [(kinds[rng.choice(_PAIRS)], rng.permutation(pair)) for pair in pairs]
-    singles = rng.integers(width, size=(rng.integers(width, 2 * width**2 + 1), 1))
+    num_singles = int(rng.integers(width, 2 * width**2 + 1))
+    check_gates(len(gates) + num_singles)
+    singles = rng.integers(width, size=(num_singles, 1))
     gates += [(kinds[rng.choice(_SINGLES)], qubit) for qubit in singles]
     weights = ParameterVector("w", sum(len(kind.params) for kind, _ in gates))
     circuit, unused = encoded.circuit, iter(weights)

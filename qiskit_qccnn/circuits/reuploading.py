@@ -8,6 +8,7 @@ from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.circuits.filter import FilterCircuit
+from qiskit_qccnn.circuits.limits import check_gates
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes, PixelMap, Threshold
 
 
@@ -49,9 +50,11 @@ def reuploading_circuit(
         "threshold": Threshold(num_inputs, threshold),
     }
     pixel_map = pixel_maps.get(encoding)
+    check_gates(num_inputs)
     inputs = ParameterVector("x", pixel_map.num_values if pixel_map else num_inputs)
     upload = encode(inputs, scale)
     count = layers * ansatz_reps * upload.num_qubits * len(trainable.rotations)
+    check_gates(layers * len(upload) + count)
     weights = ParameterVector("w", count)
     circuit, unused = upload.copy_empty_like(), iter(weights)
     for layer in range(layers):

@@ -6,7 +6,9 @@ from qiskit_qccnn.circuits.filter import FilterCircuit
 
 
 def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
-    """The same filter without its gates on several qubits, in the encoding too. Swaps stay.
+    """The same filter without its gates on several qubits, in the encoding too.
+
+    Swaps and barriers stay.
 
     Example:
         >>> from qiskit_qccnn import reuploading_circuit
@@ -25,7 +27,7 @@ def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
 def _one_qubit_gates(circuit: QuantumCircuit) -> QuantumCircuit:
     kept = QuantumCircuit(circuit.qubits)
     for gate in circuit.data:
-        if len(gate.qubits) == 1 or gate.name == "swap":
+        if len(gate.qubits) == 1 or gate.name in ("swap", "barrier"):
             kept.append(gate)
         elif gate.is_standard_gate() or gate.is_controlled_gate():
             continue

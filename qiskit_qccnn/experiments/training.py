@@ -154,17 +154,23 @@ def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
 
 @contextmanager
 def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
-    """Seed torch, for the block alone, and the shots of the network's quantum layers."""
+    """Seed torch and the shots of the network's quantum layers, for the block alone."""
     rng = np.random.default_rng(entropy)
-    for layer in quantum_layers(network) if network else []:
-        if isinstance(layer.backend, PatchScheduler):
-            layer.backend.rng = rng
+    backends = [layer.backend for layer in quantum_layers(network)] if network else []
+    schedulers = [backend for backend in backends if isinstance(backend, PatchScheduler)]
     gpus = {p.device.index for p in network.parameters() if p.is_cuda} if network else set()
     with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        earlier = {scheduler: scheduler.rng for scheduler in schedulers}
         seed = int(rng.integers(2**63))
         for generator in torch.default_generator, *(torch.cuda.default_generators[g] for g in gpus):
             generator.manual_seed(seed)
-        yield
+        try:
+            for scheduler in schedulers:
+                scheduler.rng = rng
+            yield
+        finally:
+            for scheduler, own in earlier.items():
+                scheduler.rng = own
 
 
 def _may_apply_once(leading: nn.Module, train: Split, val: Split) -> bool:

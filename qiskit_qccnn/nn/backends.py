@@ -119,7 +119,7 @@ def get_backend(
         calibration: Simulate a device's noise: a snapshot's name or path, a ``Snapshot``, an Aer
             ``NoiseModel``, or a ``Device`` made from one of these with settings of its own.
             For a device, it is the snapshot for all that is done offline.
-        seed: Seeds the shots.
+        seed: Seeds the shots. Without it they follow torch's generator, as dropout does.
         gradient: ``"backprop"`` takes values from the back end and gradients from the built-in
             simulator; ``"shift"`` runs the parameter-shift rule on the back end. ``"auto"`` is the
             first without shots, where both give the same numbers, and the second with shots.

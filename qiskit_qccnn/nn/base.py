@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Hashable
+from typing import Any, ClassVar
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.nn.backends import as_estimator
@@ -15,6 +17,8 @@ from qiskit_qccnn.nn.qnn import FilterQNN
 MAX_DEFAULT_QUBITS = 20
 """The widest circuit that a layer builds unasked."""
 
+_NO_BIAS = "A quantum layer has no bias. Leave it to the layer that follows."
+
 
 class QuantumLayer(nn.Module):
     """Applies filters to windows. Subclasses say how an input is cut into windows.
@@ -23,6 +27,9 @@ class QuantumLayer(nn.Module):
         weight: ``(filters, weights)``, in the order of the circuit's ``weight_params``.
         evaluator: The circuit on its back end.
     """
+
+    _sizes: ClassVar[tuple[str, ...]] = ()
+    """The attributes that the circuit and the weights were made to fit."""
 
     def __init__(
         self,
@@ -37,11 +44,39 @@ class QuantumLayer(nn.Module):
     ) -> None:
         super().__init__()
         if bias:
-            raise ValueError("A quantum layer has no bias. Leave it to the layer that follows.")
+            raise ValueError(_NO_BIAS)
+        self._weight_shape = filters, circuit.num_weights
         self.evaluator = Evaluator(circuit, as_estimator(backend))
-        weight = torch.empty(filters, circuit.num_weights, device=device, dtype=dtype)
+        weight = torch.empty(self._weight_shape, device=device, dtype=dtype)
         self.weight = nn.Parameter(weight, requires_grad=trainable)
         self.reset_parameters()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "evaluator" in vars(self):  # the layer has been made
+            self._check_assignment(name, value)
+        super().__setattr__(name, value)
+
+    def _check_assignment(self, name: str, value: object) -> None:
+        """Refuse an assignment that the layer would not follow."""
+        if name in ("circuit", *self._sizes):
+            raise AttributeError(
+                f"A layer's {name} cannot be changed, because its circuit and its weights must "
+                f"fit each other. Make a new {type(self).__name__}."
+            )
+        if name == "weight" and isinstance(value, Tensor) and value.shape != self._weight_shape:
+            raise ValueError(
+                f"weight must have the shape (filters, weights) = {self._weight_shape}, "
+                f"got {tuple(value.shape)}."
+            )
+        # A subclass with a forward pass of its own may have a use for these names.
+        if type(self).forward is QuantumLayer.forward and value is not None:
+            if name == "bias":
+                raise AttributeError(_NO_BIAS)
+            if name in ("shots", "calibration", "gradient", "grid", "mitigation"):
+                raise AttributeError(
+                    f"{name} is a setting of the back end. Assign a new one: "
+                    f"layer.backend = get_backend(..., {name}=...)."
+                )
 
     @property
     def circuit(self) -> FilterCircuit:
@@ -89,6 +124,11 @@ class QuantumLayer(nn.Module):
         if input.device != weight.device:
             raise ValueError(
                 f"The input is on {input.device}, but the layer is on {weight.device}."
+            )
+        if unpack_dual(input).tangent is not None or unpack_dual(weight).tangent is not None:
+            raise NotImplementedError(
+                "Quantum layers have no forward-mode derivatives. Use backward(), or "
+                "torch.autograd.grad()."
             )
         # On a GPU this check would stall the step, so there NaN passes through, as in Conv2d.
         if input.is_cpu and not math.isfinite(input.detach().sum()) and not input.isfinite().all():

@@ -33,7 +33,7 @@ class AngleQNN(EstimatorQNN):
     def __init__(self, circuit: FilterCircuit, estimator: BaseEstimatorV2) -> None:
         angles = ParameterVector("θ", len(circuit.angles))
         super().__init__(
-            circuit=to_circuit(circuit.gates, circuit.num_qubits, angles),
+            circuit=to_circuit(circuit.timed_gates, circuit.num_qubits, angles),
             estimator=estimator,
             observables=circuit.observables,
             input_params=angles,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import product
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ from qiskit_qccnn.nn.base import (
     resolve_circuit,
     round_up,
 )
+from qiskit_qccnn.nn.evaluator import Evaluator
 from qiskit_qccnn.simulator.chunks import chunked, first_order
 
 Size = int | Sequence[int]
@@ -32,6 +34,9 @@ _PAD_MODES = {
     "replicate": "replicate",
     "circular": "circular",
 }
+
+_SLIDING = "stride", "padding", "dilation", "padding_mode"
+"""The settings that can be assigned to a layer, since its circuit and weights do not fix them."""
 
 
 class _Patches(torch.autograd.Function):
@@ -56,6 +61,14 @@ class _Patches(torch.autograd.Function):
 
 class _QuantumConvNd(QuantumLayer):
     _dims: ClassVar[int]
+    _sizes = "in_channels", "out_channels", "kernel_size", "groups"
+
+    stride: tuple[int, ...]
+    dilation: tuple[int, ...]
+    padding: tuple[int, ...] | str
+    padding_mode: str
+    _extent: list[int]
+    _margins: list[int]
 
     def __init__(
         self,
@@ -79,16 +92,9 @@ class _QuantumConvNd(QuantumLayer):
         self.out_channels = check_count("out_channels", out_channels)
         self.groups = check_count("groups", groups)
         self.kernel_size = self._per_axis("kernel_size", kernel_size)
-        self.stride = self._per_axis("stride", stride)
-        self.dilation = self._per_axis("dilation", dilation)
-        self.padding = (
-            padding if isinstance(padding, str) else self._per_axis("padding", padding, 0)
+        self._set_sliding(
+            stride=stride, padding=padding, dilation=dilation, padding_mode=padding_mode
         )
-        self.padding_mode = check_name("padding_mode", padding_mode, _PAD_MODES)
-        self._extent = [
-            d * (k - 1) + 1 for k, d in zip(self.kernel_size, self.dilation, strict=True)
-        ]
-        self._margins = self._find_margins()
         if in_channels % groups:
             raise ValueError(
                 f"in_channels must be a multiple of groups={groups}, got {in_channels}."
@@ -104,6 +110,29 @@ class _QuantumConvNd(QuantumLayer):
             bias=bias,
             device=device,
             dtype=dtype,
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _SLIDING:
+            self._set_sliding(**{each: getattr(self, each) for each in _SLIDING} | {name: value})
+        else:
+            super().__setattr__(name, value)
+
+    def _set_sliding(
+        self, *, stride: Size, padding: Size | str, dilation: Size, padding_mode: str
+    ) -> None:
+        """Set how the window moves, and what follows from that, or else change nothing."""
+        stride, dilation = self._per_axis("stride", stride), self._per_axis("dilation", dilation)
+        if not isinstance(padding, str):
+            padding = self._per_axis("padding", padding, 0)
+        extent = [d * (k - 1) + 1 for k, d in zip(self.kernel_size, dilation, strict=True)]
+        vars(self).update(
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            padding_mode=check_name("padding_mode", padding_mode, _PAD_MODES),
+            _extent=extent,
+            _margins=_find_margins(padding, stride, extent),
         )
 
     def extra_repr(self) -> str:
@@ -140,28 +169,30 @@ class _QuantumConvNd(QuantumLayer):
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
             )
+        # The backward pass needs these settings as they are now, whatever is assigned meanwhile.
+        view = partial(_view_patches, self._extent, self.stride, self.dilation)
+        convolve = partial(self._convolve, view, self.evaluator)
         if self.evaluator.connector is not None:  # running a slice again would send its rows twice
-            return self._convolve(input, weights)
+            return convolve(input, weights)
         values = math.prod(input.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
-        return chunked(self._convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
+        if self.groups > 1:  # each filter is then given a copy of its group's windows
+            values *= len(weights) // self.groups
+        return chunked(convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
 
-    def _convolve(self, images: Tensor, weights: Tensor) -> Tensor:
-        groups, patches = self.groups, _Patches.apply(images, self._view_patches)
+    def _convolve(
+        self,
+        view: Callable[[Tensor], Tensor],
+        evaluator: Evaluator,
+        images: Tensor,
+        weights: Tensor,
+    ) -> Tensor:
+        groups, patches = self.groups, _Patches.apply(images, view)
         positions = patches.shape[1 + self._dims :]
         windows = patches.view(groups, self.circuit.num_inputs, math.prod(positions))
         if 1 < groups < weights.shape[0]:
             windows = windows.repeat_interleave(weights.shape[0] // groups, dim=0)
-        values = self.evaluator(windows, weights)
+        values = evaluator(windows, weights)
         return values.reshape(self.out_channels, *positions).transpose(0, 1).contiguous()
-
-    def _view_patches(self, images: Tensor) -> Tensor:
-        """A view of ``images`` with the axes (channels, kernel…, images, positions…)."""
-        dims = self._dims
-        for axis in range(dims):
-            images = images.unfold(2 + axis, self._extent[axis], self.stride[axis])
-            if self.dilation[axis] > 1:
-                images = images[..., :: self.dilation[axis]]
-        return images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
 
     def _count_windows(self, input: Tensor) -> int:
         margin, sides = max(self._margins, default=0), input.shape[-self._dims :]
@@ -169,25 +200,13 @@ class _QuantumConvNd(QuantumLayer):
         return count * math.prod(side + 2 * margin for side in sides) // math.prod(self.stride)
 
     def _settings(self) -> Hashable:
-        return self.stride, self.dilation, self.padding_mode
+        return self.stride, self.padding, self.dilation, self.padding_mode
 
     def _per_axis(self, name: str, value: Size, minimum: int = 1) -> tuple[int, ...]:
         values = list(value) if isinstance(value, Sequence) else [value] * self._dims
         if len(values) != self._dims:
             raise ValueError(f"{name} must be one number or {self._dims}, got {value!r}.")
         return tuple(check_count(name, each, minimum) for each in values)
-
-    def _find_margins(self) -> list[int]:
-        """The padding at both ends of each axis, last axis first."""
-        if not isinstance(self.padding, str):
-            totals = [2 * each for each in self.padding]
-        elif check_name("padding", self.padding, ["same", "valid"]) == "valid":
-            totals = []
-        elif max(self.stride) > 1:
-            raise ValueError(f"padding='same' needs a stride of 1, got {self.stride}.")
-        else:
-            totals = [extent - 1 for extent in self._extent]
-        return [end for total in reversed(totals) for end in (total // 2, total - total // 2)]
 
     def _smaller_windows(self) -> str:
         everything = self.in_channels * math.prod(self.kernel_size)
@@ -198,6 +217,33 @@ class _QuantumConvNd(QuantumLayer):
                     f"({everything // groups} qubits a filter)"
                 )
         return "a smaller kernel"
+
+
+def _view_patches(
+    extent: Sequence[int], stride: Sequence[int], dilation: Sequence[int], images: Tensor
+) -> Tensor:
+    """A view of ``images`` with the axes (channels, kernel…, images, positions…)."""
+    dims = len(extent)
+    for axis in range(dims):
+        images = images.unfold(2 + axis, extent[axis], stride[axis])
+        if dilation[axis] > 1:
+            images = images[..., :: dilation[axis]]
+    return images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
+
+
+def _find_margins(
+    padding: Sequence[int] | str, stride: Sequence[int], extent: list[int]
+) -> list[int]:
+    """The padding at both ends of each axis, last axis first."""
+    if not isinstance(padding, str):
+        totals = [2 * each for each in padding]
+    elif check_name("padding", padding, ["same", "valid"]) == "valid":
+        totals = []
+    elif max(stride) > 1:
+        raise ValueError(f"padding='same' needs a stride of 1, got {stride}.")
+    else:
+        totals = [each - 1 for each in extent]
+    return [end for total in reversed(totals) for end in (total // 2, total - total // 2)]
 
 
 class QuantumConv2d(_QuantumConvNd):

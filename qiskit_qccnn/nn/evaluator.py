@@ -49,8 +49,8 @@ class Evaluator:
             self._grid_forced = bool(backend.grid)
             self._grid = _usable_grid(circuit, self._grid_forced)
             step = circuit.pixel_map
-            # A scheduler merges equal rows by itself.
-            if isinstance(step, Threshold) and step.num_pixels <= _MOST_BITS and not self.connector:
+            # A scheduler merges equal rows by itself, and a subclass may give other values.
+            if type(step) is Threshold and step.num_pixels <= _MOST_BITS and not self.connector:
                 self._grid = Patterns(step)
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:

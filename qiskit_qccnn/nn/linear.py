@@ -20,6 +20,8 @@ class QuantumLinear(QuantumLayer):
         torch.Size([5, 6])
     """
 
+    _sizes = "in_features", "out_features"
+
     def __init__(
         self,
         in_features: int,

@@ -1,5 +1,8 @@
 """A filter as an ``EstimatorQNN``, for Qiskit Machine Learning's own tools."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from qiskit.primitives import BaseEstimatorV2
@@ -38,7 +41,7 @@ class FilterQNN(EstimatorQNN):
     ) -> None:
         self._evaluator = Evaluator(circuit, as_estimator(backend))
         # The base class insists that every listed parameter is in the circuit.
-        complete = circuit.circuit.copy()
+        complete = circuit.circuit
         for parameter in {*circuit.input_params, *circuit.weight_params} - {*complete.parameters}:
             complete.global_phase += parameter
         super().__init__(
@@ -51,6 +54,16 @@ class FilterQNN(EstimatorQNN):
             default_precision=0.0,
         )
         self._num_inputs = circuit.num_inputs  # pixels, which a pixel map turns into parameters
+
+    @contextmanager
+    def on_backend(self, backend: str | BaseEstimatorV2) -> Iterator[None]:
+        """Run the filter on another back end, for the block alone."""
+        own = self._evaluator
+        self._evaluator = Evaluator(own.circuit, as_estimator(backend))
+        try:
+            yield
+        finally:
+            self._evaluator = own
 
     def _forward(self, input_data: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
         windows, row = self._tensors(input_data, weights)

@@ -14,7 +14,7 @@ from qiskit.circuit.library import XGate, ZGate
 from qiskit.quantum_info import SuperOp
 
 from qiskit_qccnn.circuits.expressions import read_expressions
-from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, lower
+from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, lower, without_idle_barriers
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise.chips import CalibratedChip
 from qiskit_qccnn.noise.user_model import ModelledChip
@@ -24,7 +24,7 @@ Native = list[tuple[Instruction, tuple[int, ...]]]
 
 
 def split_native(circuit: QuantumCircuit) -> tuple[Native, list[int]]:
-    """The gates of a native circuit, and the qubit that each of its bits is read from."""
+    """The gates and delays of a native circuit, and the qubit that each bit is read from."""
     gates, read, number = [], {}, {qubit: k for k, qubit in enumerate(circuit.qubits)}
     for instruction in circuit.data:
         qubits = tuple(map(number.__getitem__, instruction.qubits))
@@ -33,6 +33,17 @@ def split_native(circuit: QuantumCircuit) -> tuple[Native, list[int]]:
         elif instruction.name != "barrier":
             gates.append((instruction.operation, qubits))
     return gates, [read[bit] for bit in range(len(read))]
+
+
+def timed_native(circuit: QuantumCircuit) -> Native:
+    """The gates and delays of a native circuit, with the barriers between them."""
+    number = {qubit: k for k, qubit in enumerate(circuit.qubits)}
+    gates = [
+        Gate(instruction.operation, tuple(number[qubit] for qubit in instruction.qubits))
+        for instruction in circuit.data
+        if instruction.name != "measure"
+    ]
+    return [(gate.operation, gate.qubits) for gate in without_idle_barriers(gates)]
 
 
 def active_qubits(circuit: QuantumCircuit) -> list[int]:
@@ -49,19 +60,23 @@ def add_noise(
     clock: CalibratedChip | None,
 ) -> Measurement:
     """``ideal`` as it comes out when run as ``native``. With a ``clock``, waiting qubits relax."""
-    gates, measured = split_native(native)
+    gates, measured = timed_native(native), split_native(native)[1]
     active = active_qubits(native)
     fuser, errors = _Fuser(active), {}
-    waits = _waits(gates, measured, clock.length) if clock else [{}] * len(gates)
+    waits = _waits(gates, measured, clock.duration) if clock else [{}] * len(gates)
     for (operation, qubits), pauses in zip(gates, waits, strict=True):
-        fuser.add_gate(operation, qubits, angles)
-        if (key := (operation.name, qubits)) not in errors:
-            errors[key] = chip.error(*key)
-        if (error := errors[key]) is not None:
-            fuser.add_channel(error, qubits)
+        if operation.name == "delay":
+            fuser.add_channel(chip.delay_error(operation, qubits[0]), qubits)
+        elif operation.name != "barrier":
+            fuser.add_gate(operation, qubits, angles)
+            if (key := (operation.name, qubits)) not in errors:
+                errors[key] = chip.error(*key)
+            if (error := errors[key]) is not None:
+                fuser.add_channel(error, qubits)
         for qubit, seconds in pauses.items():
             assert clock
-            fuser.add_channel(clock.relaxation(qubit, seconds), (qubit,))
+            if qubit in active:  # a barrier may also span a qubit that nothing else uses
+                fuser.add_channel(clock.relaxation(qubit, seconds), (qubit,))
     for qubit in measured:
         if (error := chip.error("measure", (qubit,))) is not None:
             fuser.add_channel(error, (qubit,))
@@ -74,11 +89,12 @@ def add_noise(
         gates=tuple(fuser.gates()),
         qubits=tuple(map(active.index, measured)),
         bases="Z" * len(measured),
+        pauses=(),
     )
 
 
 def _waits(
-    gates: Native, measured: list[int], length: Callable[[str, tuple[int, ...]], float]
+    gates: Native, measured: list[int], length: Callable[[Instruction, tuple[int, ...]], float]
 ) -> list[dict[int, float]]:
     """How long each gate's qubits wait after it, if every gate runs as late as it can."""
     # The seconds before the readout at which each qubit is next used.
@@ -87,7 +103,7 @@ def _waits(
     for operation, qubits in reversed(gates):
         end = max(needed.get(qubit, 0.0) for qubit in qubits)
         waits.append({q: end - needed[q] for q in qubits if end - needed.get(q, end) > 1e-15})
-        needed.update(dict.fromkeys(qubits, end + length(operation.name, qubits)))
+        needed.update(dict.fromkeys(qubits, end + length(operation, qubits)))
     return waits[::-1]
 
 

@@ -6,12 +6,14 @@ from functools import reduce
 
 import numpy as np
 import rustworkx
+from qiskit.circuit import Delay, Instruction
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.providers import QubitProperties
 from qiskit.quantum_info import Kraus, SuperOp
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer.noise import NoiseModel, QuantumError
 
+from qiskit_qccnn.noise.delays import delay_seconds
 from qiskit_qccnn.noise.snapshot import Coupling, Snapshot
 
 VIRTUAL_GATES = "rz", "p", "u1"
@@ -106,6 +108,16 @@ class CalibratedChip:
             return self._couplings[name, qubits].length or 0
         field = "readout_length" if name == "measure" else "gate_length"
         return 0 if name in VIRTUAL_GATES else self._qubits[qubits[0]][field] or 0
+
+    def duration(self, operation: Instruction, qubits: tuple[int, ...]) -> float:
+        """How many seconds a gate, a delay or a barrier takes."""
+        if operation.name == "delay":
+            return delay_seconds(operation, self.snapshot.device)
+        return 0 if operation.name == "barrier" else self.length(operation.name, qubits)
+
+    def delay_error(self, delay: Delay, qubit: int) -> SuperOp:
+        """What a delay does to a qubit."""
+        return self.relaxation(qubit, self.duration(delay, (qubit,)))
 
     def relaxation(self, qubit: int, seconds: float) -> SuperOp:
         """What waiting does to a qubit."""

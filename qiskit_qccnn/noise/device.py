@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
-from qiskit.circuit import ParameterVector
+from qiskit.circuit import Delay, Parameter, ParameterVector
 from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
 from qiskit.transpiler.passes import GateDirection
 from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
@@ -41,7 +41,8 @@ class Device:
         mitigation: Whether to correct for the known readout errors.
         strength: Multiplies a snapshot's error rates and rates of relaxation. The qubits stay those
             chosen at a strength of 1.
-        idle: Whether a snapshot's qubits relax while they wait for others.
+        idle: Whether a snapshot's qubits relax while they wait for others. In a delay they
+            always do.
 
     Attributes:
         snapshot: The calibration, unless it is a ``NoiseModel``.
@@ -128,7 +129,8 @@ class Device:
         """A measurement's native circuit, which must not be changed, and its vector of angles."""
         if (key := _key(measurement)) not in self._routed:
             angles = ParameterVector("θ", max(measurement.angles, default=-1) + 1)
-            logical = to_circuit(measurement.in_z_basis().gates, measurement.num_qubits, angles)
+            gates = measurement.in_z_basis().timed_gates
+            logical = to_circuit(gates, measurement.num_qubits, angles)
             logical.add_register(ClassicalRegister(len(measurement.qubits), "bits"))
             logical.barrier()  # so that no qubit is read, and then moved by routing
             logical.measure(measurement.qubits, logical.clbits)
@@ -146,6 +148,8 @@ class Device:
         region = self._chip.region(named, len(wires))
         layout = named and [region.index(named[wire]) for wire in wires]
         target, chip = self._chip.target(region), self._chip
+        if "delay" in logical.count_ops() and "delay" not in target:
+            target.add_instruction(Delay(Parameter("t")))
         try:
             if isinstance(chip, ModelledChip):
                 # A user's own model may put noise on any gate, so none is optimised away for it.
@@ -171,8 +175,8 @@ class Device:
 def _key(measurement: Measurement) -> Hashable:
     """Equal for measurements that run the same circuit."""
     spelt = [
-        (g.operation.name, g.qubits, g.operation.params if g.angle is None else g.angle)
-        for g in measurement.gates
+        (g.name, g.qubits, g.operation.params if g.angle is None else g.angle)
+        for g in measurement.timed_gates
     ]
     return repr(spelt), measurement.wires, measurement.qubits, measurement.bases
 
@@ -197,6 +201,7 @@ def _transpile(
             undirected.add_instruction(target.operation_from_name(name), both)
         manager.post_routing = generate_translation_passmanager(undirected)
         manager.post_routing.append(GateDirection(target.build_coupling_map()))
+    manager.scheduling = None  # it would refuse delays in different units, and has no other use
     return manager.run(circuit)
 
 
@@ -204,4 +209,4 @@ def _total_error(circuit: QuantumCircuit, target: Target) -> float:
     """The sum of the error rates of a native circuit's gates and readouts."""
     gates, measured = split_native(circuit)
     uses = [(gate.name, qubits) for gate, qubits in gates] + [("measure", (q,)) for q in measured]
-    return sum(target[name][qubits].error for name, qubits in uses)
+    return sum(target[name][qubits].error for name, qubits in uses if name != "delay")

@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.circuit import Delay
 from qiskit.quantum_info import SuperOp
 from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel, QuantumError
+from qiskit_aer.noise.noiseerror import NoiseError
 
 from qiskit_qccnn.noise.chips import GATES, VIRTUAL_GATES
 
@@ -66,7 +69,7 @@ class ModelledChip:
     def check(self, name: str, qubits: tuple[int, ...]) -> None:
         """Refuse a gate that has no error where the model gives others of its width one."""
         widths = {GATES[noisy].num_qubits for noisy in self._noisy}
-        if name in (*VIRTUAL_GATES, "id") or len(qubits) not in widths:
+        if name in (*VIRTUAL_GATES, "id", "delay") or len(qubits) not in widths:
             return
         if self._error(name, qubits) is None:
             raise ValueError(
@@ -92,6 +95,21 @@ class ModelledChip:
         """The channel that Aer would apply after a gate, or before a measurement."""
         error = self._error(name, qubits)
         return None if error is None else SuperOp(error)
+
+    def delay_error(self, delay: Delay, qubit: int) -> SuperOp:
+        """What Aer would do in a delay: the relaxation of a device's model, and any set error."""
+        circuit, channel = QuantumCircuit(qubit + 1), SuperOp(np.eye(4))
+        circuit.append(delay, [qubit])
+        if passes := self._model._pass_manager():
+            try:
+                circuit = passes.run(circuit)
+            except NoiseError as error:
+                raise ValueError(f"The noise model cannot time a delay: {error.message}") from None
+        for instruction in circuit.data:
+            if instruction.name != "delay":
+                channel = channel.compose(SuperOp(instruction.operation))
+        fixed = self.error("delay", (qubit,))
+        return channel if fixed is None else channel.compose(fixed)
 
     def readout(self, qubit: int) -> np.ndarray:
         """``[true, read]``; the probability of each reading of a qubit."""

@@ -46,13 +46,13 @@ class PatchScheduler(BaseEstimatorV2):
             ``None`` for exact values. A PUB's ``precision`` overrides it with ``1 / precision²``
             shots, and a precision of 0 means exact.
         calibration: The device whose noise to simulate, or anything that a ``Device`` is made from.
-        seed: Seeds the shots. Successive calls draw different ones.
+        seed: Seeds the shots. Successive calls draw different ones. Without it they follow torch's
+            generator, as dropout does, and so ``torch.manual_seed``.
         runner: Makes the program that runs a measurement. The default runs it on Aer.
 
     Attributes:
         device: The device whose noise is simulated, if any.
         usage: The rows, jobs and shots so far.
-        rng: The generator that draws the shots.
 
     Example:
         >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -76,9 +76,26 @@ class PatchScheduler(BaseEstimatorV2):
         self.shots = None if shots is None else check_count("shots", shots)
         self.device = calibration if isinstance(calibration, Device | None) else Device(calibration)
         self.usage = Usage()
-        self.rng = np.random.default_rng(seed)
+        self._rng = np.random.default_rng(seed)
+        self._following_torch = self._rng if seed is None else None
         self._runner = runner
         self._prepared: deque[_Prepared] = deque(maxlen=_REMEMBERED_CIRCUITS)
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """The generator for the next shots. Another can be assigned.
+
+        Without a seed, each look at it seeds it anew from torch's generator, which a ``DataLoader``
+        sets for each worker and epoch.
+        """
+        if self._rng is self._following_torch:
+            seed = int(torch.randint(2**63 - 1, (), device="cpu"))
+            self._rng.bit_generator.state = np.random.PCG64(seed).state
+        return self._rng
+
+    @rng.setter
+    def rng(self, rng: np.random.Generator) -> None:
+        self._rng = rng
 
     def run(
         self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None
@@ -137,7 +154,7 @@ class PatchScheduler(BaseEstimatorV2):
     def _prepare(self, circuit: QuantumCircuit, observables: list[Terms]) -> _Prepared:
         # Circuits can be changed in place, so a known one is recognised by its contents.
         for known in reversed(self._prepared):
-            if known.observables == observables and known.circuit.circuit == circuit:
+            if known.observables == observables and known.circuit.runs(circuit):
                 return known
         operators = [
             SparsePauliOp.from_list(terms, num_qubits=circuit.num_qubits) for terms in observables
@@ -173,7 +190,7 @@ class PatchScheduler(BaseEstimatorV2):
         shots: int | None,
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each measurement's share of each observable in its rows, and that share's variance."""
+        rng = self.rng if shots else self._rng  # exact values take nothing from torch's generator
         return [
-            estimate_rows(m, programs[m], own, shots, self.rng, self.usage)
-            for m, own in rows.items()
+            estimate_rows(m, programs[m], own, shots, rng, self.usage) for m, own in rows.items()
         ]

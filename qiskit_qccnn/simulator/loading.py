@@ -19,7 +19,8 @@ def after_preparation(measurement: Measurement, angles: AngleMap) -> Measurement
     It is ``None`` if the measurement starts otherwise, has noise, or uses the window again.
     """
     step, affine = angles.pixel_map, angles.affine
-    if not isinstance(step, Amplitudes) or step.num_qubits != measurement.num_qubits:
+    # A subclass may give angles that prepare another state.
+    if type(step) is not Amplitudes or step.num_qubits != measurement.num_qubits:
         return None
     expected, _ = lower(amplitude_encoding(ParameterVector("x", step.num_values), 1))
     first, rest = measurement.gates[: len(expected)], measurement.gates[len(expected) :]
