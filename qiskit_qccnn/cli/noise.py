@@ -81,6 +81,9 @@ def robustness(
     strengths: Annotated[str | None, option("Factors on the noise. Default: 0,1,2,4,8.")] = None,
     split: Annotated[str | None, option("test (default) or val.")] = None,
     dataset: Annotated[str | None, option("Where the run's data are, if they have moved.")] = None,
+    model_code: Annotated[
+        str | None, option("For a network of your own, its code.", metavar="FILE.py")
+    ] = None,
     repeats: Annotated[int | None, option("Trials of each shot count. Default: 5.")] = None,
     as_json: Json = False,
     calibration: CalibrationName = None,
@@ -97,6 +100,7 @@ def robustness(
         mitigation=mitigation,
         split=split,
         dataset=dataset,
+        model_code=model_code,
         repeats=repeats,
         seed=seed,
     )

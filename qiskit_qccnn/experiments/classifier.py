@@ -1,30 +1,30 @@
 """A network together with what it needs to be used, and its file."""
 
-import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import safetensors
 import safetensors.torch
 import torch
-from qiskit import qpy
-from qiskit.circuit import Parameter
 from qiskit.primitives import BaseEstimatorV2
-from qiskit.quantum_info import SparsePauliOp
 from torch import Tensor, nn
 
-from qiskit_qccnn._files import Schema, atomic, check_version
-from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
+from qiskit_qccnn._files import atomic, check_version
+from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.experiments.folders import refuse_sweep
+from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
+from qiskit_qccnn.experiments.stored_filter import StoredFilter, as_format_1_ran_it, circuit_bytes
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.models import Architecture, build_network
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_PROBE = "probe/"
+"""What the names of the probe's tensors start with."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Classifier:
     circuit: FilterCircuit
     preprocessing: Preprocessing
     task: Task
+
+    def __post_init__(self) -> None:
+        StoredFilter.of(self.circuit)  # refuses a filter that could not be saved after training
 
     def logits(self, images: Tensor) -> Tensor:
         """The outputs for images that have been through ``preprocessing``."""
@@ -59,22 +62,20 @@ class Classifier:
 
     def save(self, path: str | Path) -> None:
         """Write the model file. It names no back end, account, image or patient."""
-        circuit, buffer = self.circuit, io.BytesIO()
-        bare = circuit.circuit.copy(name="filter")
-        bare.metadata = {}
-        qpy.dump(bare, buffer)
         description = _Description(
             format_version=FORMAT_VERSION,
             architecture=self.architecture,
             preprocessing=self.preprocessing,
             task=self.task,
-            input_params=[parameter.name for parameter in circuit.input_params],
-            weight_params=[parameter.name for parameter in circuit.weight_params],
-            observables=[[(p, c.real) for p, c in each.to_list()] for each in circuit.observables],
-            pixel_map=None if circuit.pixel_map is None else _PixelMap.of(circuit.pixel_map),
+            **dict(StoredFilter.of(self.circuit)),
         )
+        probe = {}
+        if self.architecture.model == "custom":
+            probe = make_probe(self.network, self.architecture.input_shape)
         tensors = self.network.state_dict()
-        tensors["circuit"] = torch.frombuffer(bytearray(buffer.getvalue()), dtype=torch.uint8)
+        tensors |= {_PROBE + name: tensor for name, tensor in probe.items()}
+        content = bytearray(circuit_bytes(self.circuit))
+        tensors["circuit"] = torch.frombuffer(content, dtype=torch.uint8)
         save_tensors(Path(path), tensors, description.model_dump_json())
 
 
@@ -87,12 +88,17 @@ def load_model(
     """Read a model file, or the one in a run folder, and put its filter on ``backend``.
 
     A model file never runs code, so a network of your own needs its ``model_code`` again, as
-    ``FILE.py`` or ``FILE.py:NAME``.
+    ``FILE.py`` or ``FILE.py:NAME``. Code that gives other logits than in training is refused.
     """
     tensors, description, circuit = _read_model_file(path)
     if (description.architecture.model == "custom") != bool(model_code):
         need = "takes no" if model_code else "is a network of your own. Give its .py file as"
         raise ValueError(f"{path} {need} --model-code.")
+    probe = {
+        name.removeprefix(_PROBE): tensors.pop(name)
+        for name in list(tensors)
+        if name.startswith(_PROBE)
+    }
     builder = load_builder(model_code) if model_code else None
     with seeded(None, 0):  # the initial weights are thrown away, and so should draw nothing
         network = build_network(description.architecture, circuit, backend, builder)
@@ -101,6 +107,12 @@ def load_model(
     except RuntimeError:
         fault = f"was not trained with {model_code}" if model_code else "is damaged"
         raise ValueError(f"{path} {fault}: its weights do not fit the network.") from None
+    if probe and not passes_probe(network, description.architecture.input_shape, probe):
+        raise ValueError(
+            f"{path} was not trained with {model_code} as it is now: the network gives other "
+            f"logits than it did then. Use the code as it was. If it is unchanged, it draws random "
+            f"values that are not in its state_dict(); keep those with register_buffer()."
+        )
     return Classifier(
         network.eval(),
         description.architecture,
@@ -138,32 +150,11 @@ def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
     return tensors, fields
 
 
-class _PixelMap(Schema):
-    name: Literal["threshold", "amplitudes"]
-    num_pixels: int
-    threshold: float = 0.0
-
-    @classmethod
-    def of(cls, step: Threshold | Amplitudes) -> "_PixelMap":
-        if isinstance(step, Threshold):
-            return cls(name="threshold", num_pixels=step.num_pixels, threshold=step.threshold)
-        return cls(name="amplitudes", num_pixels=step.num_pixels)
-
-    def build(self) -> Threshold | Amplitudes:
-        if self.name == "threshold":
-            return Threshold(self.num_pixels, self.threshold)
-        return Amplitudes(self.num_pixels)
-
-
-class _Description(Schema):
+class _Description(StoredFilter):
     format_version: int
     architecture: Architecture
     preprocessing: Preprocessing
     task: Task
-    input_params: list[str]
-    weight_params: list[str]
-    observables: list[list[tuple[str, float]]]
-    pixel_map: _PixelMap | None
 
 
 def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
@@ -175,18 +166,7 @@ def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description,
         )
     tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
     description = _Description.checked(fields, f"{path} is not a valid model file.")
-    circuit = _read_circuit(
-        path, tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), description
-    )
-    return tensors, description, circuit
-
-
-def _read_circuit(path: Path, content: bytes, description: _Description) -> FilterCircuit:
-    circuit = read_qpy(content, path)
-    inputs, weights = (
-        [circuit.get_parameter(name, Parameter(name)) for name in names]
-        for names in (description.input_params, description.weight_params)
-    )
-    observables = [SparsePauliOp.from_list(terms) for terms in description.observables]
-    pixel_map = description.pixel_map.build() if description.pixel_map else None
-    return FilterCircuit(circuit, inputs, weights, observables, pixel_map=pixel_map)
+    written = read_qpy(tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), path)
+    if description.format_version == 1:
+        written = as_format_1_ran_it(written)
+    return tensors, description, description.build(written)

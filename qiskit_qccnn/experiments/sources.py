@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qiskit import QuantumCircuit, qasm3, qpy
-from qiskit.circuit import Parameter
+from qiskit.circuit import Instruction, Parameter
 from torch import nn
 
 from qiskit_qccnn._checks import unknown_name
@@ -49,6 +49,7 @@ def load_circuit(
             circuit = _calling(path, circuit, window or 4)
     elif path.suffix.lower() == ".qpy":
         circuit = read_qpy(path.read_bytes(), path)
+        _refuse_lost_units(circuit, path)
     else:
         circuit = _calling(path, _parse_qasm, read_text(path))
     if isinstance(circuit, FilterCircuit):
@@ -88,6 +89,20 @@ def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
     if others:
         raise ValueError(f"{path} must hold one circuit, but has {1 + len(others)}.")
     return circuit
+
+
+def _refuse_lost_units(circuit: QuantumCircuit, path: Path) -> None:
+    """QPY reads every delay as a number of dt. One that was a time still has a float for it."""
+    for instruction in circuit.data:
+        if instruction.name == "delay" and isinstance(instruction.params[0], float):
+            raise ValueError(
+                f"{path} has a delay whose unit QPY does not keep. Give its duration in dt, or "
+                f"give the circuit as a .py or .qasm file."
+            )
+        # A gate cannot hold a delay, but a block that was added as an instruction can.
+        is_block = instruction.name != "delay" and type(instruction.operation) is Instruction
+        if is_block and instruction.operation.definition:
+            _refuse_lost_units(instruction.operation.definition, path)
 
 
 def _parse_qasm(text: str) -> QuantumCircuit:

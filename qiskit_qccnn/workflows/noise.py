@@ -25,6 +25,7 @@ def robustness(
     mitigation: bool | None = None,
     split: str = "test",
     dataset: str | Path | None = None,
+    model_code: str | Path | None = None,
     repeats: int = 5,
     seed: int = 0,
     progress: bool = False,
@@ -44,11 +45,12 @@ def robustness(
         mitigation: Whether to correct for readout errors.
         split: ``"test"`` or ``"val"``.
         dataset: Where the run's data are now, if they have moved.
+        model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
         repeats: How often each shot count is tried.
         seed: Seeds the shots.
         progress: Show a bar on standard error.
     """
-    record, model = load_run(run), load_model(run)
+    record, model = load_run(run), load_model(run, model_code=model_code)
     check_name("split", split, ["test", "val"])
     check_count("repeats", repeats, 2)
     check_count("seed", seed, 0)

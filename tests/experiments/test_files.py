@@ -159,7 +159,7 @@ def test_a_bad_circuit_file(name, content, message):
 
 def test_a_damaged_or_later_model_file_is_refused():
     path = run(**SMALL).folder / "model.safetensors"
-    tensors, _ = load_tensors(path, "model file", 1)
+    tensors, _ = load_tensors(path, "model file", 2)
     Path("short").write_bytes(path.read_bytes()[:-9])
     safetensors.torch.save_file(tensors, "later", {"qiskit_qccnn": '{"format_version": 99}'})
     safetensors.torch.save_file(tensors, "foreign")
