@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn._terminal import escaped, escaped_output
 from qiskit_qccnn.cli.analyze import analyze
 from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
@@ -39,7 +40,7 @@ def _show_version(asked: bool) -> None:
 
 app = _new_app()
 for command in run, predict, analyze, report, prepare, calibrate, robustness, jobs:
-    app.command()(command)
+    app.command()(escaped_output()(command))
 
 
 @app.callback(no_args_is_help=True)
@@ -59,7 +60,7 @@ def main(arguments: list[str] | None = None) -> None:
 def run_alone() -> None:
     """``python -m qiskit_qccnn.run``."""
     single = _new_app()
-    single.command()(run)
+    single.command()(escaped_output()(run))
     _call(single, None)
 
 
@@ -75,5 +76,5 @@ def _call(application: typer.Typer, arguments: list[str] | None) -> None:
     try:
         application(arguments)
     except (ValueError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(escaped(f"Error: {error}"), file=sys.stderr)
         raise SystemExit(1) from None
