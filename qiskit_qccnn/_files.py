@@ -15,6 +15,8 @@ from qiskit_qccnn._checks import unknown_name
 
 MAX_JSON_BYTES = 2**26
 
+_FORMULA_STARTS = tuple("=+-@\t\r\n")
+
 
 def shipped(folder: str, suffix: str) -> dict[str, Path]:
     """The files of ``jobs/`` or ``calibrations/`` by name, in a wheel or in a checkout."""
@@ -56,11 +58,16 @@ def write_csv(target: Path | TextIO, rows: Iterable[Sequence[object]]) -> None:
     if isinstance(target, Path):
         with atomic(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
             return write_csv(file, rows)
-    risky = tuple("=+-@\t\r\n")
-    return csv.writer(target).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(risky) else cell for cell in row]
-        for row in rows
-    )
+    return csv.writer(target).writerows([_as_text(cell) for cell in row] for row in rows)
+
+
+def unquoted(cell: str) -> str:
+    """A cell that ``write_csv`` wrote, without the apostrophe that kept it from being a formula."""
+    return cell.removeprefix("'") if cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
 
 
 def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:

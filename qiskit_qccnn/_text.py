@@ -8,6 +8,12 @@ def some(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     return separator.join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
+def listed(names: Sequence[str]) -> str:
+    """All of ``names``, as in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def counted(count: int, noun: str) -> str:
     """A number with its noun, in the plural unless it is 1."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

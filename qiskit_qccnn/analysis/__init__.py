@@ -8,6 +8,7 @@ from qiskit_qccnn.analysis.fisher import (
 )
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
 from qiskit_qccnn.analysis.freedom import Freedom, degrees_of_freedom
+from qiskit_qccnn.analysis.influence import PatientScore
 from qiskit_qccnn.analysis.profile import Profile, profile
 from qiskit_qccnn.analysis.sampling import Estimate
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
@@ -15,6 +16,7 @@ from qiskit_qccnn.analysis.statistics import (
     Comparison,
     holm,
     mean_interval,
+    patient_test,
     rank_correlation,
     welch_test,
 )
@@ -24,6 +26,7 @@ __all__ = [
     "Comparison",
     "Estimate",
     "Freedom",
+    "PatientScore",
     "Profile",
     "Spectrum",
     "Verdict",
@@ -39,6 +42,7 @@ __all__ = [
     "inert_weights",
     "judge",
     "mean_interval",
+    "patient_test",
     "profile",
     "rank_correlation",
     "welch_test",

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
+
+from qiskit_qccnn.analysis.influence import PatientScore
 
 _SAME = 1e-12
 """Scores whose standard deviation is below this differ by rounding alone."""
@@ -21,10 +23,10 @@ class Comparison:
         means: The model's mean, then the control's.
         counts: How many scores each has.
         difference: The model's mean minus the control's.
-        interval: Welch's two-sided interval for the difference.
-        effect_size: Hedges' g: the difference in pooled standard deviations, corrected for the
-            size of the samples.
-        p_value: The one-tailed p-value of Welch's test.
+        interval: The two-sided interval for the difference.
+        effect_size: Hedges' g: the difference in pooled standard deviations between seeds,
+            corrected for their number.
+        p_value: The one-tailed p-value.
         reason: Why there is no p-value.
     """
 
@@ -42,6 +44,8 @@ def welch_test(
 ) -> Comparison:
     """Test whether the model's mean score is better than the control's, as Kulkarni et al. do.
 
+    It allows for the luck of training alone. ``patient_test`` allows for the test set as well.
+
     Example:
         >>> round(welch_test([0.84, 0.86, 0.88], [0.80, 0.83, 0.81]).p_value, 3)
         0.018
@@ -49,32 +53,34 @@ def welch_test(
         'A single seed shows nothing of the scatter between runs, so there is no p-value.'
     """
     a, b = _scores("model", model), _scores("control", control)
-    counts = len(a), len(b)
-    if not min(counts):
-        means = [float(side.mean()) if len(side) else None for side in (a, b)]
-        reason = "One side has no score, so there is no p-value."
-        return Comparison((means[0], means[1]), counts, None, reason=reason)
-    difference = float(a.mean() - b.mean())
-    known = (float(a.mean()), float(b.mean())), counts, difference
-    if min(counts) < 2:
-        reason = "A single seed shows nothing of the scatter between runs, so there is no p-value."
-        return Comparison(*known, reason=reason)
-    variances, sizes = np.array([a.var(ddof=1), b.var(ddof=1)]), np.array(counts)
-    if variances.max() < _SAME**2:
-        reason = "Every seed gave the same score on each side, so there is no p-value."
-        return Comparison(*known, reason=reason)
-    # Written out, because SciPy's own test warns whenever one side's scores are all equal.
-    shares = variances / sizes
-    error = math.sqrt(shares.sum())
-    freedom = shares.sum() ** 2 / (shares**2 / (sizes - 1)).sum()
-    p_value = scipy.stats.t.sf((difference if higher_is_better else -difference) / error, freedom)
-    margin = _quantile(level, freedom) * error
-    pooled = sum(counts) - 2
-    unbiased = (
-        math.exp(math.lgamma(pooled / 2) - math.lgamma((pooled - 1) / 2)) / (pooled / 2) ** 0.5
-    )
-    effect = unbiased * difference / math.sqrt(variances @ (sizes - 1) / pooled)
-    return Comparison(*known, (difference - margin, difference + margin), effect, float(p_value))
+    return _compare(a, b, (0.0, math.inf), higher_is_better, level)
+
+
+def patient_test(
+    model: Sequence[PatientScore],
+    control: Sequence[PatientScore],
+    *,
+    higher_is_better: bool = True,
+    level: float = 0.95,
+) -> Comparison:
+    """Test whether the model would also be better with other seeds and on other patients.
+
+    Each side has a score for each seed, all on the same images. The variance of the difference
+    between their means has three parts: each side's scatter between seeds, as in Welch's test, and
+    the scatter of that difference between patients, which no number of seeds reduces.
+    """
+    a = _scores("model", [score.value for score in model])
+    b = _scores("control", [score.value for score in control])
+    if not (model and control):
+        return welch_test(a, b)
+    if len({(score.images, len(score.influence)) for score in (*model, *control)}) > 1:
+        raise ValueError("model and control must be scored on the same images and patients.")
+    if model[0].freedom < 1:
+        reason = "A class has too few patients to show their scatter, so there is no p-value."
+        return replace(_means(a, b), reason=reason)
+    ours, theirs = (np.mean([score.influence for score in side], 0) for side in (model, control))
+    between_patients = float(np.square(ours - theirs).sum()), model[0].freedom
+    return _compare(a, b, between_patients, higher_is_better, level)
 
 
 def mean_interval(scores: ArrayLike, *, level: float = 0.95) -> tuple[float, float] | None:
@@ -122,6 +128,53 @@ def rank_correlation(x: ArrayLike, y: ArrayLike) -> tuple[float, float] | None:
         rng=0,
     )
     return float(np.mean(a * b)), float(test.pvalue)
+
+
+def _compare(
+    a: np.ndarray,
+    b: np.ndarray,
+    shared: tuple[float, float],
+    higher_is_better: bool,
+    level: float,
+) -> Comparison:
+    """Welch's test, with a further variance that the seeds share, and its degrees of freedom."""
+    known = _means(a, b)
+    if known.difference is None:
+        return replace(known, reason="One side has no score, so there is no p-value.")
+    if min(known.counts) < 2:
+        reason = "A single seed shows nothing of the scatter between runs, so there is no p-value."
+        return replace(known, reason=reason)
+    variances = np.array([a.var(ddof=1) / len(a), b.var(ddof=1) / len(b), shared[0]])
+    freedoms = np.array([len(a) - 1, len(b) - 1, shared[1]])
+    error = math.sqrt(variances.sum())
+    if error < _SAME:
+        reason = "Every seed gave the same score on each side, so there is no p-value."
+        return replace(known, reason=reason)
+    freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()  # This is Satterthwaite's.
+    lead = known.difference if higher_is_better else -known.difference
+    margin = _quantile(level, freedom) * error
+    return replace(
+        known,
+        interval=(known.difference - margin, known.difference + margin),
+        effect_size=_hedges_g(a, b),
+        p_value=float(scipy.stats.t.sf(lead / error, freedom)),
+    )
+
+
+def _means(a: np.ndarray, b: np.ndarray) -> Comparison:
+    first, second = (float(side.mean()) if len(side) else None for side in (a, b))
+    difference = None if first is None or second is None else first - second
+    return Comparison((first, second), (len(a), len(b)), difference)
+
+
+def _hedges_g(a: np.ndarray, b: np.ndarray) -> float | None:
+    freedom = len(a) + len(b) - 2
+    deviation = math.sqrt((len(a) * a.var() + len(b) * b.var()) / freedom)
+    if deviation < _SAME:
+        return None
+    log_ratio = math.lgamma(freedom / 2) - math.lgamma((freedom - 1) / 2)
+    unbiased = math.exp(log_ratio) / math.sqrt(freedom / 2)
+    return float(unbiased * (a.mean() - b.mean()) / deviation)
 
 
 def _scores(name: str, scores: ArrayLike) -> np.ndarray:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from qiskit_qccnn._text import some
-from qiskit_qccnn.analysis.statistics import Comparison, holm, welch_test
+from qiskit_qccnn._text import listed, some
+from qiskit_qccnn.analysis.influence import PatientScore
+from qiskit_qccnn.analysis.statistics import Comparison, holm, patient_test, welch_test
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Verdict:
 
 
 def judge(
-    scores: Mapping[str, Sequence[float]],
+    scores: Mapping[str, Sequence[PatientScore]] | Mapping[str, Sequence[float]],
     controls: Mapping[str, Mapping[str, str]],
     *,
     measure: str = "score",
@@ -62,7 +64,8 @@ def judge(
     A model has an advantage only if it beats all of its controls.
 
     Args:
-        scores: The scores of each model and control, one for each seed, by label.
+        scores: The scores of each model and control, one for each seed, by label. Plain numbers
+            say nothing of the patients, so with them the verdict is about the seeds alone.
         controls: For each model, the label of each kind of control.
         measure: What the scores are, for the text.
         higher_is_better: False for a loss.
@@ -75,15 +78,17 @@ def judge(
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, got {alpha}.")
+    by_patient = any(isinstance(score, PatientScore) for own in scores.values() for score in own)
+    test: Any = patient_test if by_patient else welch_test
     tests = {
-        (model, kind): welch_test(scores[model], scores[label], higher_is_better=higher_is_better)
+        (model, kind): test(scores[model], scores[label], higher_is_better=higher_is_better)
         for model, own in controls.items()
         for kind, label in own.items()
     }
-    adjusted = holm([test.p_value for test in tests.values()])
+    adjusted = holm([comparison.p_value for comparison in tests.values()])
     contests = tuple(
-        Contest(*names, test, p, p is not None and p <= alpha)
-        for (names, test), p in zip(tests.items(), adjusted, strict=True)
+        Contest(*names, comparison, p, p is not None and p <= alpha)
+        for (names, comparison), p in zip(tests.items(), adjusted, strict=True)
     )
     untested = [c.comparison.reason for c in contests if c.comparison.reason]
     if len(untested) == len(contests):
@@ -91,15 +96,18 @@ def judge(
         return Verdict(None, "No verdict.", reasons, (), contests)
     losers = {contest.model for contest in contests if not contest.won}
     winners = tuple(model for model, own in controls.items() if own and model not in losers)
-    family = f"Holm's correction over {len(contests)} tests, " * (len(contests) > 1)
-    method = f"in {measure} (one-tailed Welch test, {family}α = {alpha:g})."
+    method = f"in {measure} ({_method(by_patient, len(contests), alpha)})"
     if winners:
         kinds = dict.fromkeys(kind for model in winners for kind in controls[model])
-        headline = f"Evidence of an advantage over the {_listed(list(kinds), 'control')}."
-        sentences = [f"Better than every control {method[:-1]}: {some(winners, separator='; ')}."]
+        beaten = f"{listed(list(kinds))} {'controls' if len(kinds) > 1 else 'control'}"
+        if by_patient:
+            headline = f"Evidence of an advantage over the {beaten}."
+        else:
+            headline = f"Ahead of the {beaten} on the images that were scored."
+        sentences = [f"Better than every control {method}: {some(winners, separator='; ')}."]
     else:
         headline = "No evidence of an advantage."
-        sentences = [f"No model is significantly better than all of its controls {method}"]
+        sentences = [f"No model is significantly better than all of its controls {method}."]
     scored = [contest for contest in contests if contest.comparison.difference is not None]
     for kind in dict.fromkeys(contest.control for contest in scored):
         own = [contest for contest in scored if contest.control == kind]
@@ -108,12 +116,18 @@ def judge(
         sentences.append(f"Of the {len(contests)} tests, {len(untested)} could not be made.")
         sentences += dict.fromkeys(untested)
     if not winners:
-        fewest = min(min(c.comparison.counts) for c in contests if not c.comparison.reason)
         sentences.append(
-            f"With {fewest} seeds this does not show that there is none; the intervals show how "
-            f"large a difference could have been missed."
+            "This does not show that there is none; the intervals show how large a difference "
+            "could have been missed."
         )
     return Verdict(bool(winners), headline, tuple(sentences), winners, contests)
+
+
+def _method(by_patient: bool, tests: int, alpha: float) -> str:
+    parts = [f"one-tailed test over {'patients and seeds' if by_patient else 'seeds alone'}"]
+    if tests > 1:
+        parts.append(f"Holm's correction over {tests} tests")
+    return ", ".join([*parts, f"α = {alpha:g}"])
 
 
 def _against(kind: str, contests: list[Contest], sign: int) -> str:
@@ -129,8 +143,3 @@ def _against(kind: str, contests: list[Contest], sign: int) -> str:
         f"Against the {kind} control the mean is better for {ahead} of {len(contests)}, "
         f"and significantly so for {sum(contest.won for contest in contests)}."
     )
-
-
-def _listed(names: list[str], noun: str) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last} {noun}s" if others else f"{last} {noun}"

@@ -28,11 +28,27 @@ def report_epoch(epoch: "Epoch") -> None:
 def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     """The results of a run, in a few lines."""
     sizes = ", ".join(f"{count:,} {split}" for split, count in run.split_sizes.items())
-    lines = {"Data": f"{run.settings['dataset']}: {sizes}", **_scores(run)}
+    lines = {"Data": f"{run.settings['dataset']}: {sizes}"}
+    if run.split_by:
+        lines["Split by"] = run.split_by
+    lines |= _scores(run)
     lines |= _training(run) | describe_report(report) if report else _execution(run)
     lines["Saved in"] = str(run.folder)
-    notes = [f"Note: {note}" for note in run.notes]
-    return "\n".join([*(f"{name:21}{text}" for name, text in lines.items()), *notes])
+    text = [f"{name:21}{value}" for name, value in lines.items()]
+    if run.one_answer:
+        text.insert(0, _one_answer(run))
+    return "\n".join([*text, *(f"Note: {note}" for note in run.notes)])
+
+
+def _one_answer(run: "Run") -> str:
+    answer = ""
+    if not run.task.multilabel:
+        totals = [sum(column) for column in zip(*run.test.confusion, strict=True)]
+        answer = f", {run.task.classes[totals.index(run.test.count)]!r},"
+    return (
+        f"The model gave the same answer{answer} to all {run.test.count:,} test images, so its "
+        f"accuracy shows no skill."
+    )
 
 
 def _scores(run: "Run") -> dict[str, str]:
@@ -42,17 +58,26 @@ def _scores(run: "Run") -> dict[str, str]:
     if count := run.settings.get("device_epochs"):
         chosen = f"in epoch {run.best_epoch}, the {rank} of the {count} on the device"
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
-    about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
-    specificity = f"specificity {_number(test.specificity)}"
     lines = {
         "Validation accuracy": f"{run.val_accuracy:.3f} {chosen}",
         "Test accuracy": f"{test.accuracy:.3f} ({beside})",
         "Test AUC": _number(test.auc),
-        "Sensitivity": f"{_number(test.sensitivity)}, {specificity} ({about})",
     }
     if test.auc_interval:
-        lines["Test AUC"] += " (95% interval {:.3f} to {:.3f})".format(*test.auc_interval)
-    if test.positive_class:
+        low, high = test.auc_interval
+        repeated = test.patients and test.patients < test.count
+        over = f", over {test.patients:,} patients" if repeated else ""
+        lines["Test AUC"] += f" (95% interval {low:.3f} to {high:.3f}{over})"
+    if run.task.binary and not test.positive_class:
+        recalls = ", ".join(
+            f"{_number(value)} for {name!r}" for name, value in test.recalls.items()
+        )
+        lines["Recall"] = f"{recalls} (--positive-class says which is the sensitivity)"
+    else:
+        about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
+        specificity = f"specificity {_number(test.specificity)}"
+        lines["Sensitivity"] = f"{_number(test.sensitivity)}, {specificity} ({about})"
+    if run.task.binary:
         rows = enumerate(zip(run.task.classes, test.confusion, strict=True))
         lines["Correct"] = ", ".join(f"{row[k]} of {sum(row)} {name!r}" for k, (name, row) in rows)
     return lines

@@ -34,7 +34,7 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
         return
     found, page = findings(result), None
     try:
-        if any(variant.runs for variant in result.variants):
+        if result.runs:
             page = workflows.report(result.folder, progress=True)
     finally:  # the results are shown even if the page cannot be written
         paths = {"folder": str(result.folder), "report": page and str(page)}
@@ -46,5 +46,10 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
 
 
 def _summary(found: "Findings", page: Path | None) -> str:
-    lines = [found.table.text(), "", textwrap.fill(found.verdict, 100)]
-    return "\n".join([*lines, "", f"Report: {page}"] if page else lines)
+    paragraphs = [found.alarm, found.table.text(), textwrap.fill(found.verdict, 100)]
+    remarks = [f"Split by: {split_by}." for split_by in found.splits_by]
+    remarks += [f"Note: {note}" for note in found.notes]
+    paragraphs.append("\n".join(remarks))
+    if page:
+        paragraphs.append(f"Report: {page}")
+    return "\n\n".join(filter(None, paragraphs))

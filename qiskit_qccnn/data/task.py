@@ -7,7 +7,7 @@ from qiskit_qccnn._files import Schema
 
 _ABSENCE = {"0", "no", "false", "neg", "negative", "absent", "none"}
 _HEALTH = {"normal", "healthy", "well", "benign", "control", "controls"}
-_NEGATION = re.compile(r"(?:no|non|not|without) ?(.+)")
+_NEGATIONS = "no", "non", "not", "without"
 
 
 class Task(Schema):
@@ -48,12 +48,10 @@ def evident_positive(keys: Sequence[str]) -> int | None:
 def _is_negative(name: str, other: str) -> bool:
     if name == "0":
         return other == "1"  # beside -1 or 2, it may well be a grade
-    if _says_healthy(name):
+    if _says_healthy(name) or name == "no finding":
         return True
-    if name == "no finding":
-        return True
-    negation = _NEGATION.fullmatch(name)
-    return negation is not None and negation[1] == other and not _says_healthy(other)
+    negated = {f"{word}{space}{other}" for word in _NEGATIONS for space in ("", " ")}
+    return name in negated and not _says_healthy(other)
 
 
 def _says_healthy(name: str) -> bool:

@@ -2,13 +2,13 @@
 
 import math
 import re
-import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -19,12 +19,21 @@ from pydantic import (
 )
 
 from qiskit_qccnn import circuits
-from qiskit_qccnn._checks import check_name, unknown_name
-from qiskit_qccnn._files import explain, read_text, shipped
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._files import explain
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.data import DataSettings
-from qiskit_qccnn.data.sheets import SHEETS
+from qiskit_qccnn.experiments.job_file import read_job_file
+from qiskit_qccnn.experiments.keys import (
+    BACKEND_KEYS,
+    CIRCUIT_KEYS,
+    CONDITIONAL_KEYS,
+    SWEEP_KEYS,
+    is_quantum,
+    refuse_unread,
+    unread_keys,
+)
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.models import MODELS
 from qiskit_qccnn.models.architecture import Activation
@@ -37,21 +46,7 @@ from qiskit_qccnn.noise.names import is_device
 MAX_WINDOW = 256
 """The most pixels in a window. Even amplitude encoding needs twice as many gates."""
 
-MAX_JOB_BYTES = 2**20
-
 TRAINING_KEYS = {"epochs", "batch_size", "optimiser", "learning_rate", "best_by", "seed"}
-BACKEND_KEYS = {"backend", "shots", "calibration", "gradient", "grid", "qubits", "mitigation"}
-BACKEND_KEYS |= {"device_epochs", "max_gate_error", "max_readout_error"}
-SWEEP_KEYS = {"sweep", "variants", "seeds", "controls", "measure"}
-
-CIRCUIT_KEYS = {
-    "reuploading": {"encoding", "scale", "ansatz", "layers", "ansatz_reps"},
-    "simple_pooling": {"scale"},
-    "pooling": {"scale"},
-    "random": {"encoding", "scale"},
-    "qcnn": {"encoding", "scale"},
-}
-"""The built-in circuits, and the keys that each reads."""
 
 _CHOICES: dict[str, Iterable[str]] = {
     "encoding": ENCODINGS,
@@ -79,6 +74,7 @@ class Job(DataSettings):
     """The settings of a run. ``docs/commands.md`` describes each field.
 
     The defaults are those of Monnet et al. Another paper's model or circuit brings that paper's.
+    ``model_fields_set`` holds only the keys that were given, and none that a choice brought.
     """
 
     model: str = "qccnn"
@@ -118,15 +114,15 @@ class Job(DataSettings):
     max_gate_error: float | None = Field(None, gt=0, le=1)
     max_readout_error: float | None = Field(None, gt=0, le=1)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _add_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
-        for (key, choice), defaults in _DEFAULTS.items():
-            if str(values.get(key, cls.model_fields[key].default)).lower() == choice:
-                values = defaults | values
-        if is_device(values.get("backend", "")):
-            values = {"shots": DEFAULT_SHOTS, "mitigation": True} | values
-        return values
+    def _add_defaults(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(values, dict):
+            return validate(values)
+        given = given_keys(values)
+        job = validate(_with_presets(given))
+        job.model_fields_set.intersection_update(given)
+        return job
 
     @model_validator(mode="after")
     def _check_device_epochs(self) -> Self:
@@ -158,6 +154,10 @@ class Job(DataSettings):
         """Whether the model has a quantum layer."""
         return is_quantum(self.model, self.classical)
 
+    def record(self) -> dict[str, Any]:
+        """Every key as JSON holds it, with ``None`` for those that the run does not read."""
+        return self.model_dump(mode="json") | dict.fromkeys(unread_keys(dict(self)))
+
     def make_circuit(self, window: int, classes: int = 2) -> circuits.FilterCircuit:
         """The filter, for windows of this many pixels."""
         if window > MAX_WINDOW:
@@ -179,6 +179,8 @@ class Job(DataSettings):
                 circuit = circuits.qcnn_circuit(window, classes=classes, **options)
             case _:
                 circuit = load_circuit(self.circuit, window)
+        if self.circuit in CIRCUIT_KEYS and self.normalisation == "unit":
+            circuit = _thresholded_at_half(circuit)
         return circuit if self.entangled else circuits.without_entanglement(circuit)
 
     def make_backend(self, snapshot: Snapshot | None = None, **spending: Any) -> Backend:
@@ -190,19 +192,28 @@ class Job(DataSettings):
         return get_backend(self.backend, seed=self.seed, **options)
 
 
-def is_quantum(model: str, classical: bool) -> bool:
-    """Whether a job with these two settings has a quantum layer."""
-    return not classical and model != "linear"
+def load_job(source: Job | str | Path | None = None, **overrides: Any) -> Job:
+    """A job from a TOML file, the name of a shipped one or another job, with ``overrides`` on top.
 
-
-def load_job(source: str | Path | None = None, **overrides: Any) -> Job:
-    """A job from a TOML file or the name of a shipped one, with ``overrides`` on top.
+    A key that the run would not read is refused. It is dropped instead if an override made the
+    source's own key needless, or if the run is the classical twin of one that reads it.
 
     Example:
         >>> load_job("breastmnist", layers=2).learning_rate
         0.001
     """
-    values = read_job_file(source) | overrides
+    if isinstance(source, Job):
+        own = source.model_dump(exclude_unset=True)
+    else:
+        own = read_job_file(source)
+    job = make_job(own | overrides)
+    asked = (_chosen(own).keys() & needless_keys(own).keys()) | _chosen(overrides).keys()
+    refuse_unread(asked, needless_keys(own | overrides))
+    return job
+
+
+def make_job(values: dict[str, Any]) -> Job:
+    """The job with these values, whether or not its run reads them all."""
     if keys := sorted(values.keys() & SWEEP_KEYS):
         raise ValueError(f"A job with {keys[0]!r} is a sweep. Run it with workflows.sweep().")
     try:
@@ -210,43 +221,58 @@ def load_job(source: str | Path | None = None, **overrides: Any) -> Job:
             {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
         )
     except ValidationError as error:
+        message = explain(error, Job, SWEEP_KEYS)
         faults = [fault for fault in error.errors() if fault["type"] != "extra_forbidden"]
-        listed = any(isinstance(f["input"], list) and f["type"].endswith("_type") for f in faults)
-        hint = " To try several values, put the key under [sweep]." * listed
-        raise ValueError(explain(error, Job, SWEEP_KEYS) + hint) from None
+        if any(isinstance(f["input"], list) and f["type"].endswith("_type") for f in faults):
+            message += " To try several values, put the key under [sweep]."
+        raise ValueError(message) from None
 
 
-def read_job_file(source: str | Path | None) -> dict[str, Any]:
-    """What a job file says. A path inside it is looked for beside it first."""
-    if source is None:
-        return {}
-    path, known = Path(source), shipped("jobs", ".toml")
-    if not path.is_file():
-        if str(source) not in known:
-            raise ValueError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
-        path = known[str(source)]
-    if path.suffix.lower() in (".npz", *SHEETS):
-        raise ValueError(f"{path} is a dataset, not a job file. Use --dataset {path}.")
-    if path.stat().st_size > MAX_JOB_BYTES:
-        raise ValueError(f"{path} is too large for a job file: the limit is 1 MiB.")
-    try:
-        values = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = ' Text needs quotes, as in encoding = "ry".' * ("Invalid value" in str(error))
-        raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
-    if not values:
-        raise ValueError(f"The job file {path} sets nothing.")
-    return _beside(path.parent, "", values)
+def given_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """``values`` without the ``None`` that a run's record has for each key that it did not read."""
+    return {k: v for k, v in values.items() if v is not None or k not in CONDITIONAL_KEYS}
 
 
-def _beside(folder: Path, key: str, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _beside(folder, name, each) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_beside(folder, key, each) for each in value]
-    if not (isinstance(value, str) and value):
-        return value
-    path = Path(value) if key in ("dataset", "calibration") else None
-    if key in ("model", "circuit"):
-        path = source_file(value)
-    return str(folder / value) if path and (folder / path).exists() else value
+def all_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Every key of a job with these values, which are not checked."""
+    defaults = {key: field.default for key, field in Job.model_fields.items()}
+    return defaults | _with_presets(given_keys(values))
+
+
+def needless_keys(values: Mapping[str, Any]) -> dict[str, str]:
+    """The keys that neither this run reads nor, if it is a twin, the model whose twin it is."""
+    settings = all_settings(values)
+    unread, by_quantum = unread_keys(settings), unread_keys(settings | {"classical": False})
+    return {key: reader for key, reader in by_quantum.items() if key in unread}
+
+
+def _thresholded_at_half(circuit: circuits.FilterCircuit) -> circuits.FilterCircuit:
+    """No pixel from 0 to 1 is below the usual threshold of 0, so all windows would look alike."""
+    if not isinstance(circuit.pixel_map, circuits.Threshold):
+        return circuit
+    return circuits.FilterCircuit(
+        circuit.circuit,
+        circuit.input_params,
+        circuit.weight_params,
+        circuit.observables,
+        pixel_map=circuits.Threshold(circuit.num_inputs, 0.5),
+    )
+
+
+def _chosen(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that someone chose. A job that is written out whole lists its defaults too."""
+    given = given_keys(values)
+    if not values.keys() >= CONDITIONAL_KEYS:
+        return given
+    choices = {key: v for key, v in given.items() if key in ("model", "circuit", "backend")}
+    defaults = all_settings(choices)
+    return {key: value for key, value in given.items() if value != defaults.get(key)}
+
+
+def _with_presets(values: dict[str, Any]) -> dict[str, Any]:
+    for (key, choice), presets in _DEFAULTS.items():
+        if str(values.get(key, Job.model_fields[key].default)).lower() == choice:
+            values = presets | values
+    if is_device(values.get("backend", "")):
+        values = {"shots": DEFAULT_SHOTS, "mitigation": True} | values
+    return values

@@ -3,7 +3,7 @@
 import itertools
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
@@ -11,20 +11,26 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
+from pydantic import computed_field
 
 from qiskit_qccnn import __version__
 from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import refuse_sweep
-from qiskit_qccnn.experiments.job import is_quantum
-from qiskit_qccnn.experiments.scores import Scores
+from qiskit_qccnn.experiments.keys import is_quantum
+from qiskit_qccnn.experiments.predictions import Labelled, read_labelled
+from qiskit_qccnn.experiments.scores import Scores, accuracy
 from qiskit_qccnn.experiments.training import Epoch, Trainer
 from qiskit_qccnn.scheduler import Usage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CHECKPOINT_VERSION = 1
 
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.safetensors", ".lock"
+_LEAK_MARK = "which flatters the"
+"""The words in each note on splits that share an image or a patient, in every format."""
 _PACKAGES = "torch", "numpy", "qiskit", "qiskit-aer", "qiskit-machine-learning", "scikit-learn"
 
 
@@ -53,7 +59,10 @@ class Execution(Schema):
 
 
 class Run(Schema):
-    """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found."""
+    """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found.
+
+    A run of format 1 stored no patients, and so has no ``split_by`` or ``patients_digest``.
+    """
 
     format_version: int = FORMAT_VERSION
     folder: Path
@@ -64,7 +73,9 @@ class Run(Schema):
     test: Scores
     task: Task
     split_sizes: dict[str, int]
+    split_by: str | None = None
     data_digest: str
+    patients_digest: str | None = None
     notes: list[str]
     execution: Execution
     settings: dict[str, Any]
@@ -76,6 +87,28 @@ class Run(Schema):
         """Whether the model has a quantum layer."""
         return is_quantum(self.settings["model"], self.settings["classical"])
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def one_answer(self) -> bool:
+        """Whether it predicted the same for every test image, as a dead network does."""
+        counts, images = np.array(self.test.confusion), self.test.count
+        if images < 2:
+            return False
+        if self.task.multilabel:
+            return bool(np.isin(counts[:, 1] + counts[:, 3], [0, images]).all())
+        return bool(counts.sum(0).max() == images)
+
+    def predictions(self, split: str = "test") -> Labelled:
+        """What it stored for each image of the split ``"test"`` or ``"val"``."""
+        name = f"{split}_predictions.csv"
+        stored = read_labelled(self.folder / name, self.task)
+        if len(stored.labels) != self.split_sizes[split]:
+            raise ValueError(f"A run's {name} does not have a row for each image.")
+        found = accuracy(stored.predictions.logits, stored.labels)
+        if split == "test" and not np.isclose(found, self.test.accuracy):
+            raise ValueError(f"A run's {name} does not give the accuracy that the run recorded.")
+        return stored
+
 
 def load_run(folder: str | Path) -> Run:
     """Read a finished run."""
@@ -84,7 +117,19 @@ def load_run(folder: str | Path) -> Run:
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no finished run.")
     fields = read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
+    fields.pop("one_answer", None)  # It is written for readers, and follows from the scores.
     return Run.checked(fields, f"{path} is not a valid run record.")
+
+
+def leak_caveat(runs: Iterable[Run]) -> str:
+    """What must stand beside these runs' scores if their splits overlap. It names nobody."""
+    notes = (note for run in runs for note in run.notes if _LEAK_MARK in note)
+    return " ".join(dict.fromkeys(f"{note.partition(': ')[0].rstrip('.')}." for note in notes))
+
+
+def save_record(run: Run) -> None:
+    """Write a run's record into its folder."""
+    write_text(run.folder / _RECORD, run.model_dump_json(indent=2, exclude={"folder"}) + "\n")
 
 
 def versions() -> dict[str, str]:
@@ -111,7 +156,7 @@ class RunFolder:
         if (self.path / _RECORD).exists():
             return "holds a finished run"
         if (self.path / _CHECKPOINT).exists():
-            key = load_tensors(self.path / _CHECKPOINT, "checkpoint", FORMAT_VERSION)[1]["key"]
+            key = load_tensors(self.path / _CHECKPOINT, "checkpoint", CHECKPOINT_VERSION)[1]["key"]
             other = (
                 "holds an unfinished run with other settings or data (its own command continues it)"
             )
@@ -122,22 +167,22 @@ class RunFolder:
         """Save what it takes to continue after the trainer's last epoch."""
         if self._key is None:
             return
-        fields = {"format_version": FORMAT_VERSION, "key": self._key, "history": trainer.history}
-        fields |= {"usage": asdict(usage), "seconds": seconds}
+        fields = {"format_version": CHECKPOINT_VERSION, "key": self._key}
+        fields |= {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
         save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))
 
     def resume(self, trainer: Trainer) -> tuple[Usage, float] | None:
         """Bring the trainer to the checkpoint, if any, and return what was spent up to it."""
         if not (self.path / _CHECKPOINT).exists():
             return None
-        tensors, fields = load_tensors(self.path / _CHECKPOINT, "checkpoint", FORMAT_VERSION)
+        tensors, fields = load_tensors(self.path / _CHECKPOINT, "checkpoint", CHECKPOINT_VERSION)
         trainer.resume(tensors, [Epoch(*epoch) for epoch in fields["history"]])
         return Usage(**fields["usage"]), fields["seconds"]
 
     def finish(self, run: Run) -> None:
         """Write the record, which marks the run as finished."""
         write_csv(self.path / "history.csv", [Epoch._fields, *run.history])
-        write_text(self.path / _RECORD, run.model_dump_json(indent=2, exclude={"folder"}) + "\n")
+        save_record(run)
         (self.path / _CHECKPOINT).unlink(missing_ok=True)
 
 

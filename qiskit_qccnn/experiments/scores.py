@@ -1,13 +1,20 @@
 """How well a model's logits match the labels."""
 
-from statistics import NormalDist
+from collections.abc import Hashable, Sequence
+from typing import Literal, get_args
 
 import numpy as np
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import Schema
+from qiskit_qccnn.analysis.influence import PatientScore, Term, mean_auc, sum_of_means
 from qiskit_qccnn.data import Task
+from qiskit_qccnn.data.origins import Origins
+
+Metric = Literal["auc", "accuracy", "balanced_accuracy", "loss"]
 
 
 class Scores(Schema):
@@ -15,21 +22,27 @@ class Scores(Schema):
 
     Attributes:
         count: The number of images.
+        patients: The number of their patients, where that was recorded.
+        leaked: How many of the images are also in an earlier split, or have their patient there.
         accuracy: As MedMNIST defines it; with several labels, the mean over labels.
         majority_rate: The accuracy of always giving the split's most common answer.
         balanced_accuracy: The mean recall of the classes that are present.
         auc: The area under the ROC curve; with more than two classes, the mean of each against the
             rest, over the classes that are present.
-        auc_interval: DeLong's 95% interval, which takes the images to be independent.
+        auc_interval: Its 95% interval over patients. With one image each, it is DeLong's.
         positive_class: The class that ``sensitivity`` is the recall of, in a binary task.
-        sensitivity: The recall of the positive class, or else the mean over classes.
-        specificity: The recall of the negative class, or else the mean over classes.
+        sensitivity: The recall of the positive class; with more than two classes, the mean over
+            them. Two classes of which neither is known to be positive have none.
+        specificity: The same for the negative class.
+        recalls: The recall of each class, by its name.
         confusion: Counts, with true classes as rows and predicted ones as columns. With several
             labels, a row for each: true negatives, false positives, false negatives and true
             positives.
     """
 
     count: int
+    patients: int | None = None
+    leaked: int | None = None
     accuracy: float
     majority_rate: float
     balanced_accuracy: float | None
@@ -38,14 +51,16 @@ class Scores(Schema):
     positive_class: str | None
     sensitivity: float | None
     specificity: float | None
+    recalls: dict[str, float | None] = Field(default_factory=dict)
     confusion: list[list[int]]
 
 
-def loss(logits: Tensor, labels: Tensor) -> Tensor:
+def loss(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
     """Cross-entropy: over the classes, or for each label separately if there are several."""
     if labels.dim() == 2:
-        return binary_cross_entropy_with_logits(logits, labels.to(logits.dtype))
-    return cross_entropy(logits, labels)
+        targets = labels.to(logits.dtype)
+        return binary_cross_entropy_with_logits(logits, targets, reduction=reduction)
+    return cross_entropy(logits, labels, reduction=reduction)
 
 
 def probabilities(logits: Tensor, multilabel: bool) -> Tensor:
@@ -63,74 +78,98 @@ def accuracy(logits: Tensor, labels: Tensor) -> float:
     return (decisions(logits, labels.dim() == 2) == labels).double().mean().item()
 
 
-def score(logits: Tensor, labels: Tensor, task: Task) -> Scores:
-    """All the scores of ``logits``."""
-    truth, predicted = labels.numpy(), decisions(logits, task.multilabel).numpy()
-    classes = np.arange(len(task.classes))
-    flags = truth.astype(bool) if task.multilabel else truth[:, None] == classes
-    chosen = predicted if task.multilabel else predicted[:, None] == classes
+def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None) -> Scores:
+    """All the scores of ``logits``. Without ``origins``, each image counts as a patient."""
+    flags, chosen = class_flags(labels, task), class_flags(decisions(logits, task.multilabel), task)
     # Counted here, because importing scikit-learn takes longer than a short run.
     counts = np.array([np.bincount(cell, minlength=4) for cell in (2 * flags + chosen).T])
-    shown = slice(None) if task.positive is None else [task.positive]
-    sensitivity, specificity = (
-        _mean_rate(counts[shown, 3], counts[shown, 2]),
-        _mean_rate(counts[shown, 0], counts[shown, 1]),
-    )
     shares = flags.mean(0)
     if task.multilabel:
         majority, confusion = np.maximum(shares, 1 - shares).mean(), counts
-        balanced = (
-            None if sensitivity is None or specificity is None else (sensitivity + specificity) / 2
-        )
     else:
         majority, confusion = shares.max(), flags.T.astype(int) @ chosen
-        balanced = _mean_rate(counts[:, 3], counts[:, 2])
-    ranked = slice(None) if task.positive is None else [1]  # MedMNIST ranks by the last class
-    auc, interval = _auc(
-        flags[:, ranked], probabilities(logits, task.multilabel).numpy()[:, ranked]
-    )
+    if task.positive is not None:
+        shown = counts[[task.positive]]
+    elif task.binary:
+        shown = counts[:0]
+    else:
+        shown = counts
+    patients: Sequence[Hashable] = origins.patients if origins else range(len(labels))
+    balanced = patient_score("balanced_accuracy", logits, labels, task, patients)
+    auc = patient_score("auc", logits, labels, task, patients)
+    interval = auc.interval() if auc else None
     return Scores(
-        count=len(truth),
+        count=len(labels),
+        patients=len(set(origins.patients)) if origins else None,
+        leaked=sum(origins.leaked) if origins else None,
         accuracy=accuracy(logits, labels),
         majority_rate=majority,
-        balanced_accuracy=balanced,
-        auc=auc,
-        auc_interval=interval,
+        balanced_accuracy=balanced.value if balanced else None,
+        auc=auc.value if auc else None,
+        auc_interval=(max(interval[0], 0), min(interval[1], 1)) if interval else None,
         positive_class=None if task.positive is None else task.classes[task.positive],
-        sensitivity=sensitivity,
-        specificity=specificity,
+        sensitivity=_mean_rate(shown[:, 3], shown[:, 2]),
+        specificity=_mean_rate(shown[:, 0], shown[:, 1]),
+        recalls={
+            name: _mean_rate(counts[[k], 3], counts[[k], 2]) for k, name in enumerate(task.classes)
+        },
         confusion=confusion.tolist(),
     )
+
+
+def patient_score(
+    metric: Metric, logits: Tensor, labels: Tensor, task: Task, patients: Sequence[Hashable]
+) -> PatientScore | None:
+    """A score as ``analysis.judge`` takes it, or ``None`` if the images lack a class it needs.
+
+    Args:
+        metric: ``"auc"``, ``"accuracy"``, ``"balanced_accuracy"`` or ``"loss"``.
+        logits: The model's outputs, ``(images, classes)``.
+        labels: The images' labels.
+        task: What the labels mean.
+        patients: Whose each image is.
+    """
+    check_name("metric", metric, get_args(Metric))
+    if not len(logits) == len(labels) == len(patients):
+        sizes = f"{len(logits)}, {len(labels)} and {len(patients)}"
+        raise ValueError(f"logits, labels and patients must be equally long, got {sizes}.")
+    if not len(labels):
+        return None
+    flags = class_flags(labels, task)
+    if metric == "auc":
+        ranked = [1] if task.binary else slice(None)  # MedMNIST ranks by the last of two classes.
+        chances = probabilities(logits, task.multilabel).numpy()
+        return mean_auc(flags[:, ranked], chances[:, ranked], patients)
+    predicted = decisions(logits, task.multilabel)
+    if metric == "balanced_accuracy":
+        terms = _recall_terms(flags, class_flags(predicted, task), task.multilabel)
+        return sum_of_means(terms, patients) if terms else None
+    each = loss(logits.double(), labels, "none") if metric == "loss" else predicted == labels
+    by_image = each.double().reshape(len(labels), -1).mean(1).numpy()
+    return sum_of_means([Term(by_image, np.ones(len(labels), bool), 1)], patients)
+
+
+def class_flags(labels: Tensor, task: Task) -> np.ndarray:
+    """Whether each image has each class."""
+    if task.multilabel:
+        return labels.numpy().astype(bool)
+    return labels.numpy()[:, None] == np.arange(len(task.classes))
+
+
+def _recall_terms(flags: np.ndarray, chosen: np.ndarray, multilabel: bool) -> list[Term]:
+    """The recalls that balanced accuracy averages. With several labels, half are of absences."""
+    sides, terms = [flags, ~flags] if multilabel else [flags], []
+    for side in sides:
+        present = np.flatnonzero(side.any(0))
+        if not len(present):
+            return []
+        for column in present:
+            members = side[:, column]
+            right = flags[members, column] == chosen[members, column]
+            terms.append(Term(right.astype(float), members, 1 / len(present) / len(sides)))
+    return terms
 
 
 def _mean_rate(hits: np.ndarray, misses: np.ndarray) -> float | None:
     present = hits + misses > 0
     return float(np.mean(hits[present] / (hits + misses)[present])) if present.any() else None
-
-
-def _auc(flags: np.ndarray, scores: np.ndarray) -> tuple[float | None, tuple[float, float] | None]:
-    """The mean AUC of the columns, and an interval from each image's influence on it."""
-    areas, influence = [], np.zeros(len(flags))
-    for members, values in zip(flags.T, scores.T, strict=True):
-        if members.all() or not members.any():
-            continue
-        above = _share_below(values[members], values[~members])
-        below = 1 - _share_below(values[~members], values[members])
-        areas.append(above.mean())
-        for side, shares in (members, above), (~members, below):
-            influence[side] += (shares - areas[-1]) / np.sqrt(len(shares) * max(len(shares) - 1, 1))
-    if not areas:
-        return None, None
-    auc, error = float(np.mean(areas)), float(np.linalg.norm(influence)) / len(areas)
-    if error < 1e-12:  # as when the classes are perfectly apart; an interval of no width misleads
-        return auc, None
-    margin = NormalDist().inv_cdf(0.975) * error
-    return auc, (max(auc - margin, 0), min(auc + margin, 1))
-
-
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each value, the share of ``others`` below it, with ties counting half."""
-    others = np.sort(others)
-    return (others.searchsorted(values, "left") + others.searchsorted(values, "right")) / (
-        2 * len(others)
-    )

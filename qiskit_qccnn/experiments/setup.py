@@ -9,11 +9,13 @@ from pathlib import Path
 import torch
 from qiskit.primitives import BaseEstimatorV2
 
-from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.experiments.classifier import Classifier
-from qiskit_qccnn.experiments.job import BACKEND_KEYS, TRAINING_KEYS, Job
+from qiskit_qccnn.experiments.job import TRAINING_KEYS, Job
+from qiskit_qccnn.experiments.keys import BACKEND_KEYS, refuse_unread, unread_keys
+from qiskit_qccnn.experiments.own_keys import ignored_keys
 from qiskit_qccnn.experiments.own_model import check_network, filter_in_use
 from qiskit_qccnn.experiments.sources import load_builder, source_file
 from qiskit_qccnn.experiments.training import seeded
@@ -49,8 +51,7 @@ class Setup:
             outputs=len(data.task.classes),
             multilabel=data.task.multilabel,
         )
-        circuit = circuit or job.make_circuit(window_size(architecture), architecture.outputs)
-        return cls(job, data, architecture, circuit)
+        return cls(job, data, architecture, circuit or _make_circuit(job, architecture))
 
     @property
     def name(self) -> str:
@@ -68,11 +69,15 @@ class Setup:
         A classical model's key leaves out the circuit, so that filters can share one twin.
         """
         job, circuit, code = self.job, self.circuit, source_file(self.job.model)
-        # The fitted normalisation is left out, since its rounding depends on the machine.
-        steps = self.data.preprocessing.model_dump(exclude={"centre", "spread"})
+        # The fitted normalisation is left out, since its rounding depends on the machine. So is
+        # the record of how the pixels were read, since the digest has the pixels themselves.
+        unkeyed = {"centre", "spread", "reader", "trained_on"}
+        steps = self.data.preprocessing.model_dump(exclude=unkeyed)
         data = self.data.digest, steps, job.normalisation, self.data.task
         parts: list = [*data, job.model_dump(include=TRAINING_KEYS), job.model == "linear"]
-        if job.model != "linear":
+        if job.model == "qcnn":
+            parts += self.architecture, window_size(self.architecture), self.architecture.outputs
+        elif job.model != "linear":
             parts += self.architecture, circuit.num_inputs, circuit.num_outputs
         if code:
             parts += code.read_bytes(), job.model.rpartition(".")[2]
@@ -91,6 +96,9 @@ class Setup:
             if builder:
                 check_network(job, network, data.train.images[:2], self.architecture.outputs)
                 circuit = filter_in_use(job, circuit, network, build)
+                rebuild = partial(build_network, circuit=self.circuit, builder=builder)
+                ignored = ignored_keys(self.architecture, rebuild, data.train.images[:2])
+                refuse_unread(ignored, dict.fromkeys(ignored, f"the model {job.model}"))
         device = job.device
         if device == "auto":
             device = (
@@ -121,3 +129,13 @@ class Setup:
         for hook in hooks:
             hook.remove()
         return sum(seconds) > _GPU_FROM_SECONDS
+
+
+def _make_circuit(job: Job, architecture: Architecture) -> FilterCircuit:
+    """The job's filter or, for a classical model, only as much of it as the model reads."""
+    unread = unread_keys(dict(job))
+    if "circuit" in unread:
+        return reuploading_circuit(1, ansatz_reps=0)  # A model file always holds a circuit.
+    if job.classical and not source_file(job.model):
+        job = job.model_copy(update={key: Job.model_fields[key].default for key in unread})
+    return job.make_circuit(window_size(architecture), architecture.outputs)

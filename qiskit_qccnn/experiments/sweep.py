@@ -51,6 +51,11 @@ class Sweep:
     variants: list[Variant]
 
     @property
+    def runs(self) -> list[Run]:
+        """The finished runs of all its variants."""
+        return [run for variant in self.variants for run in variant.runs]
+
+    @property
     def missing(self) -> int:
         """How many runs have no result."""
         return sum(len(variant.failures) for variant in self.variants)
@@ -113,6 +118,18 @@ def stored_run(folder: Path, key: str) -> Run | None:
     except (ValueError, OSError):
         return None
     return run if table.endswith(b"\n") and table.count(b"\n") > run.test.count else None
+
+
+def sound_run(folder: Path, key: str) -> Run | None:
+    """The same after a slower check, which reads every prediction."""
+    if not (run := stored_run(folder, key)):
+        return None
+    try:
+        for split in ["test", "val"] if run.patients_digest else ["test"]:
+            run.predictions(split)
+    except (ValueError, OSError):
+        return None
+    return run
 
 
 def store_run(folder: Path, key: str, files: dict[str, bytes]) -> None:

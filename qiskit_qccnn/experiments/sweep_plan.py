@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +11,9 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn.experiments.job import SWEEP_KEYS, Job, load_job, read_job_file
+from qiskit_qccnn.experiments.job import Job, all_settings, given_keys, make_job, needless_keys
+from qiskit_qccnn.experiments.job_file import read_job_file
+from qiskit_qccnn.experiments.keys import SWEEP_KEYS, is_quantum, refuse_unread, unread_keys
 from qiskit_qccnn.noise.names import is_live
 
 MAX_RUNS = 10_000
@@ -42,6 +45,10 @@ class Point(NamedTuple):
     values: dict[str, Any]
     jobs: list[Job]
     controls: dict[str, list[Job]]
+
+    def read_by(self, job: Job) -> dict[str, Any]:
+        """Those of the values that one of its jobs, or of its controls' jobs, reads."""
+        return _without(self.values, unread_keys(dict(job)))
 
 
 class SweepPlan(Schema):
@@ -92,14 +99,8 @@ class SweepPlan(Schema):
 
     def points(self) -> Iterator[Point]:
         """Each variant with each combination of the listed values."""
-        count = len(self.variants) * math.prod(map(len, self.sweep.values()))
-        if count * len(self.seeds) * (1 + len(self.controls)) > MAX_RUNS:
-            raise ValueError(f"The sweep has more runs than the limit of {MAX_RUNS:,}.")
-        for variant, *chosen in itertools.product(self.variants, *self.sweep.values()):
-            if twice := sorted(variant.keys() & {*self.sweep, "seed"}):
-                raise ValueError(f"{twice[0]} is swept, so a variant cannot set it too.")
-            values = variant | dict(zip(self.sweep, chosen, strict=True))
-            job = load_job(None, **self.base | values)
+        for values in itertools.chain(*map(self._combinations, self.variants)):
+            job = make_job(self.base | values)
             if is_live(job.backend):
                 raise ValueError(
                     f"A sweep does not run on {job.backend}, where each run costs money. Sweep "
@@ -107,13 +108,55 @@ class SweepPlan(Schema):
                 )
             if "bounded" in self.controls and job.model != "kulkarni":
                 raise ValueError("The control 'bounded' applies only to the model 'kulkarni'.")
-            changes = {
-                name: CONTROLS[name]
-                for name in self.controls
-                if job.quantum and job.model_copy(update=CONTROLS[name]) != job
+            controls = {
+                name: self._seeded(job, CONTROLS[name]) for name in self._controls_of(dict(job))
             }
-            controls = {name: self._seeded(job, change) for name, change in changes.items()}
             yield Point(values, self._seeded(job, {}), controls)
+
+    def unread(self) -> dict[str, str]:
+        """The keys that it sets and that make no difference, each with what ignores it."""
+        unread: dict[str, str] = {}
+        everywhere = []
+        for variant in self.variants:
+            own = [all_settings(self.base | values) for values in self._combinations(variant)]
+            unread |= _ignored_by_all(given_keys(variant), map(self._ignored_with_controls, own))
+            everywhere += own
+        # The values of a list must tell the variants themselves apart, not only their controls.
+        unread |= _ignored_by_all(self.sweep, map(unread_keys, everywhere))
+        shared = given_keys(self.base)
+        return unread | _ignored_by_all(shared, map(self._ignored_with_controls, everywhere))
+
+    def given(self) -> set[str]:
+        """The keys of a job that it sets."""
+        return set().union(self.base, self.sweep, *self.variants)
+
+    def _combinations(self, variant: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        count = len(self.variants) * math.prod(map(len, self.sweep.values()))
+        if count * len(self.seeds) * (1 + len(self.controls)) > MAX_RUNS:
+            raise ValueError(f"The sweep has more runs than the limit of {MAX_RUNS:,}.")
+        if twice := sorted(variant.keys() & {*self.sweep, "seed"}):
+            raise ValueError(f"{twice[0]} is swept, so a variant cannot set it too.")
+        for chosen in itertools.product(*self.sweep.values()):
+            yield variant | dict(zip(self.sweep, chosen, strict=True))
+
+    def _controls_of(self, settings: dict[str, Any]) -> list[str]:
+        """The controls that differ from a model with these settings."""
+        if not is_quantum(settings["model"], settings["classical"]):
+            return []
+        read = _without(settings, unread_keys(settings))
+        return [
+            name
+            for name in self.controls
+            if any(key in read and read[key] != value for key, value in CONTROLS[name].items())
+        ]
+
+    def _ignored_with_controls(self, settings: dict[str, Any]) -> dict[str, str]:
+        needless = needless_keys(settings)
+        for name in self._controls_of(settings):
+            # What a control sets itself, it does not take from the job.
+            ignored = unread_keys(settings | CONTROLS[name]).keys() | CONTROLS[name].keys()
+            needless = {key: reader for key, reader in needless.items() if key in ignored}
+        return needless
 
     def _seeded(self, job: Job, change: dict[str, Any]) -> list[Job]:
         return [
@@ -127,9 +170,23 @@ def is_sweep(source: str | Path | None, **overrides: Any) -> bool:
 
 
 def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> SweepPlan:
-    """A sweep from a job file. An override also replaces the values that it lists for that key."""
+    """A sweep from a job file. An override also replaces the values that it lists for that key.
+
+    A key that none of its runs reads is refused, unless an override made the file's key needless.
+    """
     if overrides.keys() >= {"seed", "seeds"}:
         raise ValueError("Give seed for one seed or seeds for several, but not both.")
+    plan, excused = _read_plan(source, overrides), set()
+    if unread := plan.unread():
+        with suppress(ValueError):  # The overrides may replace what is wrong in the file.
+            alone = _read_plan(source, {})
+            excused = alone.given() - alone.unread().keys() - _read_plan(None, overrides).given()
+        list(plan.points())  # A misspelt name comes first, as it may be why a key is not read.
+        refuse_unread(unread.keys() - excused, unread)
+    return plan
+
+
+def _read_plan(source: str | Path | None, overrides: dict[str, Any]) -> SweepPlan:
     values = read_job_file(source) | overrides
     own = {key: values.pop(key) for key in values.keys() & SWEEP_KEYS}
     if isinstance(listed := own.get("sweep"), dict) and isinstance(listed.get("seed"), list):
@@ -140,6 +197,14 @@ def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> Sweep
     plan = SweepPlan.checked({"name": name, "base": values, **own})
     variants = [_without(variant, overrides) for variant in plan.variants]
     return plan.model_copy(update={"sweep": _without(plan.sweep, overrides), "variants": variants})
+
+
+def _ignored_by_all(keys: Iterable[str], ignored: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Those of ``keys`` that each run ignores, with the last run's reason."""
+    found = dict.fromkeys(keys, "")
+    for own in ignored:
+        found = {key: own[key] for key in found if key in own}
+    return found
 
 
 def _without(values: dict[str, Any], keys: Any) -> dict[str, Any]:

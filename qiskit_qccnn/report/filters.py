@@ -6,7 +6,7 @@ from functools import partial
 from qiskit_qccnn.analysis import Estimate, Profile, holm, rank_correlation
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report import metrics
-from qiskit_qccnn.report.findings import MEASURES
+from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.series import numeric_settings, series
 from qiskit_qccnn.report.tables import Spread, Table, chance
@@ -125,7 +125,11 @@ def _add_correlations(
     key = next(iter(numeric_settings(models)), None)
     points = {
         name: [
-            (f"{model.values[key]:.3g}" if key else "", found[model.label], accuracy)
+            (
+                f"{model.values[key]:.3g}" if key in model.values else "",
+                found[model.label],
+                accuracy,
+            )
             for model in own
             if (accuracy := Spread.of(MEASURES["best_val_accuracy"].scores(model)))
         ]

@@ -60,7 +60,7 @@ class Page:
 
     def table(self, name: str, table: Table) -> None:
         """Add a table, which is also saved as ``tables/<name>.csv`` and ``.tex``."""
-        self._add("table", table.caption, table, [f"tables/{name}.csv", f"tables/{name}.tex"])
+        self._add("table", table.full_caption, table, [f"tables/{name}.csv", f"tables/{name}.tex"])
 
     def write(self, folder: Path, progress: bool = False) -> Path:
         """Write everything into ``folder``, in place of an earlier page and its files."""

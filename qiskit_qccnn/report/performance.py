@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from sklearn.metrics import auc, roc_curve
 
-from qiskit_qccnn._tables import read_table
 from qiskit_qccnn.analysis.verdict import Contest
 from qiskit_qccnn.experiments import Run
+from qiskit_qccnn.experiments.scores import class_flags
 from qiskit_qccnn.experiments.sweep import Variant
-from qiskit_qccnn.report.findings import MEASURES
+from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.series import series
 from qiskit_qccnn.report.style import COLOURS, WIDTH, band, legend_below, looks, panels, plain
 
@@ -102,24 +102,12 @@ def learning_curves(variants: Sequence[Variant]) -> Figure:
 
 
 def read_curves(run: Run) -> Curves:
-    """A run's ROC curves on the test split; in a binary task, only the positive class's."""
-    path, classes = run.folder / "test_predictions.csv", run.task.classes
-    try:
-        table = read_table(path, lambda cells: "label" in cells)
-        header, rows = table.columns, [cells for _, cells in table.rows]
-        places = [header.index(f"probability_{name}") for name in classes]
-        scores = np.array([[row[place] for place in places] for row in rows], float)
-        labels = [row[header.index("label")] for row in rows]
-    except ValueError:
-        raise ValueError("A run's test_predictions.csv is not as the run wrote it.") from None
-    if len(rows) != run.test.count:
-        raise ValueError("A run's test_predictions.csv does not have a row for each test image.")
-    named = [set(map(_unescaped, s.split("|") if run.task.multilabel else [s])) for s in labels]
-    if unknown := {name for own in named for name in own} - {"", *map(_unescaped, classes)}:
-        raise ValueError(f"A run's test_predictions.csv has the unknown class {min(unknown)!r}.")
+    """A run's ROC curves on the test split; if it has a positive class, only that one's."""
+    predictions, labels, _ = run.predictions()
+    flags, scores = class_flags(labels, run.task), predictions.probabilities.numpy()
     curves = {}
-    for number in range(len(classes)) if run.task.positive is None else [run.task.positive]:
-        members = np.array([_unescaped(classes[number]) in own for own in named])
+    for number in range(flags.shape[1]) if run.task.positive is None else [run.task.positive]:
+        members = flags[:, number]
         if members.any() and not members.all():
             curves[number] = roc_curve(members, scores[:, number])[:2]
     if not curves:
@@ -159,11 +147,6 @@ def roc(curves: dict[str, list[Curves]], classes: Sequence[str]) -> Figure:
         )
         axes.legend(title="AUC", title_fontsize=7, alignment="left", **place)
     return figure
-
-
-def _unescaped(name: str) -> str:
-    """A class's name without the apostrophe that keeps a spreadsheet from computing it."""
-    return name.lstrip("'").strip()
 
 
 def _mean_curve(

@@ -7,14 +7,15 @@ from qiskit_qccnn.experiments.sweep import Variant, label
 
 
 def numeric_settings(models: Sequence[Variant]) -> list[str]:
-    """The settings that are a number in every model and vary, those with most values first."""
-    values = {
-        key: {model.values[key] for model in models}
-        for key in (models[0].values if models else [])
-        if all(type(model.values.get(key)) in (int, float) for model in models)
-    }
-    varied = [key for key in values if len(values[key]) > 1 and _has_line(models, key)]
-    return sorted(varied, key=lambda key: -len(values[key]))
+    """The settings that vary and are a number wherever they are read, the most varied first."""
+    counts = {}
+    for key in dict.fromkeys(key for model in models for key in model.values):
+        readers = [model for model in models if key in model.values]
+        if all(type(model.values[key]) in (int, float) for model in readers):
+            values = {model.values[key] for model in readers}
+            if len(values) > 1 and _has_line(readers, key):
+                counts[key] = len(values)
+    return sorted(counts, key=lambda key: -counts[key])
 
 
 def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant]]:
@@ -29,7 +30,7 @@ def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant
             if name != key and any(other.values.get(name) != value for other in models)
         }
         groups[label(others, None, [])].append(model)
-    return {name: sorted(own, key=lambda model: model.values[key]) for name, own in groups.items()}
+    return {name: sorted(own, key=lambda m: m.values.get(key, 0)) for name, own in groups.items()}
 
 
 def _has_line(models: Sequence[Variant], key: str) -> bool:

@@ -9,21 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn._text import some
+from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.analysis import Profile
 from qiskit_qccnn.analysis.depth import Depth
 from qiskit_qccnn.experiments import Run
+from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep, Variant
 from qiskit_qccnn.report import depth, figures, performance
+from qiskit_qccnn.report.evidence import tested_title
 from qiskit_qccnn.report.filters import add_fourier, add_metrics
 from qiskit_qccnn.report.findings import (
-    MEASURES,
     Findings,
     contests_table,
     findings,
     runs_table,
     welch_table,
 )
+from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.series import numeric_settings
 from qiskit_qccnn.report.tables import Interval, Spread, Table
@@ -68,12 +70,14 @@ def study_page(
     for variant in sweep.variants:
         if variant.runs:
             groups.setdefault(variant.runs[0].settings["dataset"], []).append(variant)
-    runs = [run for variant in sweep.variants for run in variant.runs]
+    runs = sweep.runs
     names = ", ".join(Path(dataset).name for dataset in groups)
     size = "One run" if len(runs) == 1 else f"{len(runs):,} runs"
     page = Page(sweep.name, f"{size} on {names}")
+    if found.alarm:
+        page.box(found.alarm, "The accuracy of such a run shows no skill.")
     page.box(found.judgement.headline, " ".join(found.judgement.reasons))
-    _add_results(page, found, runs)
+    _add_results(page, found)
     known = {label: own for label, own in profiles.items() if isinstance(own, Profile)}
     for number, (dataset, variants) in enumerate(groups.items(), 1):
         several = len(groups) > 1
@@ -92,7 +96,7 @@ def study_page(
     return page
 
 
-def _add_results(page: Page, found: Findings, runs: list[Run]) -> None:
+def _add_results(page: Page, found: Findings) -> None:
     page.heading("Results")
     rows = list(zip(found.sweep.variants, found.table.cells, strict=True))
     models = [row for variant, row in rows if not variant.control]
@@ -102,8 +106,12 @@ def _add_results(page: Page, found: Findings, runs: list[Run]) -> None:
         rows.sort(key=lambda pair: pair[0].control or "")
         controls = [row for variant, row in rows if variant.control]
         page.table("scores", replace(found.table, cells=models))
-        page.table("controls", Table("The same for the controls.", found.table.header, controls))
-    for note in dict.fromkeys(_without_names(note) for run in runs for note in run.notes):
+        page.table(
+            "controls", replace(found.table, caption="The same for the controls.", cells=controls)
+        )
+    if found.splits_by:
+        page.text(f"Split by: {'; '.join(found.splits_by)}.")
+    for note in dict.fromkeys(map(_without_names, found.notes)):
         page.text(note)
     failures = [
         [variant.label, seed, reason]
@@ -119,10 +127,10 @@ def _add_results(page: Page, found: Findings, runs: list[Run]) -> None:
             partial(
                 performance.differences,
                 [contest for contest in contests if contest.model in shown],
-                MEASURES[found.sweep.measure].title,
+                tested_title(found.sweep),
             ),
-            "Each model against each of its controls, with Welch's 95% interval. A filled dot is "
-            "significantly better after Holm's correction."
+            "Each model against each of its controls, with a 95% interval over patients and "
+            "seeds. A filled dot is significantly better after Holm's correction."
             + f" Only the first {MAX_ROWS} models are drawn."
             * (len(shown) == MAX_ROWS),
         )
@@ -143,11 +151,12 @@ class _Part:
         page.heading(f"Scores{self.tag}")
         keys = numeric_settings(models)[:_MOST_SETTINGS]
         for key in keys:
-            shared = [v for v in variants if v.control and key not in v.values]
+            varied = [model for model in models if key in model.values]
+            shared = [variant for variant in variants if key not in variant.values]
             like = {"scale": ", as in Fig. 2", "layers": ", as in Fig. 3"}.get(key, "")
             page.figure(
                 f"scores-by-{key}{self.suffix}",
-                partial(performance.against_setting, models, key, shared),
+                partial(performance.against_setting, varied, key, shared),
                 f"Scores against the setting “{key}”{like and like + ' of Monnet et al'}. Lines "
                 f"are means over seeds, and bands are one standard deviation. The upper panels "
                 f"take each run's best epoch, which flatters it; the lower ones score the test "
@@ -227,29 +236,46 @@ class _Part:
 
 
 def _test_table(variants: list[Variant]) -> Table:
-    first = variants[0].runs[0].test
-    names = "balanced_accuracy", "sensitivity", "specificity"
-    header = ["Model", *(name.replace("_", " ").capitalize() for name in names)]
-    rows: list[list[object]] = []
+    first = variants[0].runs[0]
+    columns: dict[str, Callable[[Run], float | None]] = {
+        "Balanced accuracy": lambda run: run.test.balanced_accuracy
+    }
+    if first.task.binary and first.task.positive is None:
+        about = "Neither class is known to be the positive one."
+        for name in first.task.classes:
+            columns[f"Recall of {name}"] = partial(_recall, name)
+    else:
+        positive = first.test.positive_class
+        about = "Sensitivity is a mean over classes."
+        if positive:
+            about = f"Sensitivity is for the class “{positive}”."
+        columns["Sensitivity"] = lambda run: run.test.sensitivity
+        columns["Specificity"] = lambda run: run.test.specificity
+    header, rows = ["Model", *columns], list[list[object]]()
     for variant in variants:
-        scores = [[getattr(run.test, name) for run in variant.runs] for name in names]
+        scores = [list(map(column, variant.runs)) for column in columns.values()]
         rows.append(
             [variant.label, *(Spread.of([s for s in own if s is not None]) for own in scores)]
         )
     if all(len(variant.runs) == 1 for variant in variants):
-        header.append("AUC, DeLong's 95% interval")
+        header.append(f"AUC, 95% interval over {'patients' if first.test.patients else 'images'}")
         for row, variant in zip(rows, variants, strict=True):
             interval = variant.runs[0].test.auc_interval
             row.append(interval and Interval(*interval))
-    about = (
-        f"for the class “{first.positive_class}”" if first.positive_class else "a mean over classes"
-    )
+    images = counted(first.test.count, "test image")
+    if first.test.patients:
+        images += f" of {counted(first.test.patients, 'patient')}"
     return Table(
-        f"More scores on the {first.count:,} test images, where always giving the commonest answer "
-        f"has an accuracy of {first.majority_rate:.3f}. Sensitivity is {about}.",
+        f"More scores on the {images}, where always giving the commonest answer has an accuracy "
+        f"of {first.test.majority_rate:.3f}. {about}",
         header,
         rows,
+        leak_caveat([first]),
     )
+
+
+def _recall(name: str, run: Run) -> float | None:
+    return run.test.recalls.get(name)
 
 
 def _add_depth(page: Page, device: str, depths: dict[str, list[Depth]]) -> None:

@@ -68,11 +68,20 @@ def spell(cell: object) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells under a header. A cell is text, a number, ``None``, or one of the types above."""
+    """Cells under a header. A cell is text, a number, ``None``, or one of the types above.
+
+    A ``caveat`` qualifies every score in it, and so goes with the table into each format.
+    """
 
     caption: str
     header: Sequence[str]
     cells: Sequence[Sequence[object]]
+    caveat: str = ""
+
+    @property
+    def full_caption(self) -> str:
+        """The caption, with the caveat."""
+        return f"{self.caption} {self.caveat}".strip()
 
     @property
     def rows(self) -> list[list[str]]:
@@ -95,6 +104,8 @@ class Table:
             parts = [_parts(cell) for cell in cells]
             for name in dict.fromkeys(name for own in parts for name in own) or [""]:
                 columns.append([f"{title} {name}".strip(), *(own.get(name) for own in parts)])
+        if self.caveat:
+            columns.append(["Caveat", *[self.caveat] * len(self.cells)])
         return list(zip(*columns, strict=True))
 
     def latex(self) -> str:
@@ -104,7 +115,7 @@ class Table:
             "{}" + " & ".join(map(_escape, row)) + r" \\" for row in [self.header, *self.rows]
         )
         layout = "{" + "".join("r" if numeric else "l" for numeric in self.numeric) + "}"
-        caption = rf"\caption{{{_escape(self.caption)}}}"
+        caption = rf"\caption{{{_escape(self.full_caption)}}}"
         if len(rows) > _LINES_A_PAGE:
             start = [rf"\begin{{longtable}}{layout}", caption + r" \\"]
             middle, end = r"\midrule\endhead", [r"\end{longtable}"]

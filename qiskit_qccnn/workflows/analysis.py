@@ -17,7 +17,7 @@ from qiskit_qccnn.circuits import FilterCircuit, find_grid
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
-from qiskit_qccnn.experiments.job import CIRCUIT_KEYS
+from qiskit_qccnn.experiments.keys import CIRCUIT_KEYS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.nn import QuantumLinear
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS, DeviceBackend

@@ -58,12 +58,11 @@ def report(
     sweep = _load(Path(folder))
     target = Path(out) if out else sweep.folder / "report"
     check_folder(target)
-    runs = [run for variant in sweep.variants for run in variant.runs]
-    if not runs:
+    if not sweep.runs:
         raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
     if missing := sweep.missing:
         _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
-    saved = (run.folder / "calibration.json" for run in runs)
+    saved = (run.folder / "calibration.json" for run in sweep.runs)
     snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
     with working("Routing", progress):
         depths = snapshot.name, depths_by_kernel(snapshot)
@@ -113,7 +112,7 @@ def _maps(run: Run, single: bool) -> Maps:
     blank = torch.zeros(1, *model.architecture.input_shape)
     model.feature_maps(blank)  # refuses a model without maps before any reading
     try:
-        data = load_dataset(DataSettings.among(run.settings))
+        data = load_dataset(DataSettings.among(run.settings), ignore_unread=True)
     except (ValueError, OSError):
         raise ValueError("The run's dataset cannot be read from here.") from None
     if data.digest != run.data_digest:

@@ -1,10 +1,11 @@
 """What ``qiskit-qccnn run`` does with a job file that lists values, seeds or controls."""
 
+import json
 import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
-from qiskit_qccnn.experiments import Job
+from qiskit_qccnn.experiments import Job, Run
 from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.sweep import (
@@ -26,12 +27,13 @@ from qiskit_qccnn.experiments.sweep import (
     Sweep,
     label,
     load_sweep,
+    sound_run,
     store_run,
-    stored_run,
 )
-from qiskit_qccnn.experiments.sweep_plan import SweepPlan, load_sweep_plan
+from qiskit_qccnn.experiments.sweep_plan import Point, SweepPlan, load_sweep_plan
 from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.workflows.results import patients_digest, update_patients
 from qiskit_qccnn.workflows.training import train_into
 
 _PROCESS_BYTES = 2**30
@@ -82,7 +84,8 @@ def sweep(
         raise FileExistsError(f"{folder} is not a sweep's folder. Choose another --out.")
     runs = _Runs(progress)
     manifest = Manifest(name=plan.name, measure=plan.measure, variants=_list_variants(plan, runs))
-    missing = {key: task for key, task in runs.tasks.items() if not stored_run(folder, key)}
+    stored = {key: run for key in runs.tasks if (run := sound_run(folder, key))}
+    missing = {key: task for key, task in runs.tasks.items() if key not in stored}
     if on_checked:
         on_checked(SweepSize(folder, len(manifest.variants), len(runs.tasks), len(missing)))
     if dry_run:
@@ -93,6 +96,7 @@ def sweep(
         raise FileExistsError(f"{folder} is in use by another sweep.") from None
     with lock:
         manifest.save(folder)
+        _update_stored(stored, runs)
         if missing:
             _run_missing(manifest, folder, missing, workers, scheduler, progress)
     return load_sweep(folder)
@@ -105,6 +109,9 @@ class _Task:
     job: Job
     circuit: FilterCircuit
     snapshot: Snapshot | None
+
+    def setup(self, data: Dataset) -> Setup:
+        return Setup.of(self.job, data, self.circuit)
 
 
 class _Runs:
@@ -133,35 +140,67 @@ class _Runs:
         return keys
 
 
+@dataclass
+class _Model:
+    """Runs that differ only in their seeds, and the values of each point that they stand for."""
+
+    keys: dict[int, str]
+    control: str | None
+    points: list[dict[str, Any]] = field(default_factory=list)
+    controls: dict[str, "_Model"] = field(default_factory=dict)
+    label: str = ""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The values that its points share. The others made no difference to it."""
+        first, *others = self.points
+        return {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
+
+
 def _list_variants(plan: SweepPlan, runs: _Runs) -> list[Listing]:
-    points: list[tuple[dict[str, Any], dict[int, str], dict[str, dict[int, str]]]] = []
-    served: dict[tuple[str, ...], tuple[str, dict[int, str], list[dict[str, Any]]]] = {}
-    for point in list(plan.points()):
-        keys = runs.add(point.jobs)
-        if any(keys == earlier for _, earlier, _ in points):
-            continue
-        controls = {name: runs.add(jobs) for name, jobs in point.controls.items()}
-        points.append((point.values, keys, controls))
-        for name, own in controls.items():
-            served.setdefault(tuple(own.values()), (name, own, []))[2].append(point.values)
-    labels: dict[tuple[str, ...], str] = {}
-    for values, keys, _ in points:
-        labels[tuple(keys.values())] = label(values, None, labels.values())
-    extra = []
-    for identity, (name, keys, users) in served.items():
-        if identity not in labels:  # a control that is also listed as a variant stands once
-            shared = {k: v for k, v in users[0].items() if all(u.get(k) == v for u in users)}
-            labels[identity] = label(shared, name, labels.values())
-            extra.append(Listing(label=labels[identity], values=shared, control=name, runs=keys))
+    models: dict[tuple[str, ...], _Model] = {}
+    keys_by_record: dict[str, dict[int, str]] = {}
+
+    def add(point: Point, control: str | None) -> _Model:
+        jobs = point.controls[control] if control else point.jobs
+        # Jobs that differ only in keys that they do not read are one model.
+        record = json.dumps(jobs[0].record())
+        if record not in keys_by_record:
+            keys_by_record[record] = runs.add(jobs)
+        keys = keys_by_record[record]
+        model = models.setdefault(tuple(keys.values()), _Model(keys, control))
+        # A control that is also listed as a variant stands once, as that variant.
+        if (model.control is None) == (control is None):
+            model.points.append(point.read_by(jobs[0]))
+        return model
+
+    points = list(plan.points())
+    variants = [add(point, None) for point in points]
+    for point, variant in zip(points, variants, strict=True):
+        variant.controls |= {name: add(point, name) for name in point.controls}
+    for model in models.values():
+        model.label = label(model.values, model.control, [m.label for m in models.values()])
     return [
         Listing(
-            label=labels[tuple(keys.values())],
-            values=values,
-            controls={name: labels[tuple(own.values())] for name, own in controls.items()},
-            runs=keys,
+            label=model.label,
+            values=model.values,
+            control=model.control,
+            controls={name: control.label for name, control in model.controls.items()},
+            runs=model.keys,
         )
-        for values, keys, controls in points
-    ] + extra
+        for model in models.values()
+    ]
+
+
+def _update_stored(stored: dict[str, Run], runs: _Runs) -> None:
+    """A run's key leaves out the patients, so those that it was stored with may be out of date."""
+    digests: dict[int, str] = {}
+    for key, run in stored.items():
+        data, task = runs.tasks[key]
+        if id(data) not in digests:
+            digests[id(data)] = patients_digest(data)
+        if run.patients_digest != digests[id(data)]:
+            update_patients(run, task.setup(data), task.job.make_backend(task.snapshot))
 
 
 def _run_missing(
@@ -194,5 +233,5 @@ def _run_missing(
 def _run_one(data: Dataset, task: _Task) -> dict[str, bytes]:
     """The files of one run. They travel back, so a worker needs no shared disk."""
     with _ONE_RUN_A_PROCESS, one_thread(), tempfile.TemporaryDirectory() as scratch:
-        train_into(Path(scratch), Setup.of(task.job, data, task.circuit), task.snapshot)
+        train_into(Path(scratch), task.setup(data), task.snapshot)
         return {path.name: path.read_bytes() for path in Path(scratch).iterdir()}

@@ -1,5 +1,6 @@
 """What ``qiskit-qccnn run`` does with a single job."""
 
+import logging
 import time
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qccnn._progress import working
+from qiskit_qccnn._text import listed
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.data.cases import SPLITS
@@ -16,11 +18,11 @@ from qiskit_qccnn.experiments import (
     Classifier,
     Epoch,
     Job,
-    Predictions,
     Run,
     load_job,
-    score,
 )
+from qiskit_qccnn.experiments.job import given_keys, needless_keys
+from qiskit_qccnn.experiments.keys import refuse_unread, unread_keys
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
@@ -33,6 +35,9 @@ from qiskit_qccnn.workflows.epochs import train_epochs
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 from qiskit_qccnn.workflows.hardware_training import authorise_run, training_price
+from qiskit_qccnn.workflows.results import save_predictions, validation_logits
+
+_log = logging.getLogger(__name__)
 
 
 def run(
@@ -109,15 +114,19 @@ def _set_up(
     own = circuit if isinstance(circuit, FilterCircuit) else None
     if circuit is not None and own is None:
         settings["circuit"] = circuit
-    if isinstance(job, Job):
-        job = load_job(None, **job.model_dump() | settings)
-    else:
-        job = load_job(job, **settings)
-    backend = job.make_backend(**spending)
-    data = load_dataset(job, progress=progress)
+    job = load_job(job, **settings)
     if own:
         job = job.model_copy(update={"circuit": "custom"})
+        refuse_unread([*given_keys(settings), "circuit"], needless_keys(dict(job)))
+    _note_dropped(job)
+    backend = job.make_backend(**spending)
+    data = load_dataset(job, progress=progress)
     return Setup.of(job, data, own), backend
+
+
+def _note_dropped(job: Job) -> None:
+    if dropped := sorted(job.model_fields_set & unread_keys(dict(job)).keys()):
+        _log.warning("Note: this run has no use for %s.", listed(dropped))
 
 
 def _build(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
@@ -146,7 +155,7 @@ def _train_and_test(
             jobs = [each.job_id for each in report.jobs]
         else:
             logits = model.logits(data.test.images)
-    test = score(logits, data.test.labels, data.task)
+    scored = save_predictions(folder.path, data, validation_logits(setup, model, backend), logits)
     simulated = backend.local(model.circuit) if isinstance(backend, DeviceBackend) else backend
     layers = quantum_layers(model.network)
     noise = simulated.device if layers else None
@@ -165,21 +174,20 @@ def _train_and_test(
     model.save(folder.path / "model.safetensors")
     if simulated.device and simulated.device.snapshot:
         simulated.device.snapshot.save(folder.path / "calibration.json")
-    predictions = Predictions(data.test.names, logits, data.task)
-    predictions.write_csv(folder.path / "test_predictions.csv", data.test.labels)
+    if model.circuit is not setup.circuit:  # A network of the user's own has brought its filter.
+        job = job.model_copy(update={"circuit": "custom"})
     return Run(
+        **scored,
         folder=folder.path,
         val_accuracy=trainer.best.val_accuracy,
-        test_accuracy=test.accuracy,
-        test_auc=test.auc,
+        test_accuracy=scored["test"].accuracy,
+        test_auc=scored["test"].auc,
         best_epoch=trainer.best.epoch,
-        test=test,
         task=data.task,
         split_sizes={split: len(getattr(data, split).labels) for split in SPLITS},
         data_digest=data.digest,
-        notes=list(data.notes),
         execution=execution,
-        settings=job.model_dump(mode="json"),
+        settings=job.record(),
         versions=versions(),
         history=trainer.history,
     )

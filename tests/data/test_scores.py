@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn import metrics
 
 from qiskit_qccnn.data import Task, load_dataset
-from qiskit_qccnn.experiments import Predictions, score
+from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.experiments import Predictions, patient_score, score
 
 BINARY = Task(classes=("a", "b"), positive=1)
 
@@ -92,3 +93,92 @@ def test_always_answering_one_finds_no_malignancy_in_breastmnist(real_data):
     found = score(torch.tensor([0.0, 1]).expand(156, 2), data.test.labels, data.task)
     assert (found.positive_class, found.sensitivity, found.specificity) == ("malignant", 0, 1)
     assert found.accuracy == found.majority_rate == pytest.approx(114 / 156)
+
+
+def clustered(rng, classes):
+    """Answers on 120 patients, each with one to six images that share most of their error."""
+    answers, labels, _ = sample(rng, classes, count=120)
+    owners = np.repeat(np.arange(120), rng.integers(1, 7, 120))
+    logits = answers.logits[owners] + 0.3 * torch.tensor(rng.normal(size=(len(owners), classes)))
+    return logits, torch.tensor(labels[owners]), answers.task, owners
+
+
+SLOW = {
+    "auc": lambda flags, chances, chosen: metrics.roc_auc_score(flags, chances),
+    "accuracy": lambda flags, chances, chosen: (flags == chosen).all(1).mean(),
+    "balanced_accuracy": lambda flags, chances, chosen: np.mean(
+        (flags * chosen).sum(0) / flags.sum(0)
+    ),
+    "loss": lambda flags, chances, chosen: -np.log(chances[flags == 1]).mean(),
+}
+
+
+@pytest.mark.parametrize("metric", SLOW)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_scores_error_is_that_of_leaving_out_each_patient(rng, metric, classes):
+    logits, labels, task, owners = clustered(rng, classes)
+    one_hot = np.eye(classes, dtype=int)
+    columns = one_hot[labels], logits.softmax(1).numpy(), one_hot[logits.argmax(1)]
+    without = [SLOW[metric](*(each[owners != k] for each in columns)) for k in range(120)]
+    found = patient_score(metric, logits, labels, task, owners)
+    assert found.value == pytest.approx(SLOW[metric](*columns))
+    # The jackknife is known to be larger, by about a patient's share of their class.
+    assert np.linalg.norm(found.influence) == pytest.approx(np.std(without) * 119**0.5, rel=0.04)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_copies_of_each_image_do_not_narrow_an_interval(rng, multilabel):
+    answers, labels, _ = sample(rng, 3, multilabel)
+    once = score(answers.logits, torch.tensor(labels), answers.task)
+    owners = np.repeat(np.arange(len(labels)), 5)
+    origins = Origins(list(map(str, owners)), [False] * len(owners))
+    copied = score(answers.logits[owners], torch.tensor(labels[owners]), answers.task, origins)
+    assert (copied.count, copied.patients) == (1500, 300)
+    # Only the quantile differs, which is Student's for patients with several images.
+    assert np.ptp(copied.auc_interval) == pytest.approx(np.ptp(once.auc_interval), rel=0.01)
+
+
+def test_balanced_accuracy_of_several_labels_is_the_mean_of_each_labels(rng):
+    answers, labels, _ = sample(rng, 3, True)
+    each = map(metrics.balanced_accuracy_score, labels.T, (answers.logits > 0).T)
+    found = score(answers.logits, torch.tensor(labels), answers.task)
+    assert found.balanced_accuracy == pytest.approx(np.mean(list(each)))
+
+
+@pytest.mark.parametrize(
+    ("names", "positive"),
+    [
+        ("AD/CN", None),
+        ("Parasitized/Uninfected", None),
+        ("fracture/intact", None),
+        ("carcinoma/melanocytic nevus", None),
+        ("benign/normal", None),
+        ("1/2", None),
+        ("-1/0", None),
+        ("nodule/notch", None),
+        ("0/1", "1"),
+        ("Benign/Malignant", "Malignant"),
+        ("COVID/normal", "COVID"),
+        ("no_tumour/tumour", "tumour"),
+        ("fractured/not fractured", "fractured"),
+        ("healthy/not healthy", "not healthy"),
+        ("abnormal/normal", "abnormal"),
+        ("no/yes", "yes"),
+        ("negative/positive", "positive"),
+    ],
+)
+def test_a_positive_class_is_named_only_where_it_is_unmistakable(names, positive, rng):
+    labels = np.array(names.split("/") * 10)
+    np.savez("set.npz", images=rng.normal(size=(20, 6, 6)), labels=labels)
+    data = load_dataset("set.npz")
+    found = score(torch.tensor([[1.0, 0]]).expand(20, 2), torch.arange(20) % 2, data.task)
+    assert found.positive_class == positive
+    assert (found.sensitivity is None) == (positive is None)
+    assert found.recalls == dict(zip(data.task.classes, [1, 0], strict=True))
+
+
+def test_medmnists_table_names_the_positive_class(rng):
+    images = rng.integers(256, size=(20, 6, 6), dtype=np.uint8)
+    np.savez("vesselmnist3d.npz", images=images, labels=np.arange(20) % 2)
+    task = load_dataset("vesselmnist3d.npz").task
+    assert task.classes[task.positive] == "aneurysm"

@@ -7,7 +7,7 @@ import typer
 from pages import ROOT, commands
 
 from qiskit_qccnn import cli
-from qiskit_qccnn.experiments.job import read_job_file
+from qiskit_qccnn.experiments.job_file import read_job_file
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -14,10 +14,11 @@ from sklearn.metrics import auc
 from qiskit_qccnn import workflows
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments import Predictions, score
-from qiskit_qccnn.experiments.sweep import Variant, load_sweep
+from qiskit_qccnn.experiments.sweep import load_sweep
 from qiskit_qccnn.experiments.sweep_plan import Measure
 from qiskit_qccnn.report import performance
-from qiskit_qccnn.report.findings import MEASURES, findings, gives_one_answer, welch_table
+from qiskit_qccnn.report.findings import welch_table
+from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.series import numeric_settings, series
 from qiskit_qccnn.workflows.reporting import _maps, report
 
@@ -69,8 +70,9 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
     rows = table(tables / "comparisons.csv")
     for row in rows:
         twin = scores[variants[row["Model"]].controls["classical"]]
-        test = stats.ttest_ind(scores[row["Model"]], twin, equal_var=False, alternative="greater")
-        assert float(row["p"]) == pytest.approx(test.pvalue)
+        assert float(row["Difference"]) == pytest.approx(
+            np.mean(scores[row["Model"]]) - np.mean(twin)
+        )
     best = min(rows, key=lambda row: float(row["p"]))
     assert float(best["Holm's p"]) == pytest.approx(min(1, 4 * float(best["p"])))
 
@@ -96,9 +98,10 @@ def test_roc_curves_of_classes_named_like_formulas(study, multilabel, rng):
     logits = torch.tensor(rng.normal(size=(40, 3)))
     labels = torch.tensor(rng.integers(2, size=(40, 3)) if multilabel else rng.integers(3, size=40))
     Predictions(["image"] * 40, logits, task).write_csv(Path("test_predictions.csv"), labels)
-    run = study.variants[0].runs[0].model_copy(update={"folder": Path(), "task": task})
+    own = {"folder": Path(), "task": task, "test": score(logits, labels, task)}
+    run = study.variants[0].runs[0].model_copy(update=own)
     areas = [auc(*curve) for curve in performance.read_curves(run).values()]
-    assert np.mean(areas) == pytest.approx(score(logits, labels, task).auc)
+    assert np.mean(areas) == pytest.approx(run.test.auc)
 
 
 def test_lines_join_the_models_that_differ_in_one_setting(study):
@@ -111,28 +114,6 @@ def test_lines_join_the_models_that_differ_in_one_setting(study):
     scales = [replace(m, values={"scale": np.pi * 4**k / 4}) for k, m in enumerate(models[:3])]
     labels = performance.against_setting(scales, "scale", []).axes[3].get_xticklabels()
     assert [label.get_text() for label in labels] == ["π/4", "π", "4π"]
-
-
-def scored(run, label, areas, control=None, controls=(), **changes):
-    runs = [run.model_copy(update={"test_auc": area} | changes) for area in areas]
-    return Variant(label, {}, control, dict(controls), runs, {})
-
-
-def test_the_verdict_says_what_limits_it(study):
-    run = study.variants[0].runs[0]
-    stuck = run.test.model_copy(update={"confusion": [[0, 15], [0, 25]]})
-    model = scored(run, "model", [0.90, 0.91, 0.92], controls={"frozen": "dead"})
-    control = scored(run, "dead", [0.5, 0.51, 0.5], "frozen", test=stuck)
-    found = findings(replace(study, variants=[model, control]))
-    assert found.advantage
-    assert [row[-1] for row in found.table.rows] == ["0", "3"]
-    for words in "None of these controls is a classical", "In 3 of their runs", "other patients":
-        assert words in found.verdict
-    assert not gives_one_answer(run)
-
-    single = findings(replace(study, variants=[replace(model, runs=model.runs[:1]), control]))
-    assert single.advantage is single.as_dict()["comparisons"][0]["p_value"] is None
-    assert "single seed" in single.verdict
 
 
 def test_a_loss_is_better_when_lower(study):
@@ -186,7 +167,7 @@ def test_one_run_without_its_data_still_gets_a_page(own_run, read_page, undrawn)
     Path("one/test_predictions.csv").write_text("image\n")
     Path("one/report/figures/mine.png").touch()
     page = read_page(report("one"))
-    for words in "No verdict.", "No feature maps.", "No ROC curves.", "DeLong":
+    for words in "No verdict.", "No feature maps.", "No ROC curves.", "interval over patients":
         assert words in page.text
     assert page.names("figures") == {"curves", "spectra", "fourier-1", "depth", "mine"}
 

@@ -1,0 +1,139 @@
+"""From the predictions that a sweep stored to its verdict."""
+
+import re
+from dataclasses import dataclass, replace
+
+import torch
+
+from qiskit_qccnn._text import counted
+from qiskit_qccnn.analysis import PatientScore, Verdict, judge
+from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.experiments import Run, patient_score
+from qiskit_qccnn.experiments.run_folder import leak_caveat
+from qiskit_qccnn.experiments.sweep import Sweep
+from qiskit_qccnn.report.measures import MEASURES
+
+_CLASSICAL = {"classical", "bounded", "linear"}
+_ON_TEST = {
+    "auc": "test AUC",
+    "accuracy": "test accuracy",
+    "balanced_accuracy": "balanced test accuracy",
+    "loss": "test loss",
+}
+_ROW_OF_AN_ARRAY = re.compile(r"(train|val|test)\[\d+\]")
+_ADD_PATIENTS = "Repeat the sweep's command, which adds them."
+
+
+@dataclass
+class _Gaps:
+    """What was left out or assumed while the predictions were read.
+
+    Attributes:
+        leaked: The most images that were left out of one run.
+        damaged: How many runs have predictions that cannot be read.
+        no_patients: Whether some runs were stored without their patients.
+        in_doubt: Whether such a run may have several images a patient, or leaked ones.
+    """
+
+    leaked: int = 0
+    damaged: int = 0
+    no_patients: bool = False
+    in_doubt: bool = False
+
+
+def tested_split(sweep: Sweep) -> str:
+    """The split of the sweep's measure if it played no part in training, and else the test split.
+
+    The best of many epochs flatters a restless model more than a steady one, even on coin flips.
+    """
+    unused = all(run.settings["best_by"] == "last" and run.patients_digest for run in sweep.runs)
+    return "val" if sweep.measure in ("val_accuracy", "val_loss") and unused else "test"
+
+
+def tested_title(sweep: Sweep) -> str:
+    """The name of the score that the verdict tests."""
+    measure = MEASURES[sweep.measure]
+    return measure.title if tested_split(sweep) == measure.split else _ON_TEST[measure.metric]
+
+
+def sweep_verdict(sweep: Sweep) -> Verdict:
+    """Each model against its controls, over patients and seeds, and what limits the result."""
+    controls = {variant.label: variant.controls for variant in sweep.variants if variant.controls}
+    contested = {*controls, *(label for own in controls.values() for label in own.values())}
+    gaps, split, scores = _Gaps(), tested_split(sweep), {}
+    for variant in sweep.variants:
+        if variant.label in contested:
+            found = [_score(run, sweep.measure, split, gaps) for run in variant.runs]
+            scores[variant.label] = [score for score in found if score]
+    title, higher_is_better = tested_title(sweep), MEASURES[sweep.measure].higher_is_better
+    verdict = judge(scores, controls, measure=title, higher_is_better=higher_is_better)
+    if verdict.advantage and gaps.in_doubt:
+        reason = (
+            "The runs were stored without their patients, so a lead that may rest on a few "
+            f"patients or on leaked images cannot be judged. {_ADD_PATIENTS}"
+        )
+        contests = tuple(replace(contest, won=False) for contest in verdict.contests)
+        return Verdict(None, "No verdict.", (reason,), (), contests)
+    reasons = *verdict.reasons, *_on_method(sweep, verdict, gaps), *_on_winners(sweep, verdict)
+    return replace(verdict, reasons=reasons)
+
+
+def _score(run: Run, measure: str, split: str, gaps: _Gaps) -> PatientScore | None:
+    """A run's score on the images that its model has not met."""
+    try:
+        predictions, labels, origins = run.predictions(split)
+    except (ValueError, OSError):
+        gaps.damaged += 1
+        return None
+    if origins is None:
+        gaps.no_patients = True
+        from_array = all(map(_ROW_OF_AN_ARRAY.fullmatch, predictions.names))
+        gaps.in_doubt |= not from_array or bool(leak_caveat([run]))
+        origins = Origins(predictions.names, [False] * len(labels))
+    gaps.leaked = max(gaps.leaked, sum(origins.leaked))
+    new = ~torch.tensor(origins.leaked)
+    patients = [p for p, leaked in zip(origins.patients, origins.leaked, strict=True) if not leaked]
+    metric = MEASURES[measure].metric
+    return patient_score(metric, predictions.logits[new], labels[new], run.task, patients)
+
+
+def _on_method(sweep: Sweep, verdict: Verdict, gaps: _Gaps) -> list[str]:
+    """What the verdict left out, and where it departs from what was asked."""
+    sentences, measure, split = [], MEASURES[sweep.measure], tested_split(sweep)
+    if not verdict.contests:
+        sentences.append('To add some, put controls = ["classical", "frozen"] in the job.')
+    elif split != measure.split:
+        sentences.append(
+            f"It tests the {tested_title(sweep)}, because the {measure.title} comes from images "
+            f"that trained the model or chose its epoch."
+        )
+    if gaps.leaked:
+        images = counted(gaps.leaked, "validation image" if split == "val" else "test image")
+        sentences.append(f"It leaves out {images} that leaked from an earlier split.")
+    if gaps.no_patients:
+        sentences.append(
+            f"The runs were stored without their patients, so each image counts as one. "
+            f"{_ADD_PATIENTS}"
+        )
+    if absent := sweep.missing + gaps.damaged:
+        total = sweep.missing + len(sweep.runs)
+        sentences.append(f"{absent} of the {total} runs have no result, and are left out.")
+    return sentences
+
+
+def _on_winners(sweep: Sweep, verdict: Verdict) -> list[str]:
+    """What a reader should know before quoting an advantage."""
+    if not verdict.advantage:
+        return []
+    sentences, variants = [], {variant.label: variant for variant in sweep.variants}
+    winners = [variants[label] for label in verdict.winners]
+    if not any(_CLASSICAL & winner.controls.keys() for winner in winners):
+        sentences.append("None of these controls is a classical model.")
+    beaten = {label for winner in winners for label in winner.controls.values()}
+    if dead := sum(run.one_answer for label in beaten for run in variants[label].runs):
+        sentences.append(f"In {dead} of their runs the controls gave one answer to every image.")
+    sentences.append(
+        "This is evidence about other patients from the same source, for models that were trained "
+        "on these images."
+    )
+    return sentences
