@@ -30,18 +30,34 @@ from qiskit_qccnn.cli.options import (
     given,
     numbers,
     option,
-    refuse_to_overwrite,
 )
+from qiskit_qccnn.cli.outputs import reserved
 from qiskit_qccnn.noise.names import is_device
+
+_IMAGES = "Reading the images"
 
 
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file or a run folder.")],
-    images: Annotated[list[Path], typer.Argument(help="Image files, folders or .npz files.")],
+    images: Annotated[
+        list[Path], typer.Argument(help="Image files, folders, sheets or .npz files.")
+    ],
     out: Annotated[Path | None, option("A new CSV file. Default: standard output.")] = None,
     feature_maps: Annotated[Path | None, option("A new picture of the feature maps.")] = None,
-    split: Annotated[str, option("The split of an .npz file. Default: test.")] = "test",
+    split: Annotated[str, option("The split of an .npz file. Default: test.", _IMAGES)] = "test",
+    pixel_range: Annotated[
+        str | None,
+        option(
+            "The values of black and white, as 0,4095, if the scale is not the model's.",
+            _IMAGES,
+            metavar="LOW,HIGH",
+        ),
+    ] = None,
+    channel_axis: Annotated[
+        str | None,
+        option("Where an array's channels are: first, last or none. Default: by shape.", _IMAGES),
+    ] = None,
     model_code: Annotated[
         str | None, option("For a network of your own, its code.", metavar="FILE.py")
     ] = None,
@@ -65,12 +81,18 @@ def predict(
 ) -> None:
     """Classify images with a saved model, one row for each."""
     record = out.with_suffix(".hardware.json") if out and is_device(backend) else None
-    if out and feature_maps and out.resolve() == feature_maps.resolve():
-        raise ValueError(f"--out and --feature-maps must be different files, got {out} for both.")
+    outputs = [out, feature_maps, record, record and record.with_suffix(".png")]
+    targets = [path.resolve() for path in outputs if path]
+    if len(set(targets)) < len(targets):
+        twice = max(targets, key=targets.count)
+        raise ValueError(
+            f"--out, --feature-maps and a device's record must be different files, got {twice} "
+            f"for two of them."
+        )
     if not dry_run:
-        refuse_to_overwrite(out, feature_maps, record, record and record.with_suffix(".png"))
+        context.with_resource(reserved(*outputs))
     from qiskit_qccnn import get_backend
-    from qiskit_qccnn.workflows.prediction import DevicePredictions
+    from qiskit_qccnn.workflows.prediction import READING_KEYS, DevicePredictions
 
     chosen = get_backend(
         backend or "torch",
@@ -85,6 +107,7 @@ def predict(
     )
     options: dict[str, Any] = {"backend": chosen, "split": split, "progress": True}
     options["model_code"] = model_code
+    options |= given(**{key: context.params[key] for key in READING_KEYS})
     if dry_run:
         prices = workflows.price_prediction(model, images, **options)
         hardware.print_prices(prices, as_json, max_qpu_seconds)

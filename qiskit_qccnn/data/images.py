@@ -1,21 +1,53 @@
 """What an image is, and which files hold one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import numpy as np
 from PIL import UnidentifiedImageError
 
 MAX_PIXELS = 2**28
-"""The most pixels or voxels in one image."""
+"""The most values in one image, over all its channels."""
 
 PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-NIFTI = (".nii", ".nii.gz")
-DICOM = (".dcm", ".dicom", ".ima")
-_EXTENSION = re.compile("|".join(f"{re.escape(e)}$" for e in PICTURES + NIFTI + DICOM), re.I)
+VOLUMES = (".nii", ".nii.gz", ".hdr", ".mgh", ".mgz", ".mnc", ".par", ".head")
+"""What nibabel reads. Where a header and its voxels are two files, the header is the image."""
+
+DICOM = (".dcm", ".dcm.gz", ".dicom", ".ima")
+_EXTENSION = re.compile("|".join(f"{re.escape(e)}$" for e in PICTURES + VOLUMES + DICOM), re.I)
+
+_DICOM_START = re.compile(
+    rb".{128}DICM"
+    # Without that mark, a file starts with an early element of group 2 or 8. Its tag is followed
+    # by the two letters of its type or by a short length, in either byte order.
+    rb"|[\x02\x08]\x00.\x00(?:[A-Z]{2}|.\x00\x00\x00)|\x00\x08\x00.[A-Z]{2}",
+    re.DOTALL,
+)
+
+IDENTIFYING_TAGS = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "StudyInstanceUID",
+    "AccessionNumber",
+    "SeriesInstanceUID",
+    "FrameOfReferenceUID",
+    "SOPInstanceUID",
+)
+"""The DICOM tags that may tell one patient from another."""
+
+SIXTEEN_BIT_STEP = 257
+"""How many values of a 16-bit picture make one grey level."""
+
+NEW_SCALE = "their values are scaled differently"
+"""The one change in ``Image.changes`` that a range of pixels from the user settles."""
+
+Range: TypeAlias = tuple[float, float]
+Bits: TypeAlias = Literal[8, 16] | None
 
 
 @dataclass(frozen=True)
@@ -23,22 +55,60 @@ class Image:
     """One picture or volume.
 
     Attributes:
-        pixels: ``(channels, height, width)``, or ``(1, x, y, z)`` for a volume.
-        grey_levels: Whether 0 is black and 255 is white. Otherwise the values are the file's own,
-            such as Hounsfield units.
+        pixels: ``(channels, height, width)``, or ``(channels, x, y, z)`` for a volume.
+        grey_levels: Whether it is a picture in which 0 is black and 255 is white. Otherwise the
+            values are the file's own, such as Hounsfield units.
+        bits: 8 if 0 and 255 are known to be the ends of the scale. 16 for the grey levels of a
+            16-bit picture, whose camera may have used only some of the bits.
+        separate_channels: Whether the channels are measurements of their own, such as MRI
+            sequences, rather than red, green and blue.
         spacing: The size of a voxel along each axis, in millimetres.
-        patient: The patient that the file itself names.
+        tags: What a DICOM file says of its patient and its series.
+        changes: Each way in which reader 1 gave other pixels for this file.
     """
 
     pixels: np.ndarray
     grey_levels: bool
+    bits: Bits = None
+    separate_channels: bool = False
     spacing: tuple[float, ...] | None = None
-    patient: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    changes: tuple[str, ...] = ()
 
     @classmethod
     def from_array(cls, pixels: np.ndarray) -> "Image":
         """An image that came without a file. Only 8-bit pictures are taken as grey levels."""
-        return cls(pixels, grey_levels=pixels.dtype == np.uint8 and pixels.ndim == 3)
+        is_picture, is_bytes = pixels.ndim == 3, pixels.dtype == np.uint8
+        is_colour = is_picture and len(pixels) == 3
+        return cls(
+            pixels,
+            grey_levels=is_bytes and is_picture,
+            bits=8 if is_bytes else None,
+            separate_channels=len(pixels) > 1 and not is_colour,
+        )
+
+
+@dataclass(frozen=True)
+class DicomImage:
+    """A picture or a volume among the DICOM files of a folder.
+
+    Attributes:
+        path: The file. For a series, its folder, or its first file if the folder has other images.
+        files: Every file that the image is read from.
+        frame: The one frame to take of a file that has several, counted from 0.
+        tags: What the files say of their patient and their series.
+    """
+
+    path: Path
+    files: tuple[Path, ...]
+    frame: int | None = None
+    tags: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        return str(self.path) if self.frame is None else f"{self.path}[{self.frame}]"
+
+
+ImageSource: TypeAlias = Path | DicomImage
 
 
 def _is_clutter(path: Path) -> bool:
@@ -54,10 +124,15 @@ def _is_clutter(path: Path) -> bool:
 
 def is_dicom(path: Path) -> bool:
     """Whether a file is DICOM; such files often have no extension."""
-    if path.name.lower().endswith(PICTURES + NIFTI + DICOM):
+    if path.name.lower().endswith(PICTURES + VOLUMES + DICOM):
         return path.name.lower().endswith(DICOM)
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
+        return starts_as_dicom(file.read(132))
+
+
+def starts_as_dicom(start: bytes) -> bool:
+    """Whether the first 132 bytes of a file are DICOM's, with or without its preamble."""
+    return _DICOM_START.match(start) is not None
 
 
 def entries(folder: Path) -> list[Path]:
@@ -77,16 +152,16 @@ def image_stem(name: str) -> str:
 
 def is_image(path: Path) -> bool:
     """Whether a file is in a format that ``read_image`` knows."""
-    return path.name.lower().endswith(PICTURES + NIFTI) or is_dicom(path)
+    return path.name.lower().endswith(PICTURES + VOLUMES) or is_dicom(path)
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: ImageSource) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read, unless a file inside it is named."""
     try:
         yield
     except Exception as error:  # each decoder has exceptions of its own for a damaged file
-        cause = " ".join(str(error).split()).partition(" Use force=True")[0].rstrip(".")
+        cause = " ".join(str(error).split()).rstrip(".") or "it is damaged"
         if isinstance(error, UnidentifiedImageError):
             cause = "it is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image"
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
@@ -97,14 +172,3 @@ def check_pixels(count: int) -> None:
     """Refuse an image by its header, before it is decoded."""
     if count > MAX_PIXELS:
         raise ValueError(f"it has {count:,} pixels, and the limit is {MAX_PIXELS:,}")
-
-
-def upright_volume(voxels: np.ndarray, affine: np.ndarray, patient: str | None = None) -> Image:
-    """A volume turned so that its axes run to the right, to the front and up (RAS)."""
-    from nibabel import affines, orientations
-
-    turn = orientations.io_orientation(affine)
-    if np.isnan(turn).any():
-        raise ValueError("its header gives a voxel no size along one axis")
-    spacing = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
-    return Image(orientations.apply_orientation(voxels, turn)[None], False, tuple(spacing), patient)

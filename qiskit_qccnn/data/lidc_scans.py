@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydicom import FileDataset
 from scipy.interpolate import make_interp_spline
 
-from qiskit_qccnn.data.dicom import read_header, slice_pixels
-from qiskit_qccnn.data.images import entries, is_dicom
+from qiskit_qccnn.data.dicom import slice_values
+from qiskit_qccnn.data.dicom_files import PLANE_TAGS, open_dicom
+from qiskit_qccnn.data.images import entries, is_dicom, reading
 from qiskit_qccnn.data.lidc_annotations import Annotation, Contour, Outline, annotated_series
 
 AIR = -1024
@@ -18,6 +20,9 @@ AIR = -1024
 
 _MARGIN = 8
 """Voxels this far outside a cube change its splines by less than a part in 10,000."""
+
+_NEEDED = ["SeriesInstanceUID", "SOPInstanceUID", *PLANE_TAGS, "Rows", "Columns"]
+_HEADER = [*_NEEDED, "PatientID", "Modality", "InstanceNumber", "SliceThickness"]
 
 
 class Download(NamedTuple):
@@ -44,7 +49,7 @@ def find_download(folders: Sequence[Path]) -> Download:
                     found.annotations[series].append(path)
             elif is_dicom(path):
                 slices.append(path)
-        if slices and (header := read_header(slices[0])).get("Modality") == "CT":
+        if slices and (header := _read_header(slices[0])).get("Modality") == "CT":
             found.slices[header.get("SeriesInstanceUID", "")] += slices
     return found
 
@@ -59,7 +64,7 @@ class Scan:
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        headers = [read_header(path, geometry=True) for path in paths]
+        headers = [_read_header(path, _NEEDED) for path in paths]
         if len({header.SeriesInstanceUID for header in headers}) > 1:
             raise ValueError("it holds several series")
         # Some scans repeat a position, and the slice with the lower number is kept.
@@ -83,7 +88,7 @@ class Scan:
         self.thickness = float(first.get("SliceThickness") or np.diff(heights).min())
         self._places = {each.SOPInstanceUID: k for each, k in zip(headers, places, strict=True)}
         files = [Path(str(headers[index].filename)) for index in kept]
-        self._slice = cache(lambda k: np.maximum(slice_pixels(files[k]), AIR))
+        self._slice = cache(lambda k: np.maximum(slice_values(files[k]), AIR))
 
     @property
     def has_gaps(self) -> bool:
@@ -114,6 +119,14 @@ class Scan:
         if contour.slice_uid not in self._places and distances.min() > self.thickness / 4:
             raise ValueError(f"its annotated slice at z = {contour.height:g} is missing")
         return int(self._places.get(contour.slice_uid, distances.argmin()))
+
+
+def _read_header(path: Path, needed: Sequence[str] = ()) -> FileDataset:
+    with reading(path):
+        header = open_dicom(path, _HEADER)
+        if absent := [name for name in needed if not header.get(name)]:
+            raise ValueError(f"as a slice of a volume it needs {', '.join(absent)}")
+    return header
 
 
 def _spline_weights(axis: np.ndarray, targets: np.ndarray) -> tuple[slice, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
@@ -11,14 +12,20 @@ import numpy as np
 from torch import Tensor
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.arrays import npz_images, to_images
+from qiskit_qccnn.data.arrays import npz_images
+from qiskit_qccnn.data.arrays_shapes import as_images, axis_for_model
+from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.folders import find_images, is_series
+from qiskit_qccnn.data.images import Image, ImageSource
 from qiskit_qccnn.data.preprocessing import Preprocessing
+from qiskit_qccnn.data.scales import Expected, Extent, odd_for_model
+from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.survey import Survey
 
 Images: TypeAlias = str | Path | Iterable[str | Path] | np.ndarray | Tensor | list[np.ndarray]
 
-_FLAT, _FAR = 0.2, 10
-"""Normalised images are suspect if all span less than this, or a quarter of them lies this far."""
+_DIM = 0.2
+"""8-bit images get a note if all of them together span less than this many spreads."""
 
 _log = logging.getLogger(__name__)
 
@@ -28,61 +35,122 @@ def load_images(
     preprocessing: Preprocessing,
     *,
     split: str = "test",
+    settings: DataSettings | None = None,
     progress: bool = False,
 ) -> tuple[list[str], Tensor]:
-    """The names of the images in files, folders or an array, and the images as a model's input.
+    """The names of the images in files, folders, sheets or an array, and a model's input for them.
 
-    Files that are left out, and pixels on another scale than the training images', are logged as
-    warnings.
+    Args:
+        sources: The images.
+        preprocessing: The model's.
+        split: Which images of an ``.npz`` file to take.
+        settings: Those that say which files to take, and ``pixel_range`` and ``channel_axis``.
+        progress: Show a bar on standard error while files are read.
+
+    Raises:
+        ValueError: Naming every image that cannot be read, or that is of another kind or on
+            another scale than the training images.
     """
+    settings = settings or DataSettings()
+    steps = preprocessing
+    if settings.pixel_range:
+        steps = steps.model_copy(update={"pixel_range": settings.pixel_range})
+    reader = _Reader(steps, settings, split, progress)
     listed: Any = [sources] if isinstance(sources, str | Path) else sources
     listed = listed if isinstance(listed, np.ndarray | Tensor) else list(listed)
     if isinstance(listed, list) and all(isinstance(each, str | PathLike) for each in listed):
-        names, resized = _read(listed, preprocessing, split, progress)
+        reader.add_paths([Path(each).expanduser() for each in listed])
     else:
-        resized = preprocessing.resize_arrays(to_images(np.asarray(listed), "The array"))
-        names = [str(index) for index in range(len(resized))]
-    low, high = resized.min(), resized.max()
-    images = preprocessing.normalise(resized)
-    sample = images[:: 1 + len(images) // 64]
-    if high - low < _FLAT * preprocessing.spread or (sample.abs() > _FAR).float().mean() > 0.25:
+        array = np.asarray(listed)
+        reader.add_array(array, "The array")
+        reader.names += map(str, range(len(array)))
+
+    faults = reader.survey.faults_for_model(steps.kind)
+    if not settings.pixel_range:
+        faults += _odd_scales(reader.survey.extents, steps)
+    raise_faults(faults)
+    resized = np.concatenate(reader.parts) if len(reader.parts) > 1 else reader.parts[0]
+    if reader.survey.eight_bit and np.ptp(resized) < _DIM * np.min(steps.spread):
         _log.warning(
-            "Note: the pixels run from %.4g to %.4g, and the model expects them about %.4g either "
-            "side of %.4g. If they are on another scale, its answers mean nothing.",
-            *(low, high, preprocessing.spread, preprocessing.centre),
+            "Note: the pixels run only from %.4g to %.4g of 255, and are taken to be that dim.",
+            resized.min(),
+            resized.max(),
         )
-    return names, images
+    return reader.names, steps.normalise(resized)
 
 
-def _read(
-    sources: list[str | Path], preprocessing: Preprocessing, split: str, progress: bool
-) -> tuple[list[str], np.ndarray]:
-    volumes, others = len(preprocessing.size) == 3, list[Path]()
-    paths = [path for each in sources for path in _expand(Path(each).expanduser(), volumes, others)]
-    if others:
-        _log.warning("Note: not read as images: %s.", some([str(path) for path in others]))
-    if not paths:
-        raise ValueError("No images were given.")
-    names: list[str] = []
-    parts = []
-    for is_npz, group in groupby(paths, lambda path: path.suffix.lower() == ".npz"):
-        files = list(group)
-        if not is_npz:
-            parts.append(preprocessing.resize_files(files, progress)[0])
-            names += map(str, files)
-            continue
-        for path in files:
-            key, images = npz_images(path, split)
-            parts.append(preprocessing.resize_arrays(images))
-            names += [f"{path}:{key}[{index}]" for index in range(len(images))]
-    return names, np.concatenate(parts) if parts[1:] else parts[0]
+def _odd_scales(extents: list[Extent], steps: Preprocessing) -> list[str]:
+    if not steps.pixel_range:
+        return odd_for_model(extents, steps.expected)
+    # The range that the model was trained with must suit these images too. It may well be a
+    # window, if it has negative values.
+    expected = Expected([steps.pixel_range], 8, is_window=steps.pixel_range[0] < 0)
+    return odd_for_model([extent for extent in extents if extent.bits != 8], expected)
 
 
-def _expand(path: Path, volumes: bool, others: list[Path]) -> list[Path]:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    if not path.is_dir() or (volumes and is_series(path)):
-        return [path]
-    if not (found := list(find_images(path, others, volumes))):
-        raise ValueError(f"{path} holds no images.")
-    return found
+class _Reader:
+    """Resizes images for a model, and keeps what is wrong with any of them in ``survey``."""
+
+    def __init__(
+        self, steps: Preprocessing, settings: DataSettings, split: str, progress: bool
+    ) -> None:
+        self.steps, self.settings, self.split, self.progress = steps, settings, split, progress
+        self.survey = Survey(measures_bytes=steps.expected.bits != 8)
+        self.names: list[str] = []
+        self.parts: list[np.ndarray] = []
+
+    def add_paths(self, paths: list[Path]) -> None:
+        if absent := [str(path) for path in paths if not path.exists()]:
+            raise FileNotFoundError(f"{some(absent)} {'do' if absent[1:] else 'does'} not exist.")
+        sources = [source for path in paths for source in self._expand(path)]
+        if not sources:
+            raise ValueError("No images were given.")
+        for is_npz, group in groupby(sources, lambda each: str(each).lower().endswith(".npz")):
+            if is_npz:
+                for path in group:
+                    self._add_npz(Path(str(path)))
+            else:
+                self._add_files(list(group))
+
+    def add_array(self, array: np.ndarray, name: str) -> None:
+        steps = self.steps
+        trained = steps.trained_on.channel_axis if steps.trained_on else None
+        axis = self.settings.channel_axis
+        axis = axis or axis_for_model(array.shape, len(steps.size), steps.channels, trained)
+        images = as_images(array, name, axis)
+        example = Image.from_array(images[0])
+        if len(example.pixels) == 3:  # an array does not say whether three channels are colours
+            example = replace(example, separate_channels=steps.separate_channels)
+        kind, extent = steps.kind_given(example), None
+        if kind == steps.kind:
+            resized = steps.resize_arrays(images)
+            self.parts.append(resized)
+            extent = steps.extent(name, example.bits, images.swapaxes(0, 1), resized.swapaxes(0, 1))
+        self.survey.add(name, kind, example.bits, extent)
+
+    def _add_npz(self, path: Path) -> None:
+        try:
+            key, array = npz_images(path, self.split)
+            self.add_array(array, f"{path}: {key}")
+        except ValueError as error:
+            self.survey.unreadable.append(str(error))
+        else:
+            self.names += [f"{path}:{key}[{index}]" for index in range(len(array))]
+
+    def _add_files(self, sources: list[ImageSource]) -> None:
+        resized = self.steps.allocate(len(sources))
+        stream = self.steps.survey_images(sources, self.survey, self.progress)
+        for index, (pixels, _) in enumerate(stream):
+            resized[index] = pixels
+        self.parts.append(resized)
+        self.names += map(str, sources)
+
+    def _expand(self, path: Path) -> list[ImageSource]:
+        volumes, others = len(self.steps.size) == 3, list[Path]()
+        if not path.is_dir() or (volumes and is_series(path)):
+            return [path]
+        if not (found := list(find_images(path, others, volumes))):
+            raise ValueError(f"{path} holds no images.")
+        if others:
+            _log.warning("Note: not read as images: %s.", some([str(path) for path in others]))
+        return [*found]

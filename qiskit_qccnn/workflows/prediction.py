@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from qiskit.primitives import BaseEstimatorV2
 
+from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._progress import working
-from qiskit_qccnn.data import load_images
+from qiskit_qccnn.data import DataSettings, load_images
 from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.experiments import Predictions, load_model
 from qiskit_qccnn.nn.backends import as_estimator
@@ -15,6 +17,9 @@ from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.report.hardware import DeviceReport
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
+
+READING_KEYS = ("pixel_range", "channel_axis")
+"""The keys of ``DataSettings`` that bear on new images. The model file holds the preprocessing."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +38,21 @@ def predict(
     split: str = "test",
     feature_maps: str | Path | None = None,
     progress: bool = False,
+    **reading: Any,
 ) -> Predictions:
     """Classify images with a saved model, preparing them as its training images were.
 
     Args:
         model: A model file or a run folder.
-        images: Image files, folders of them, DICOM series or ``.npz`` files; or raw images as an
-            array or tensor in the layout of such a file, or as a list of arrays.
+        images: Image files, folders of them, DICOM series, label sheets or ``.npz`` files; or raw
+            images as an array or tensor in the layout of such a file, or as a list of arrays.
         backend: Where the filter runs. For a device, the result is a ``DevicePredictions``.
         model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
         split: Which images of an ``.npz`` file to take.
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show progress on standard error.
+        **reading: How to read the images, by the keys of ``READING_KEYS``. ``pixel_range`` gives
+            the values of black and white in images that are on another scale than the model's.
     """
     if feature_maps:
         from qiskit_qccnn.report import figures  # importing Matplotlib takes a while
@@ -53,7 +61,13 @@ def predict(
     backend = as_estimator(backend)
     device = backend if isinstance(backend, DeviceBackend) else None
     classifier = load_model(model, "torch" if device else backend, model_code=model_code)
-    names, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
+    names, inputs = load_images(
+        images,
+        classifier.preprocessing,
+        split=split,
+        settings=_settings(reading),
+        progress=progress,
+    )
     # Made locally first, so that a model with no maps is refused before anything is spent.
     maps = classifier.feature_maps(inputs[: figures.MAX_ROWS]) if feature_maps else None
     if device:
@@ -79,6 +93,7 @@ def price_prediction(
     model_code: str | Path | None = None,
     split: str = "test",
     progress: bool = False,
+    **reading: Any,
 ) -> PriceList:
     """What ``predict`` would cost on a device by each plan, and the error of its logits.
 
@@ -86,6 +101,18 @@ def price_prediction(
     """
     device = require_device(as_estimator(backend))
     classifier = load_model(model, model_code=model_code)
-    _, inputs = load_images(images, classifier.preprocessing, split=split, progress=progress)
+    _, inputs = load_images(
+        images,
+        classifier.preprocessing,
+        split=split,
+        settings=_settings(reading),
+        progress=progress,
+    )
     with working("Pricing", progress):
         return list_prices(classifier.network, inputs, device, trained=True)
+
+
+def _settings(reading: dict[str, Any]) -> DataSettings:
+    for key in reading:
+        check_name("key", key, READING_KEYS)
+    return DataSettings.checked(reading)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import PIL.Image
 import pydicom
@@ -34,6 +35,51 @@ def dicom(path, pixels, photometric="MONOCHROME2", bits=16, **tags):
     file.update(tags)
     file.save_as(path, enforce_file_format=True)
     return path
+
+
+def nifti(path, voxels, spacing=(1, 1, 1), units="mm"):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    volume = nibabel.Nifti1Image(voxels.astype(np.float32), np.diag([*spacing, 1]))
+    volume.header.set_xyzt_units(units)
+    volume.to_filename(path)
+    return path
+
+
+def item(**tags):
+    """A DICOM sequence of one item."""
+    content = pydicom.Dataset()
+    content.update(tags)
+    return [content]
+
+
+def lookup_table(entries, first=0, bits=16):
+    table = item()
+    table[0].add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(entries), first, bits])
+    table[0].add_new("LUTData", "OW", np.asarray(entries, "<u2").tobytes())
+    return table
+
+
+def enhanced(path, stored, heights, slopes=None):
+    """Enhanced CT, whose rescale and geometry are in functional groups."""
+    shared = item(
+        PixelMeasuresSequence=item(PixelSpacing=[1, 1]),
+        PlaneOrientationSequence=item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0]),
+    )
+    frames = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=[0, 0, height]),
+            PixelValueTransformationSequence=item(RescaleSlope=slope, RescaleIntercept=-1024),
+        )[0]
+        for height, slope in zip(heights, slopes or [1] * len(heights), strict=True)
+    ]
+    return dicom(
+        path,
+        stored,
+        Modality="CT",
+        SOPClassUID=pydicom.uid.EnhancedCTImageStorage,
+        SharedFunctionalGroupsSequence=shared,
+        PerFrameFunctionalGroupsSequence=frames,
+    )
 
 
 def series(folder, volume, spacing=(1, 1), heights=None, origin=(0, 0), **tags):

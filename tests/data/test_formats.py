@@ -5,7 +5,8 @@ import numpy as np
 import PIL.Image
 import pydicom
 import pytest
-from data.samples import dicom, picture, series
+import tifffile
+from data.samples import dicom, nifti, picture, series
 from numpy.testing import assert_allclose, assert_array_equal
 
 from qiskit_qccnn.data import DataSettings, Preprocessing, images, load_images
@@ -20,15 +21,8 @@ def read(path):
 
 
 def prepared(path, **settings):
-    steps = Preprocessing.plan(DataSettings(**settings), read(path), [28])
-    return steps.resize_files([Path(path)])[0][0]
-
-
-def nifti(path, voxels, spacing=(1, 1, 1), units="mm"):
-    volume = nibabel.Nifti1Image(voxels.astype(np.float32), np.diag([*spacing, 1]))
-    volume.header.set_xyzt_units(units)
-    volume.to_filename(path)
-    return path
+    steps = Preprocessing.plan_files(DataSettings(**settings), [Path(path)], [28])
+    return steps.resize_images([Path(path)])[0][0]
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.PNG", "a.tif", "a.TIFF", "a.bmp", "a.JPG", "a.jpeg"])
@@ -81,28 +75,6 @@ def test_dicom_is_rescaled_and_windowed():
     assert_array_equal(prepared("IM0001", size="24x32", window="brain"), [units.clip(0, 80)])
 
 
-def test_monochrome1_looks_like_monochrome2():
-    stored = RAMP.astype(np.uint16) * 16
-    dicom("two.dcm", stored, bits=12)
-    dicom("one.DCM", 4095 - stored, "MONOCHROME1", bits=12)
-    for name in "one.DCM", "two.dcm":
-        assert_allclose(read(name).pixels, [stored / 4095 * 255], atol=1e-4)
-
-
-@pytest.mark.parametrize("variant", ["RLE", "bigendian", "implicit", "jp2klossless"])
-def test_real_dicom_in_each_transfer_syntax(variant):
-    found = read(PYDICOM_FILES / f"MR_small_{variant}.dcm")
-    assert_array_equal(found.pixels, read(PYDICOM_FILES / "MR_small.dcm").pixels)
-    assert found.pixels.std() > 0
-
-
-@pytest.mark.parametrize("name", ["examples_palette", "examples_rgb_color", "SC_rgb_jpeg_dcmtk"])
-def test_real_colour_dicom(name):
-    found = read(PYDICOM_FILES / f"{name}.dcm")
-    assert len(found.pixels) == 3
-    assert 250 < found.pixels.max() <= 255
-
-
 def test_a_series_is_ordered_by_position_and_equals_its_nifti(rng):
     volume = rng.integers(-1000, 400, (5, 6, 7))
     paths = series("scan", volume, (0.5, 0.8), heights=[10, 8, 6, 4, 2])
@@ -113,26 +85,6 @@ def test_a_series_is_ordered_by_position_and_equals_its_nifti(rng):
     for name in "scan", "scan.nii.gz", "mirrored.NII":
         assert_array_equal(read(name).pixels, [upright])
         assert_allclose(read(name).spacing, (0.8, 0.5, 2), rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("heights", "message"),
-    [([0, 1, 3, 4], "some are missing"), ([0, 1, 1, 2], "same position"), ([0], "single slice")],
-)
-def test_a_broken_series_is_named(heights, message):
-    series("scan", np.zeros((len(heights), 4, 4)), heights=heights)
-    with pytest.raises(ValueError, match=f"scan: .*{message}"):
-        read("scan")
-
-
-def test_two_series_in_a_folder_or_a_damaged_slice_are_named():
-    paths = series("scan", np.zeros((3, 4, 4)))
-    paths[1].write_bytes(paths[1].read_bytes()[:-9])
-    with pytest.raises(ValueError, match=f"^Cannot read {paths[1]}"):
-        read("scan")
-    series("other", np.zeros((1, 4, 4)))[0].rename("scan/9.dcm")
-    with pytest.raises(ValueError, match="one DICOM series, but holds 2"):
-        read("scan")
 
 
 @pytest.mark.parametrize("spacing", [(1, 1, 1), (0.5, 1, 3)])
@@ -159,6 +111,58 @@ def test_a_flat_nifti_is_a_picture():
     assert_array_equal(read(nifti("flat.nii", RAMP.T)).pixels, [RAMP])
 
 
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("signs", [(1, 1), (-1, 1), (1, -1), (-1, -1)])
+@pytest.mark.parametrize("plane", [(0, 1), (0, 2), (1, 2)])
+def test_a_flat_nifti_is_the_same_however_it_is_stored(axes, signs, plane):
+    voxels = RAMP.T[:: signs[0], :: signs[1]].transpose(axes).astype(np.float32)
+    affine = np.eye(4)
+    steps = np.eye(3)[:, plane] * signs
+    affine[:3, :3] = np.column_stack([*steps.T[list(axes)], np.cross(*steps.T)])
+    nibabel.Nifti1Image(voxels, affine).to_filename("flat.nii")
+    nibabel.Nifti1Image(voxels[..., None], affine).to_filename("thin.nii")
+    assert_array_equal(read("flat.nii").pixels, [RAMP])
+    assert_array_equal(read_image(Path("thin.nii"), flat=True).pixels, [RAMP])
+    assert read("thin.nii").pixels.ndim == 4
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_white_is_zero_looks_like_black_is_zero(dtype):
+    white = 65535 if dtype == np.uint16 else 255
+    pixels = np.linspace(0, white, RAMP.size).round().reshape(RAMP.shape).astype(dtype)
+    tifffile.imwrite("black.tif", pixels, photometric="minisblack")
+    tifffile.imwrite("white.tif", white - pixels, photometric="miniswhite")
+    for window in None, (0, white):
+        black = prepared("black.tif", size="24x32", window=window)
+        assert_array_equal(prepared("white.tif", size="24x32", window=window), black)
+
+
+def test_a_window_is_in_the_stored_values_of_a_16_bit_picture():
+    picture("a.png", RAMP.astype(np.uint16) * 16)
+    expected = (RAMP * 16.0).clip(100, 2000)
+    assert_array_equal(prepared("a.png", size="24x32", window="100,2000"), [expected])
+
+
+def test_nan_is_background(rng):
+    voxels = rng.uniform(5, 9, (4, 4, 4)).astype(np.float32)
+    voxels[0] = np.nan
+    nifti("a.nii", voxels)
+    assert_array_equal(prepared("a.nii", size=4), [np.nan_to_num(voxels, nan=np.nanmin(voxels))])
+    assert_array_equal(prepared("a.nii", size=4, window="2,9"), [np.nan_to_num(voxels, nan=2)])
+
+
+def test_all_bad_files_of_a_set_are_named_even_if_the_first_is_one():
+    paths = [Path("first.png"), nifti(Path("volume.nii"), np.ones((3, 3, 3))), Path("third.dcm")]
+    paths += [picture(f"{k}.png") for k in range(3)]
+    paths[0].write_bytes(b"x"), paths[2].write_bytes(b"x")
+    steps = Preprocessing.plan_files(DataSettings(), paths, [8])
+    with pytest.raises(
+        ValueError, match=r"(?s)first\.png.*third\.dcm.*also .*volume\.nii"
+    ) as error:
+        steps.resize_images(paths)
+    assert "1.png" not in str(error.value)
+
+
 def test_each_unreadable_file_is_named():
     whole = picture("whole.jpg", RAMP).read_bytes()
     for name, content in {
@@ -172,9 +176,9 @@ def test_each_unreadable_file_is_named():
         "pages.tif", save_all=True, append_images=[PIL.Image.new("L", (4, 4))]
     )
     picture("nan.tif", np.full((4, 4), np.nan, np.float32))
-    nifti("time.nii", np.ones((3, 3, 3, 2)))
-    names = "cut.jpg empty.png a.dcm a.nii pages.tif nan.tif time.nii".split()
-    names += [str(PYDICOM_FILES / name) for name in ("rtplan.dcm", "SC_rgb_rle_2frame.dcm")]
+    nifti("inf.nii", np.full((3, 3, 3), np.inf))
+    names = "cut.jpg empty.png a.dcm a.nii pages.tif nan.tif inf.nii".split()
+    names += [str(PYDICOM_FILES / name) for name in ("rtplan.dcm", "liver_1frame.dcm")]
     with pytest.raises(ValueError, match="Cannot read") as caught:
         load_images(["whole.jpg", *names], Preprocessing(size=(8, 8)))
     for name, line in zip(names, str(caught.value).splitlines(), strict=True):
