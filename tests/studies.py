@@ -19,14 +19,16 @@ class Study(NamedTuple):
     labels: torch.Tensor
     patients: list[int]
 
-    def verdict(self, metric="auc", patients=None):
+    def scores(self, metric="auc", patients=None):
         patients = self.patients if patients is None else patients
-        scores = {
+        return {
             name: [patient_score(metric, run, self.labels, TASK, patients) for run in runs]
             for name, runs in self.logits.items()
         }
+
+    def verdict(self, metric="auc", patients=None):
         controls = {"model": {"classical": "twin"}}
-        return judge(scores, controls, higher_is_better=metric != "loss")
+        return judge(self.scores(metric, patients), controls, higher_is_better=metric != "loss")
 
 
 def simulate(rng, seeds, *, several, patients=150, lead=0.0, skill=1.2, luck=0.05):

@@ -18,9 +18,10 @@ from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
-from qiskit_qccnn.experiments import Job, Run
+from qiskit_qccnn.experiments import Job, Run, load_model
 from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import (
     Listing,
     Manifest,
@@ -84,7 +85,7 @@ def sweep(
         raise FileExistsError(f"{folder} is not a sweep's folder. Choose another --out.")
     runs = _Runs(progress)
     manifest = Manifest(name=plan.name, measure=plan.measure, variants=_list_variants(plan, runs))
-    stored = {key: run for key in runs.tasks if (run := sound_run(folder, key))}
+    stored = _reusable(folder, runs)
     missing = {key: task for key, task in runs.tasks.items() if key not in stored}
     if on_checked:
         on_checked(SweepSize(folder, len(manifest.variants), len(runs.tasks), len(missing)))
@@ -190,6 +191,22 @@ def _list_variants(plan: SweepPlan, runs: _Runs) -> list[Listing]:
         )
         for model in models.values()
     ]
+
+
+def _reusable(folder: Path, runs: _Runs) -> dict[str, Run]:
+    """The runs that the folder already holds."""
+    stored = {}
+    for key, (_, task) in runs.tasks.items():
+        if not (run := sound_run(folder, key)):
+            continue
+        if source_file(task.job.model):
+            # The key holds the model's own file, but not the modules that this file imports.
+            try:
+                load_model(run.folder, model_code=task.job.model)
+            except ValueError:
+                continue
+        stored[key] = run
+    return stored
 
 
 def _update_stored(stored: dict[str, Run], runs: _Runs) -> None:

@@ -75,6 +75,19 @@ def test_the_key_follows_a_circuit_files_content(trained):
         assert len(trained) == runs
 
 
+def test_a_run_is_repeated_if_a_module_behind_its_model_has_changed(trained):
+    Path("own.py").write_text(
+        "import runpy\nfrom torch import nn\n"
+        "def model(*_):\n"
+        "    bend = runpy.run_path('part.py')['bend']\n"
+        "    return nn.Sequential(nn.Flatten(), bend, nn.Linear(64, 10))"
+    )
+    for name, runs in ("Tanh", 1), ("Tanh", 1), ("Sigmoid", 2):
+        Path("part.py").write_text(f"from torch import nn\nbend = nn.{name}()")
+        sweep(model="own.py", seeds=1, **SMALL)
+        assert len(trained) == runs
+
+
 def test_one_failed_run_does_not_lose_the_others():
     rates = {"sweep": {"learning_rate": [1e30, 0.01]}, "optimiser": "sgd", "classical": True}
     bad, good = sweep(workers=1, **rates, **SMALL).variants
