@@ -54,6 +54,8 @@ def feature_maps(names: Sequence[str], images: np.ndarray, maps: np.ndarray) -> 
     columns = 1 + maps.shape[1]
     figure = Figure((1.5 * columns + 0.5, 1.6 * len(images)), layout="constrained")
     grid = figure.subplots(len(images), columns, squeeze=False)
+    if images.shape[1] not in (1, 3):  # Channels that are not colours stand side by side.
+        images = np.concatenate(list(images.swapaxes(0, 1)), axis=-1)[:, None]
     shown = (images - images.min()) / (np.ptp(images) or 1)
     for row, name, image, own in zip(grid, names, shown, maps, strict=False):
         row[0].imshow(np.moveaxis(image, 0, -1), cmap="grey", vmin=0, vmax=1)
