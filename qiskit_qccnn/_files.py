@@ -56,7 +56,11 @@ def read_text(path: Path) -> str:
 def write_csv(target: Path | TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write rows so that a spreadsheet never takes their text for a formula."""
     if isinstance(target, Path):
-        with atomic(target) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        # A file's name need not be valid text, and must not cost a run its results.
+        with (
+            atomic(target) as temporary,
+            temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
             return write_csv(file, rows)
     return csv.writer(target).writerows([_as_text(cell) for cell in row] for row in rows)
 

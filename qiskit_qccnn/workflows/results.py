@@ -37,7 +37,7 @@ def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> 
         "test": score(test, data.test.labels, data.task, data.origins["test"]),
         "split_by": data.split_by,
         "patients_digest": patients_digest(data),
-        "notes": list(data.notes),
+        "notes": [note.encode(errors="backslashreplace").decode() for note in data.notes],
     }
 
 
