@@ -1,9 +1,12 @@
 """How long a delay lasts."""
 
+import math
 import warnings
 from functools import cache
 
+from qiskit import QuantumCircuit
 from qiskit.circuit import Delay
+from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
 from qiskit_qccnn.noise.names import fake_name
@@ -18,6 +21,28 @@ def delay_seconds(delay: Delay, device: str) -> float:
     if delay.unit == "dt":
         return delay.duration * _time_step(device)
     return apply_prefix(delay.duration, delay.unit)
+
+
+def delays_in_steps(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+    """A native circuit with each delay as the nearest number of dt that the device can wait.
+
+    A job travels as QPY, which reads every duration as a number of dt, whatever its unit was.
+    """
+    if "delay" not in circuit.count_ops():
+        return circuit
+    multiple = math.lcm(target.pulse_alignment, target.acquire_alignment)
+    converted = circuit.copy_empty_like()
+    for instruction in circuit.data:
+        operation = instruction.operation
+        if isinstance(operation, Delay):
+            steps = operation.duration
+            if operation.unit != "dt":
+                if not target.dt:
+                    raise ValueError("The device reports no dt, so give each delay in dt.")
+                steps = apply_prefix(operation.duration, operation.unit) / target.dt
+            operation = Delay(multiple * round(steps / multiple))
+        converted.append(instruction.replace(operation=operation))
+    return converted
 
 
 @cache

@@ -5,6 +5,7 @@ import pytest
 from noisy_reference import QUBIT, aer_exact, line, outputs
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
+from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
@@ -69,6 +70,16 @@ def test_a_delay_in_dt_needs_a_device_whose_dt_is_known():
     assert in_steps != pytest.approx(values(echo(5000, "ns"), calibration=device), abs=1e-3)
     with pytest.raises(ValueError, match="dt of line is not known"):
         values(echo(5000, "dt"), calibration=line(1))
+
+
+def test_delays_leave_for_a_device_in_whole_steps_of_its_clock():
+    from qiskit_qccnn.noise.delays import delays_in_steps
+
+    circuit, target = QuantumCircuit(1), Target(dt=5e-10, pulse_alignment=8)
+    circuit.delay(2, 0, unit="us")
+    circuit.delay(35, 0)
+    sent = [each.operation for each in delays_in_steps(circuit, target).data]
+    assert [(delay.duration, delay.unit) for delay in sent] == [(4000, "dt"), (32, "dt")]
 
 
 def waiting_at_a_barrier():
