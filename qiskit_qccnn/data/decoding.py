@@ -138,6 +138,8 @@ def _read_volume(path: Path, flat: bool) -> Image:
     affine = file.affine
     if isinstance(file, nibabel.Nifti1Pair):  # every other NIfTI class is a subclass of this one
         affine = affine * {"meter": 1e3, "micron": 1e-3}.get(file.header.get_xyzt_units()[0], 1)
+        if len(file.shape) == 2 and not (file.header["sform_code"] or file.header["qform_code"]):
+            affine = np.eye(4)  # it has no orientation, and nibabel's guess would mirror it
     sides = image.pixels.shape[1:]
     if len(file.shape) > 2 and not (flat and 1 in sides):
         return upright_volume(image, affine)

@@ -171,13 +171,14 @@ def _in_own_units(frames: Sequence[_Frame], window: Range | None) -> Image:
     pixels = np.empty((len(frames), 1, *frames[0].stored.shape[:2]), np.float32)
     changes = set()
     for target, (samples, header, is_enhanced) in zip(pixels[:, 0], frames, strict=True):
+        has_half_a_rescale = ("RescaleSlope" in header) != ("RescaleIntercept" in header)
+        if (is_enhanced or has_half_a_rescale) and values.is_rescaled(header):
+            changes.add("every rescale is applied")
         target[:] = values.modality_values(samples[..., 0], header)
         if (padding := values.find_padding(samples[..., 0], header)) is not None:
             if not window or target[padding].max() > window[0]:
                 changes.add("padding is made black")
             target[padding] = np.nan
-        if is_enhanced and values.is_rescaled(header):
-            changes.add("the rescale of an enhanced file is applied")
     first = frames[0].header
     if values.is_inverted(first) or _is_monochrome1(first):
         changes.add("inversion comes after the window")

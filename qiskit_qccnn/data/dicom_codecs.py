@@ -26,7 +26,12 @@ _END_OF_IMAGE = b"\xff\xd9"
 
 def stored_values(file: Dataset, frame: int | None = None) -> np.ndarray:
     """One frame of a file, or all, as ``(frames, rows, columns, samples)``. Colour is RGB."""
-    stored = pixel_array(file, index=frame, decoding_plugin=_plugin(file))
+    plugin = _plugin(file)
+    try:
+        stored = pixel_array(file, index=frame, decoding_plugin=plugin)
+    except RuntimeError as error:
+        cause = str(error).rpartition(f"{plugin}: ")[2] if plugin else error
+        raise ValueError(f"its pixels cannot be decoded: {cause}") from error
     return stored.reshape(-1, file.Rows, file.Columns, file.SamplesPerPixel)
 
 

@@ -2,12 +2,14 @@
 
 import gzip
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pydicom
 from pydicom import Dataset, FileDataset, uid
+from pydicom.tag import Tag
 
 from qiskit_qccnn.data.images import IDENTIFYING_TAGS, starts_as_dicom
 
@@ -31,6 +33,8 @@ _SYNTAX_OF_ENCODING = {
     (False, False): uid.ExplicitVRBigEndian,
 }
 _SAME_DIRECTION = 0.01
+
+_tag = cache(Tag)  # finding a tag by its name is a good part of reading a header
 
 
 class Plane(NamedTuple):
@@ -65,7 +69,7 @@ def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
             defer_size=None if is_zipped else 2**20,  # so that a huge image is refused unread
             stop_before_pixels=tags is not None,
             force=True,
-            specific_tags=list(tags) if tags else None,
+            specific_tags=[_tag(name) for name in tags] if tags else None,
         )
     if not file.file_meta.get("TransferSyntaxUID"):
         is_implicit, is_little_endian = map(bool, file.original_encoding)
@@ -75,7 +79,8 @@ def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
 
 def describe(file: Dataset) -> dict[str, str]:
     """What a file says of its patient and its series."""
-    texts = {name: str(file.get(name) or "").strip() for name in DESCRIBING_TAGS}
+    present = [name for name in DESCRIBING_TAGS if _tag(name) in file]
+    texts = {name: str(file[_tag(name)].value or "").strip() for name in present}
     return {name: text for name, text in texts.items() if text}
 
 
@@ -117,9 +122,10 @@ def frame_header(file: Dataset, frame: int) -> Dataset:
 def find_plane(header: Dataset) -> Plane | None:
     """Where a frame lies, if its header says so."""
     values = [header.get(name) for name in PLANE_TAGS]
-    if [np.size(value) for value in values] != [3, 6, 2]:
+    numbers = [list(value) if isinstance(value, Sequence) else [] for value in values]
+    if list(map(len, numbers)) != [3, 6, 2]:
         return None
-    corner, directions, (row_step, column_step) = (np.array(value, float) for value in values)
+    corner, directions, (row_step, column_step) = (np.array(each, float) for each in numbers)
     across, down = directions[:3] * column_step, directions[3:] * row_step
     if not (across.any() and down.any()):
         return None

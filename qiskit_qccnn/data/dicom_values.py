@@ -5,6 +5,7 @@ pydicom does the arithmetic of the first two.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from pydicom import Dataset
@@ -14,6 +15,9 @@ from qiskit_qccnn.data.images import Range
 
 _MEASURING = ("CT", "PT", "RTDOSE")
 """Modalities whose values mean the same in every file, which a window for each would undo."""
+
+_CACHED_PIXELS = 2**15
+"""Looking pixels up in parts that fit the processor's cache takes half the time."""
 
 
 def is_measurement(header: Dataset) -> bool:
@@ -64,11 +68,12 @@ def colours(stored: np.ndarray, header: Dataset) -> tuple[np.ndarray, int]:
 
 def modality_values(stored: np.ndarray, header: Dataset) -> np.ndarray:
     """The values in the modality's units, such as Hounsfield's."""
-    if not is_rescaled(header):
-        return stored.astype(np.float32)
     if header.get("ModalityLUTSequence"):
         stored = stored.astype(np.int64)  # pydicom's indices into the table would overflow
-    else:  # pydicom needs both, and files leave one out or empty
+    elif _rescale(header) == (1, 0):
+        return stored.astype(np.float32)
+    elif not (header.get("RescaleSlope") and header.get("RescaleIntercept")):
+        # pydicom needs both, and files leave one out or empty.
         header.RescaleSlope = header.get("RescaleSlope") or 1
         header.RescaleIntercept = header.get("RescaleIntercept") or 0
     return apply_modality_lut(stored, header).astype(np.float32)
@@ -124,19 +129,28 @@ def _once_for_each_value(
     if high - low >= stored.size:
         return function(stored)
     table = function(np.arange(low, high + 1))
-    # A difference that overflows a signed type is right again when it is read as unsigned.
-    return table[(stored - low).view(f"u{stored.itemsize}")]
+    result = np.empty(stored.shape, np.float32)
+    values, targets = stored.reshape(-1), result.reshape(-1)
+    for start in range(0, len(values), _CACHED_PIXELS):
+        part = slice(start, start + _CACHED_PIXELS)
+        table.take(values[part].astype(np.intp) - low, out=targets[part], mode="clip")
+    return result
 
 
 def _through_window(values: np.ndarray, centre: float, width: float, function: str) -> np.ndarray:
-    # pydicom maps a window onto the range of the stored bits, so it is told that there are 8.
+    with np.errstate(over="ignore"):  # the far tail of a sigmoid
+        return apply_windowing(values, _screen(centre, width, function))
+
+
+@lru_cache(maxsize=64)
+def _screen(centre: float, width: float, function: str) -> Dataset:
+    """A header of 8 bits, since pydicom maps a window onto the range of the stored bits."""
     screen = Dataset()
     screen.PhotometricInterpretation = "MONOCHROME2"
     screen.BitsStored, screen.PixelRepresentation = 8, 0
     screen.WindowCenter, screen.WindowWidth = f"{centre:.9g}", f"{width:.9g}"
     screen.VOILUTFunction = "LINEAR_EXACT" if function == "LINEAR" and width < 1 else function
-    with np.errstate(over="ignore"):  # the far tail of a sigmoid
-        return apply_windowing(values, screen)
+    return screen
 
 
 def _through_table(values: np.ndarray, header: Dataset) -> np.ndarray:

@@ -17,14 +17,21 @@ PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 VOLUMES = (".nii", ".nii.gz", ".hdr", ".mgh", ".mgz", ".mnc", ".par", ".head")
 """What nibabel reads. Where a header and its voxels are two files, the header is the image."""
 
+_VOXELS_BESIDE = {
+    ".hdr": (".img", ".IMG"),
+    ".par": (".rec", ".REC"),
+    ".head": (".BRIK", ".BRIK.gz"),
+}
+
 DICOM = (".dcm", ".dcm.gz", ".dicom", ".ima")
 _EXTENSION = re.compile("|".join(f"{re.escape(e)}$" for e in PICTURES + VOLUMES + DICOM), re.I)
 
 _DICOM_START = re.compile(
     rb".{128}DICM"
-    # Without that mark, a file starts with an early element of group 2 or 8. Its tag is followed
-    # by the two letters of its type or by a short length, in either byte order.
-    rb"|[\x02\x08]\x00.\x00(?:[A-Z]{2}|.\x00\x00\x00)|\x00\x08\x00.[A-Z]{2}",
+    # Without that mark, a file starts with one of the first elements of group 2 or 8. Its tag is
+    # followed by the two letters of its type or by a short length, in either byte order.
+    rb"|[\x02\x08]\x00[\x00-\x02\x05\x08\x10-\x16]\x00(?:[A-Z]{2}|[\x02-\x7f]\x00\x00\x00)"
+    rb"|\x00\x08\x00[\x00-\x16][A-Z]{2}",
     re.DOTALL,
 )
 
@@ -152,6 +159,8 @@ def image_stem(name: str) -> str:
 
 def is_image(path: Path) -> bool:
     """Whether a file is in a format that ``read_image`` knows."""
+    if endings := _VOXELS_BESIDE.get(path.suffix.lower()):  # other programs use these names too
+        return any(path.with_suffix(ending).exists() for ending in endings)
     return path.name.lower().endswith(PICTURES + VOLUMES) or is_dicom(path)
 
 
@@ -164,6 +173,8 @@ def reading(path: ImageSource) -> Iterator[None]:
         cause = " ".join(str(error).split()).rstrip(".") or "it is damaged"
         if isinstance(error, UnidentifiedImageError):
             cause = "it is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image"
+        elif isinstance(error, ModuleNotFoundError):
+            cause = f"its format needs `pip install {error.name}`"
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
         raise ValueError(f"{prefix}{cause}.") from error
 

@@ -17,7 +17,7 @@ from qiskit_qccnn._threads import thread_pool
 from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.images import NEW_SCALE, Bits, Image, ImageSource, Range
-from qiskit_qccnn.data.resampling import fit_volume, stretch
+from qiskit_qccnn.data.resampling import as_floats, fit_volume, stretch
 from qiskit_qccnn.data.scales import BLACK_TO_WHITE, Expected, Extent, TrainedOn
 from qiskit_qccnn.data.settings import DataSettings, Normalisation, read_size
 from qiskit_qccnn.data.survey import Survey, kind_of, kind_of_image
@@ -78,12 +78,6 @@ class Preprocessing(Schema):
     pixel_range: Range | None = _only_if_set(None)
     reader: Literal[1, 2] = 2
     trained_on: TrainedOn | None = None
-
-    def model_dump(self, **options: Any) -> dict[str, Any]:
-        """The fields. What only records the reading goes wherever the normalisation goes."""
-        if "centre" in (options.get("exclude") or ()):
-            options["exclude"] = {*options["exclude"], "reader", "trained_on"}
-        return super().model_dump(**options)
 
     @classmethod
     def plan(cls, settings: DataSettings, example: Image, default_size: Sequence[int]) -> Self:
@@ -296,9 +290,10 @@ class Preprocessing(Schema):
         self, pixels: np.ndarray, bits: Bits, spacing: Sequence[float] | None = None
     ) -> np.ndarray:
         fits = pixels.shape[2:] == self.size and pixels.shape[1] <= self.channels
-        if fits and not (self.window or self.pixel_range) and spacing is None:
+        changes_values = bool(self.window or self.pixel_range)
+        if fits and not changes_values and spacing is None:
             return pixels
-        images = torch.from_numpy(np.array(pixels, np.float32, order="C"))
+        images = as_floats(pixels, copy=changes_values)
         if self.pixel_range:
             self._rescale(images, self.pixel_range, bits)
         if self.window:

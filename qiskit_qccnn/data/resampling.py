@@ -7,6 +7,19 @@ import torch
 from torch.nn.functional import interpolate, pad
 
 
+def as_floats(images: np.ndarray, copy: bool) -> torch.Tensor:
+    """The images in torch's own order of axes. Without ``copy``, they may share their memory."""
+    if images.ndim < 5 or images.flags.c_contiguous:
+        must_copy = copy or not images.flags.writeable
+        return torch.from_numpy(np.array(images, np.float32, order="C", copy=must_copy or None))
+    # Files store a volume with its axes reversed. Turning one plane at a time stays in the
+    # processor's cache, and is several times as fast.
+    turned = np.empty(images.shape, np.float32)
+    for plane in range(images.shape[3]):
+        turned[:, :, :, plane] = images[:, :, :, plane]
+    return torch.from_numpy(turned)
+
+
 def fit_volume(
     volume: torch.Tensor,
     spacing: Sequence[float],

@@ -109,6 +109,16 @@ def test_volumes_cut_to_the_size_asked_for_fill_it(rng):
 
 def test_a_flat_nifti_is_a_picture():
     assert_array_equal(read(nifti("flat.nii", RAMP.T)).pixels, [RAMP])
+    nibabel.Nifti1Image(RAMP.T, None).to_filename("unplaced.nii")
+    assert_array_equal(read("unplaced.nii").pixels, [RAMP])
+
+
+def test_a_header_is_an_image_only_beside_its_voxels(rng):
+    voxels = rng.integers(99, size=(3, 4, 5), dtype=np.int16)
+    nibabel.Nifti1Pair(voxels, np.eye(4)).to_filename("scan.img")
+    Path("motion.par").write_text("0.1 0.2")
+    assert [path.name for path in Path().glob("*.*") if images.is_image(path)] == ["scan.hdr"]
+    assert_array_equal(read("scan.hdr").pixels, [voxels])
 
 
 @pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
