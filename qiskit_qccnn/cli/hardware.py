@@ -117,11 +117,6 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     if errors.measured_from_simulated is not None:
         features += f", {errors.measured_from_simulated:.4f} from simulated"
     features += f"; shot noise {errors.shot_noise:.4f}"
-    billed = (
-        "not billed yet" if report.billed_seconds is None else f"{report.billed_seconds:,g} billed"
-    )
-    if report.run_seconds and report.run_seconds != report.billed_seconds:
-        billed += f"; {report.run_seconds:,g} of the cap used or reserved"
     rows = some([str(place + 1) for place in report.changed], 8)
     lines = {
         "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
@@ -130,7 +125,44 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
         f"the worst on qubits {', '.join(map(str, worst.qubits))}{share}",
         "Predictions changed": f"{len(report.changed)} of {report.images:,}, against the ideal "
         f"simulator (logit error {report.logit_error:.4f})" + f": table rows {rows}" * bool(rows),
-        "QPU seconds": f"{report.estimated_seconds:,} estimated, "
-        + (billed if report.jobs else "none spent in a rehearsal"),
+        "QPU seconds": _describe_bill(report),
     }
-    return lines | ({"Jobs": some([job.job_id for job in report.jobs], 8)} if report.jobs else {})
+    return lines | _describe_jobs(report)
+
+
+def _describe_bill(report: "DeviceReport") -> str:
+    estimate = f"{report.estimated_seconds:,} estimated"
+    billed, new = report.billed_seconds, report.newly_billed_seconds
+    if not report.jobs:
+        return f"{estimate}, none spent in a rehearsal"
+    if new == 0 and all(job.reused for job in report.jobs):
+        text = "none new" if billed is None else f"none new; {billed:,g} were billed earlier"
+    elif billed is None:
+        text = f"{estimate}, not billed yet"
+    elif new is not None and new != billed:
+        text = f"{new:,g} billed now, and {billed - new:,g} earlier"
+    else:
+        text = f"{estimate}, {billed:,g} billed"
+    if report.doubtful_seconds:
+        text += f"; up to {report.doubtful_seconds:,g} more in doubt"
+    if report.run_seconds and report.run_seconds != billed:
+        text += f"; {report.run_seconds:,g} of the cap used or reserved so far"
+    return text
+
+
+def _describe_jobs(report: "DeviceReport") -> dict[str, str]:
+    lines = {}
+    if report.jobs:
+        lines["Jobs"] = some([job.job_id for job in report.jobs], 8)
+    if reused := [job for job in report.jobs if job.reused]:
+        days = sorted({f"{job.measured:%Y-%m-%d}" for job in reused})
+        when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
+        share = f"{len(reused)} of {counted(len(report.jobs), 'job')}"
+        lines["Reused"] = f"{share}, from the journal, measured {when}"
+    stale = [job.job_id for job in report.jobs if job.calibration_at == "submission"]
+    if stale and report.mitigation:
+        lines["Readout"] = f"{some(stale, 8)}: only the calibration at submission is known"
+    for title, jobs in ("Other jobs", report.other_jobs), ("Open, not used", report.open_jobs):
+        if jobs:
+            lines[title] = some([f"{job.name} ({job.state})" for job in jobs], 8)
+    return lines

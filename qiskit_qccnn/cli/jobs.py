@@ -2,24 +2,26 @@
 
 import datetime
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import check_name
-from qiskit_qccnn._text import in_columns
+from qiskit_qccnn._text import counted, in_columns
 from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
 
 if TYPE_CHECKING:
     from qiskit_qccnn.scheduler.journal import Entry, Journal
 
-_ACTIONS = "list", "show", "cancel"
+_ACTIONS = "list", "show", "cancel", "repair"
 _COLUMNS = "job_id run device created state rows estimate time_limit billed".split()
+_INTERNAL = "turn", "opening", "replaces"
 
 
 def jobs(
-    action: Annotated[str, typer.Argument(help="list, show or cancel.")] = "list",
+    action: Annotated[str, typer.Argument(help="list, show, cancel or repair.")] = "list",
     names: Annotated[
         list[str] | None, typer.Argument(help="Jobs by id or tag, or all of a run by its name.")
     ] = None,
@@ -30,8 +32,16 @@ def jobs(
     journal: JournalPath = None,
     account: AccountName = None,
 ) -> None:
-    """List, show or cancel the jobs sent to IBM. Results that are ready are stored on the way."""
-    if check_name("action", action, _ACTIONS) != "list" and not names:
+    """List, show or cancel the jobs sent to IBM, or repair their journal.
+
+    Results that are ready are stored on the way.
+    """
+    if check_name("action", action, _ACTIONS) == "repair":
+        if names:
+            raise ValueError("repair takes no names. Give the journal's file as --journal.")
+        _repair(journal, as_json)
+        return
+    if action != "list" and not names:
         raise ValueError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
     if action == "cancel" and offline:
         raise ValueError("Jobs cannot be cancelled offline.")
@@ -52,10 +62,30 @@ def jobs(
         print(_table(records) if records else f"No jobs in {store.path}.")
 
 
+def _repair(journal: Path | None, as_json: bool) -> None:
+    from qiskit_qccnn.workflows.jobs import repair_journal
+
+    repair = repair_journal(journal)
+    if as_json:
+        print(json.dumps(repair._asdict(), default=str))
+    elif not repair.original:
+        print(f"The journal is sound, with {counted(repair.kept, 'job')}. Nothing was changed.")
+    else:
+        print(
+            f"The journal now has {counted(repair.kept, 'job')}, of which {repair.to_fetch} will "
+            f"be fetched from IBM again, at no cost. The damaged file is kept as {repair.original}."
+        )
+
+
 def _record(entry: "Entry", journal: "Journal") -> dict[str, Any]:
-    sent = datetime.datetime.fromtimestamp(entry.created).astimezone()
-    fields = entry._asdict() | {"created": sent.isoformat(timespec="seconds")}
-    fields["calibration"] = journal.snapshot(entry.calibration).name
+    fields = {name: value for name, value in entry._asdict().items() if name not in _INTERNAL}
+    for name in "created", "measured":
+        if fields[name] is not None:
+            moment = datetime.datetime.fromtimestamp(fields[name]).astimezone()
+            fields[name] = moment.isoformat(timespec="seconds")
+    for name in "calibration", "ran_under":
+        if fields[name] is not None:
+            fields[name] = journal.snapshot(fields[name]).name
     return fields | {"tiles": [list(place.qubits) for place in journal.placements(entry)]}
 
 

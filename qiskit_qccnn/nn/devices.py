@@ -14,7 +14,7 @@ from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
 from qiskit_qccnn.noise import Calibration, Device, Snapshot, list_snapshots, load_snapshot
 from qiskit_qccnn.noise.names import fake_name, is_live, live_name
 from qiskit_qccnn.scheduler.dispatch import Dispatcher, Spending
-from qiskit_qccnn.scheduler.outcomes import Outcome, expand
+from qiskit_qccnn.scheduler.outcomes import Answer, Outcome, expand
 from qiskit_qccnn.scheduler.packing import Price, Request, make_request, pack
 from qiskit_qccnn.scheduler.rehearsal import Quote, TileSimulator
 from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
@@ -31,7 +31,7 @@ class DeviceBackend(Backend):
     """Packs rows on the tiles of an IBM device (``ibm_*``), or simulates just that (``fake_*``).
 
     IBM is first contacted when a row is missing from the journal. Equal rows run once and share
-    their shots, and a row that the journal has is never sent again.
+    their shots, and a row that the journal has, but for rounding, is never sent again.
 
     Args:
         max_qpu_seconds: The cap on all jobs of a run, restarts included.
@@ -40,7 +40,7 @@ class DeviceBackend(Backend):
         account: The name of a saved IBM account.
         run_name: Jobs under one name share the cap. The default is a digest of the first rows.
         wait: ``False`` raises ``JobsPending`` instead of waiting for IBM's queue.
-        resubmit: Send the rows of failed and cancelled jobs again.
+        resubmit: Send rows again whose job failed, was cancelled, is in doubt or was forgotten.
         job_seconds: About the most QPU seconds in one job, and so the most that one failure loses.
         max_gate_error: Couplings with a larger error are left out. The default is 0.03.
         max_readout_error: Qubits with a larger readout error are left out. The default is 0.1.
@@ -183,21 +183,24 @@ class DeviceBackend(Backend):
     def _answer(self, requests: list[Request]) -> list[tuple[np.ndarray, np.ndarray]]:
         if self._quote or not requests:
             return [self._quote(request, self.mitigation) for request in requests if self._quote]
-        found = self.dispatcher(requests) if self.dispatcher else map(self._rehearse, requests)
-        record = list(zip(requests, found, strict=True))
-        if self._record is not None:
-            self._record += record
-        for request, outcomes in record:
+        answers = self.dispatcher(requests) if self.dispatcher else map(self._rehearse, requests)
+        values = []
+        for request, places, outcomes in answers:
+            if self._record is not None:
+                self._record.append((request, outcomes))
             self.usage.rows += len(request.keys)
             self.usage.jobs += len(outcomes)
             self.usage.shots += len(request.keys) * request.shots
-        return [expand(request, outcomes, self.mitigation) for request, outcomes in record]
+            means, variances = expand(request, outcomes, self.mitigation)
+            values.append((means[places], variances[places]))
+        return values
 
-    def _rehearse(self, request: Request) -> list[Outcome]:
+    def _rehearse(self, request: Request) -> Answer:
         everything = np.arange(len(request.keys))
         loads = pack(request, everything, self.offline_chip(), self.spending.job_seconds)
         self.rehearsed += Price.of(loads)
-        return [self.tiles.run(load, self.rng if self.draws_shots else None) for load in loads]
+        rng = self.rng if self.draws_shots else None
+        return Answer(request, everything, [self.tiles.run(load, rng) for load in loads])
 
 
 def is_narrow(circuits: Iterable[FilterCircuit]) -> bool:

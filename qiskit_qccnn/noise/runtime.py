@@ -15,15 +15,15 @@ from qiskit_ibm_runtime.accounts import AccountNotFoundError
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
 from requests import RequestException
-from urllib3 import Retry
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.names import fake_name, live_name
 from qiskit_qccnn.noise.snapshot import Snapshot, make_snapshot
+from qiskit_qccnn.noise.transport import Transport, is_refusal
 
 _ACCOUNTS = "~/.qiskit/qiskit-ibm.json"
-_READ_SECONDS = 300
+_SOURCE = "IBM Quantum Platform"
 _SAVE = "QiskitRuntimeService.save_account, or set QISKIT_IBM_TOKEN"
 _REMEDIES = {
     401: f"IBM no longer accepts your API key. Store a valid one with {_SAVE}, and repeat the "
@@ -49,7 +49,7 @@ class Account:
 
     def __init__(self, name: str | None = None, instance: str | None = None) -> None:
         self._backends: dict[str, Any] = {}
-        self._instance = instance
+        self._instance, self._transport = instance, Transport()
         try:
             with warnings.catch_warnings(action="ignore"):
                 self.service = qiskit_ibm_runtime.QiskitRuntimeService(
@@ -100,7 +100,13 @@ class Account:
             properties = backend.properties(refresh, date)
         if properties is None:
             raise ValueError(f"IBM has no calibration of {name}{' for that date' * bool(date)}.")
-        return _from_properties(backend, properties, "IBM Quantum Platform", [])
+        return _from_properties(backend, properties, _SOURCE, [])
+
+    def snapshot_of(self, job: Any) -> Snapshot | None:
+        """The calibration under which one of Runtime's jobs ran, unless IBM no longer has it."""
+        with self.calling():
+            properties = job.properties()
+        return _from_properties(job.backend(), properties, _SOURCE, []) if properties else None
 
     def redact(self, text: str) -> str:
         """A text from IBM as one short line, without the API key."""
@@ -110,12 +116,11 @@ class Account:
     @contextmanager
     def calling(self) -> Iterator[None]:
         """Turn the client's errors into a ``Refusal``, or a ``ConnectionError`` if in doubt."""
-        # The client repeats a POST after a server error, which makes and bills a second job, and
-        # waits for ever on a stalled line. It has no public setting for either.
+        # The client has no public setting for its retries. It may add a client during a call, but
+        # jobs and batches go through the one that found their backend, in an earlier call.
         for client in self.service._get_api_clients().values():
-            client._session._timeout = 10, _READ_SECONDS
-            for adapter in client._session.adapters.values():
-                adapter.max_retries = Retry(3, backoff_factor=0.1, status_forcelist=(502, 503, 504))
+            for prefix in "http://", "https://":
+                client._session.mount(prefix, self._transport)
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 yield
@@ -129,7 +134,7 @@ class Account:
         for link in error, error.__context__:
             status = link.status_code if isinstance(link, RequestsApiError) else status
         said = self.redact(getattr(error, "message", str(error)))
-        if not 400 <= status < 500 or status == 408:
+        if not is_refusal(status):
             return ConnectionError(f"IBM did not answer properly ({said}). Repeat the command.")
         refusal = Refusal(_REMEDIES.get(status, f"IBM refused a request: {said}"))
         refusal.status = status

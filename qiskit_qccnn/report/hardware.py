@@ -1,18 +1,46 @@
 """The record of a run on a device."""
 
+import datetime
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from qiskit_qccnn._files import Schema, read_json, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class JobRecord(Schema):
-    """A job that a result came from. ``billed_seconds`` is ``None`` until IBM has counted them."""
+    """A job that a result came from.
+
+    Attributes:
+        job_id: IBM's name for it.
+        calibration: The calibration that its readout is corrected with.
+        calibration_at: Whether that is the one of its ``"run"`` or, where that is not known, the
+            one of its ``"submission"``.
+        estimated_seconds: Its estimated QPU time.
+        billed_seconds: Its bill, once IBM has counted it.
+        measured: When it ran. ``None`` in a report of format 1, as is ``reused``.
+        reused: Whether the journal had its result before the command began.
+    """
 
     job_id: str
     calibration: str
+    calibration_at: Literal["run", "submission"] = "submission"
     estimated_seconds: int
+    billed_seconds: float | None
+    measured: datetime.datetime | None = None
+    reused: bool | None = None
+
+
+class OtherJob(Schema):
+    """A job that no result came from. Its ``name`` is IBM's id or, without one, its tag."""
+
+    name: str
+    run: str
+    state: str
+    time_limit: int
     billed_seconds: float | None
 
 
@@ -37,13 +65,17 @@ class DeviceReport(Schema):
 
     Attributes:
         backend: The device, or its rehearsal.
-        calibrations: The calibrations that the jobs were planned and mitigated with.
+        calibrations: The calibrations that the jobs ran under, and are mitigated with.
         shots: Shots for each row.
         grid: Whether the rows were the grid's nodes rather than windows.
         mitigation: Whether readout errors were corrected.
-        jobs: The jobs that hold the rows. A rehearsal has none.
-        estimated_seconds: Their estimated QPU time.
-        billed_seconds: What IBM billed for them, once it has counted all.
+        jobs: The jobs that the results came from. A rehearsal has none.
+        other_jobs: Further jobs with the same rows: failed, cancelled, in doubt or run twice.
+        open_jobs: Jobs with other rows, which IBM has not finished.
+        estimated_seconds: The estimated QPU time of ``jobs``.
+        billed_seconds: What IBM billed for ``jobs`` and ``other_jobs``, once it has counted all.
+        newly_billed_seconds: The part of that for jobs that had not ended before the command.
+        doubtful_seconds: The most that the jobs in doubt can add to the bill.
         run_seconds: What the run has used of its cap, with any training and failed jobs.
         features: The errors over all tiles.
         tiles: The errors of each tile.
@@ -59,10 +91,14 @@ class DeviceReport(Schema):
     shots: int
     grid: bool
     mitigation: bool
-    jobs: list[JobRecord]
+    jobs: list[JobRecord] = Field(default_factory=list)
+    other_jobs: list[OtherJob] = Field(default_factory=list)
+    open_jobs: list[OtherJob] = Field(default_factory=list)
     estimated_seconds: int
-    billed_seconds: float | None
-    run_seconds: float | None
+    billed_seconds: float | None = None
+    newly_billed_seconds: float | None = None
+    doubtful_seconds: float = 0
+    run_seconds: float | None = None
     features: Errors
     tiles: list[TileRecord]
     logit_error: float
@@ -81,4 +117,5 @@ class DeviceReport(Schema):
 def load_device_report(path: str | Path) -> DeviceReport:
     """Read what ``DeviceReport.save`` wrote."""
     fields = read_json(Path(path), "device report", FORMAT_VERSION)
+    fields["format_version"] = FORMAT_VERSION  # what format 1 lacks has defaults that say so
     return DeviceReport.checked(fields, f"{path} is not a valid device report.")

@@ -2,37 +2,27 @@
 
 import hashlib
 import logging
-import math
 import time
-import uuid
-from collections import Counter
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
-from pydantic import Field
 
-from qiskit_qccnn._files import Schema
-from qiskit_qccnn.scheduler.journal import NO_RESULT, OPEN, Entry, Journal
-from qiskit_qccnn.scheduler.outcomes import Outcome
-from qiskit_qccnn.scheduler.packing import JOB_OVERHEAD, MAX_JOB_SECONDS, Load, Price, Request, pack
+from qiskit_qccnn._text import counted, some
+from qiskit_qccnn.scheduler.budget import Cap, Spending, time_limit
+from qiskit_qccnn.scheduler.holdings import Holdings, recognise
+from qiskit_qccnn.scheduler.journal import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
+from qiskit_qccnn.scheduler.outcomes import Answer, Outcome
+from qiskit_qccnn.scheduler.packing import Load, Price, Request, pack
+from qiskit_qccnn.scheduler.tags import ForgottenJobs
 from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
-from qiskit_qccnn.scheduler.tracking import Tracker
+from qiskit_qccnn.scheduler.tracking import Tracker, is_passing
 
-JOBS_A_MINUTE = 5
-"""IBM's limit on submissions."""
-
-_ATTEMPTS, _POLL_FAILURES = 4, 10
+_POLL_FAILURES = 10
 _CALIBRATION_SECONDS = 3600
-_MARGIN, _MARGIN_SECONDS = 1.5, 10
-"""How far past its estimate a job may run, where the cap has room. A stopped job gives nothing."""
 
 _HOLDING = "sending", "done", *OPEN
-_PRIVACY = {
-    False: "The jobs' angles are the images' pixel values, and go to IBM; --grid sends none.",
-    True: "The grid sends no pixel values.",
-}
+_UNFINISHED = *OPEN, *IN_DOUBT
 _log = logging.getLogger("qiskit_qccnn")
 
 
@@ -51,19 +41,6 @@ class JobsPending(Exception):
         return f"IBM has not finished {', '.join(self.job_ids)}. Repeat the command to collect."
 
 
-class Spending(Schema):
-    """What may be spent, and where it is recorded. ``DeviceBackend`` describes each field."""
-
-    max_qpu_seconds: float | None = Field(None, ge=0)
-    job_seconds: float = Field(120, gt=JOB_OVERHEAD)
-    journal: Path | None = None
-    account: str | None = None
-    run_name: str | None = None
-    wait: bool = True
-    resubmit: bool = False
-    confirm: Callable[[str], bool] | None = None
-
-
 class Dispatcher:
     """Runs requests on an IBM device, and pays for no row that the journal has or expects.
 
@@ -71,33 +48,36 @@ class Dispatcher:
         run: Names the jobs that share the cap. Unless it is set, it is a digest of the first
             request, so that a restarted program continues under the same cap.
         tracker: The journal and the connection to IBM.
+        must_reach: The tag of a job of this run whose rows have to be asked for before any new
+            ones are. Otherwise the run is not repeating what it did, and would pay again.
     """
 
     def __init__(self, device: str, rules: TileRules, spending: Spending) -> None:
         self.device, self.rules, self.spending = device, rules, spending
         self.tracker = Tracker(Journal(spending.journal), spending.account)
         self.run = spending.run_name
-        self._cap = spending.max_qpu_seconds
+        self.must_reach: str | None = None
+        self._cap = Cap(device, spending)
+        self._forgotten = ForgottenJobs(self.tracker)
         self._planned = 0  # the estimate of all the run's jobs, those still to come included
+        self._opening: Request | None = None  # the request that named the run
+        self._wanted: set[str] = set()  # the tags of jobs that hold rows which were asked for
+        self._named: set[str] = set()  # those of the open jobs that the user was told of
+        self._replaced: set[str] = set()  # those of jobs in doubt whose rows are to go again
+        self._ended: set[str] | None = None  # those of the jobs that had ended before this work
         self._chip: tuple[float, Chip] | None = None
 
-    def __call__(self, requests: Sequence[Request]) -> list[list[Outcome]]:
-        """The outcomes that hold the rows of each request."""
+    def __call__(self, requests: Sequence[Request]) -> list[Answer]:
+        """What was measured for each request."""
         with self.tracker.journal.lock():
-            attempts = Counter[int]()
-            while loads := [load for request in requests for load in self.plan(request)]:
-                if not (fault := self._send(loads)):
-                    break
-                attempts[len(loads)] += 1
-                if attempts[len(loads)] == _ATTEMPTS:
-                    raise fault
-                _log.info("%s That job did not arrive, and is sent again.", fault)
-            holders = [self._holders(request, OPEN) for request in requests]
-        self._await([entry for own in holders for entry, _ in own])
-        # Read again: another process may have recorded a failure since the rows were planned.
-        if stopped := [e for request in requests for e in self._gaps(request, ("done",))[1]]:
-            raise self._stopped(stopped[-1])
-        return [self.outcomes(request) for request in requests]
+            known = [self.recognise(request) for request in requests]
+            requests = [request for request, _ in known]
+            if loads := [load for request in requests for load in self.plan(request)]:
+                self._send(loads)
+            else:
+                self._name_open_jobs(own=False)
+        self._await(requests)
+        return [Answer(request, places, self.outcomes(request)) for request, places in known]
 
     def chip(self) -> Chip:
         """The device as it is calibrated now."""
@@ -106,66 +86,71 @@ class Dispatcher:
             self._chip = time.time(), get_chip(snapshot, self.rules)
         return self._chip[1]
 
+    def recognise(self, request: Request) -> tuple[Request, np.ndarray]:
+        """The request under the journal's keys, and the place in it of each of its rows."""
+        return recognise(self.tracker.journal, request)
+
+    def holdings(self, request: Request) -> Holdings:
+        """The jobs that hold any of a request's rows."""
+        if self._ended is None:
+            entries = self.tracker.journal.entries()
+            self._ended = {e.tag for e in entries if e.state in ("done", "failed", "cancelled")}
+        holdings = Holdings(self.tracker.journal, request)
+        self._wanted.update(entry.tag for entry in holdings.entries())
+        return holdings
+
     def outcomes(self, request: Request) -> list[Outcome]:
-        """The finished jobs that hold any of a request's rows."""
-        return [self.tracker.journal.outcome(e) for e, _ in self._holders(request, ("done",))]
+        """The results that answer any of a request's rows."""
+        return self.holdings(request).outcomes()
 
     def plan(self, request: Request, skip: np.ndarray | None = None) -> list[Load]:
-        """Jobs for the rows that no job holds, apart from those with the keys in ``skip``."""
-        self.run = self.run or _first_request(request)
-        for entry, _ in self._holders(request, ("sending",)):
-            self.tracker.settle(entry)
-        missing, stopped = self._gaps(request, _HOLDING)
-        if len(missing) or self.spending.resubmit:  # a job may have failed while nobody watched
-            for entry, _ in self._holders(request, OPEN):
-                self.tracker.refresh(entry)
-            missing, stopped = self._gaps(request, _HOLDING)
-        if not self.spending.resubmit and (own := [e for e in stopped if e.run == self.run]):
-            raise self._stopped(own[-1])
-        if skip is not None:
-            missing = missing[~request.among(skip)[missing]]
-        return (
-            pack(request, missing, self.chip(), self.spending.job_seconds) if len(missing) else []
-        )
-
-    def authorise(self, price: Price, *, shots: int, grid: bool) -> float:
-        """Check that ``price`` may be spent, asking if there is someone to ask.
-
-        Returns:
-            The seconds that the cap has left.
+        """Jobs for the rows that no job holds, apart from those with the keys in ``skip``.
 
         Raises:
-            ValueError: If the price is more than the cap or the quota has left.
+            OSError: If some may have been paid for, and sending them again was not asked for.
         """
-        service, seconds = self.tracker.service(), price.qpu_seconds
+        holdings, resubmit = self.holdings(request), self.spending.resubmit
+        if not self.run:
+            self.run, self._opening = holdings.run_opened() or _digest(request), request
+        if sending := holdings.entries("sending"):
+            for entry in sending:
+                self.tracker.settle(entry)
+            holdings = self.holdings(request)
+        if holdings.missing(*_HOLDING).any() or resubmit:
+            # A job may have failed, or turned up, while nobody watched.
+            for entry in holdings.entries(*OPEN, "doubtful", "lost", "refused"):
+                self.tracker.refresh(entry, refused=True)
+            holdings = self.holdings(request)
+        stopped = holdings.stopped(*_HOLDING)
+        if stopped and not resubmit:
+            raise self._stopped(stopped)
+        self._replaced.update(entry.tag for entry in stopped if entry.state == "doubtful")
+        missing = holdings.missing(*_HOLDING)
+        if skip is not None:
+            missing &= ~request.among(skip)
+        if not missing.any():
+            return []
+        chip = self.chip()  # first, because it also chooses the instance
+        self._forgotten.check(request, missing, self.run, resubmit=resubmit)
+        return pack(request, np.flatnonzero(missing), chip, self.spending.job_seconds)
+
+    def authorise(self, price: Price, *, shots: int, grid: bool) -> float:
+        """Check that ``price`` may be spent, as ``Cap.admit`` does. The journal must be locked."""
+        if self.must_reach and self.must_reach not in self._wanted and not self.spending.resubmit:
+            raise OSError(
+                f"This run has sent jobs before, with weights that the journal does not hold, and "
+                f"training has now led to others. Nothing was sent. Repeat it on the first "
+                f"machine, with the same number of threads and a new --out; or add --resubmit to "
+                f"pay again. 'qiskit-qccnn jobs list {self.run}' shows its jobs."
+            )
+        service = self.tracker.service()
         quota = service.remaining_seconds(self.device)
-        earlier = self.tracker.journal.entries(run=self.run or "")
-        spent = sum(self.tracker.refresh(entry).charge for entry in earlier)
-        cost = f"The work costs about {seconds:,} QPU seconds on {self.device}"
-        if seconds > quota:
-            raise ValueError(
-                f"{cost}, and your IBM quota has {quota:,.0f} left, so it was not sent. "
-                f"{_what_fits(price, quota, shots, grid)}"
-            )
-        unasked = self.spending.max_qpu_seconds is None
-        if self._cap is None or (unasked and spent + seconds > self._cap):
-            offer = math.ceil(min(1.25 * seconds + _MARGIN_SECONDS, quota))
-            sent = _PRIVACY[grid]
-            question = f"{cost} (plan: {service.plan()[0]}). {sent} Spend up to {offer:,} seconds?"
-            if not (self.spending.confirm and self.spending.confirm(question)):
-                raise ValueError(
-                    f"{cost}, and nothing is sent without a cap. To go ahead, give "
-                    f"--max-qpu-seconds {math.ceil(spent + offer)}. {sent}"
-                )
-            self._cap = spent + offer
-        if seconds > (left := self._cap - spent):
-            used = f", of which this run has spent or reserved {spent:,.0f}" * bool(spent)
-            raise ValueError(
-                f"{cost}, and the cap is {self._cap:,g}{used}, so it was not sent. "
-                f"{_what_fits(price, left, shots, grid)} "
-                f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more."
-            )
-        self._planned = max(self._planned, self._held() + seconds)
+        self._name_open_jobs(own=True)
+        spent = sum(self.tracker.settle(entry, wait=False).charge for entry in self.charged())
+        left = self._cap.admit(
+            price, spent=spent, quota=quota, plan=lambda: service.plan()[0], shots=shots, grid=grid
+        )
+        self._planned = max(self._planned, self._held() + price.qpu_seconds)
         return left
 
     def expect(self, total: Price, *, shots: int, grid: bool) -> None:
@@ -178,130 +163,131 @@ class Dispatcher:
                 self.authorise(total, shots=shots, grid=grid)
         self._planned = total.qpu_seconds
 
+    def charged(self) -> list[Entry]:
+        """The jobs that count against the cap: the run's, and any in doubt that it replaces."""
+        entries = self.tracker.journal.entries()
+        replaced = {tag for e in entries if e.run == self.run for tag in e.replaces.split()}
+        replaced |= self._replaced
+        return [entry for entry in entries if entry.run == self.run or entry.tag in replaced]
+
+    def unwanted(self) -> list[Entry]:
+        """The jobs that IBM has yet to run, or may have, and that hold no row asked for here."""
+        entries = self.tracker.journal.entries()
+        return [e for e in entries if e.state in _UNFINISHED and e.tag not in self._wanted]
+
+    def ended_earlier(self) -> set[str]:
+        """The tags of the jobs that had ended before the work since this was last called."""
+        ended, self._ended = self._ended or set(), None
+        return ended
+
     def _held(self) -> int:
         entries = self.tracker.journal.entries(run=str(self.run))
         return sum(entry.estimate for entry in entries if entry.state in _HOLDING)
 
-    def _holders(self, request: Request, states: Sequence[str]) -> list[tuple[Entry, np.ndarray]]:
-        """The jobs in these states that hold any of the request's rows, and which rows."""
-        journal = self.tracker.journal
-        entries = [entry for entry in journal.entries(task=request.task) if entry.state in states]
-        keys = journal.keys(request.task) if entries else {}
-        held = [(entry, request.among(keys[entry.tag])) for entry in entries]
-        return [(entry, rows) for entry, rows in held if rows.any()]
+    def _name_open_jobs(self, *, own: bool) -> None:
+        """Name the jobs that would be abandoned. While a run replays, its ``own`` may yet come."""
+        news = [
+            e for e in self.unwanted() if e.tag not in self._named and (own or e.run != self.run)
+        ]
+        self._named.update(entry.tag for entry in news)
+        with suppress(OSError, ValueError):  # they may be another account's
+            news = [self.tracker.refresh(entry) for entry in news]
+        if news := [entry for entry in news if entry.state in _UNFINISHED]:
+            _log.warning(
+                "IBM has not finished %s that this command does not use, and bills those that it "
+                "runs: %s. The command that sent them collects them. To withdraw them: "
+                "qiskit-qccnn jobs cancel %s",
+                counted(len(news), "job"),
+                some([entry.name for entry in news], 8),
+                " ".join(dict.fromkeys(e.name if e.run == self.run else e.run for e in news)),
+            )
 
-    def _gaps(self, request: Request, states: Sequence[str]) -> tuple[np.ndarray, list[Entry]]:
-        """The rows that no job in these states holds, and the stopped jobs that held any."""
-        missing = np.ones(len(request.keys), dtype=bool)
-        for _, rows in self._holders(request, states):
-            missing &= ~rows
-        stopped = self._holders(request, ("failed", "cancelled")) if missing.any() else []
-        return np.flatnonzero(missing), [entry for entry, rows in stopped if missing[rows].any()]
-
-    def _send(self, loads: list[Load]) -> OSError | None:
-        """Send loads until one fails to arrive, and return why that one did not."""
+    def _send(self, loads: list[Load]) -> None:
         request, service = loads[0].request, self.tracker.service()
         price = Price.of(loads)
         if (ahead := self._planned - self._held()) > price.qpu_seconds:
             price = price.times(ahead / price.qpu_seconds).model_copy(update={"qpu_seconds": ahead})
         # What room the cap has is shared with the jobs still to come.
         share = self.authorise(price, shots=request.shots, grid=request.spread) / price.qpu_seconds
+        self._forgotten.accept()
         with service.mode(self.device, loads) as mode:
             for number, load in enumerate(loads, 1):
-                most = min(_MARGIN * load.seconds + _MARGIN_SECONDS, MAX_JOB_SECONDS)
-                limit = max(load.seconds, int(min(share * load.seconds, most)))
-                entry, fault = self._submit(mode, load, limit)
-                if not entry.job_id:
-                    return fault
+                entry = self.tracker.submit(mode, load, self._entry(load, share))
+                self._wanted.add(entry.tag)
+                if entry.state == "doubtful":
+                    raise self._stopped([entry])
                 _log.info("Sent job %d of %d: %s", number, len(loads), entry.job_id)
-        return None
 
-    def _submit(self, mode: Any, load: Load, limit: int) -> tuple[Entry, OSError | None]:
-        from qiskit_qccnn.noise.runtime import Refusal
-
-        journal, service = self.tracker.journal, self.tracker.service()
-        pub = service.prepare(self.device, load)
-        if len(recent := journal.entries()[-JOBS_A_MINUTE:]) == JOBS_A_MINUTE:
-            time.sleep(min(max(recent[0].created + 62 - time.time(), 0), 62))
-        entry = Entry(
-            tag=f"qccnn-{uuid.uuid4().hex}",
+    def _entry(self, load: Load, share: float) -> Entry:
+        """A job's record, but for what is filled in when it is sent."""
+        request, opening = load.request, self._opening
+        opens = opening is not None and np.array_equal(opening.keys, request.keys)
+        return Entry(
+            tag="",
             run=str(self.run),
-            task=load.request.task,
+            task=request.task,
             device=self.device,
-            instance=service.instance,
+            instance=self.tracker.service().instance,
             calibration="",
             rows=load.count,
             shots=load.shots,
             estimate=load.seconds,
-            time_limit=limit,
-            created=time.time(),
+            time_limit=time_limit(load.seconds, share),
+            created=0,
+            opening=request.size if opens else None,
+            replaces=" ".join(sorted(self._replaced)),
         )
-        entry = journal.add(entry, load)
-        try:
-            job_id = service.submit(mode, pub, entry.tag, limit)
-        except Refusal as refusal:
-            entry = journal.update(entry, state="refused", reason=str(refusal))
-            if refusal.status != 429:
-                raise
-            time.sleep(60)
-            return entry, refusal
-        except ConnectionError as fault:
-            # The upload may have been slow, so IBM's time to list the job starts now.
-            return self.tracker.settle(journal.update(entry, created=time.time())), fault
-        return journal.update(entry, state="queued", job_id=job_id), None
 
-    def _await(self, entries: list[Entry]) -> None:
-        """Collect each job as it finishes, until all have or one has stopped."""
+    def _await(self, requests: Sequence[Request]) -> None:
+        """Collect each job as it finishes, until all rows have results or some can get none."""
         pause, failures = 1.0, 0
-        while entries:
+        while waiting := self._awaited(requests):
             try:
-                for lost in self.tracker.journal.entries(run=str(self.run), state="lost"):
-                    self.tracker.refresh(lost)
-                entries = [self.tracker.refresh(entry) for entry in entries]
+                # A job in doubt is cancelled if it turns up while its replacement is waiting.
+                for entry in [*(e for e in self.charged() if e.state == "doubtful"), *waiting]:
+                    if entry.state == "sending":  # another process may have died sending it
+                        with self.tracker.journal.lock():
+                            self.tracker.settle(self.tracker.journal.current(entry))
+                    entry = self.tracker.refresh(self.tracker.journal.current(entry))
+                    if entry.state == "done":
+                        _log.info("Collected %s", entry.job_id)
+                    elif entry.reason == NO_RESULT:
+                        _log.warning("%s: %s", entry.job_id, NO_RESULT)
                 failures = 0
             except OSError as error:
-                passing = isinstance(error, ConnectionError) or getattr(error, "status", 0) == 429
                 failures += 1
-                if not (passing and self.spending.wait) or failures == _POLL_FAILURES:
+                if not (is_passing(error) and self.spending.wait) or failures == _POLL_FAILURES:
                     raise
-                entries = [self.tracker.journal.entries(tag=entry.tag)[0] for entry in entries]
-            for entry in entries:
-                if entry.state == "done":
-                    _log.info("Collected %s", entry.job_id)
-                elif entry.reason == NO_RESULT:
-                    _log.warning("%s: %s", entry.job_id, NO_RESULT)
-            if stopped := [entry for entry in entries if entry.state not in _HOLDING]:
-                raise self._stopped(stopped[0])
-            entries = [entry for entry in entries if entry.state != "done"]
-            if entries and not self.spending.wait:
-                raise JobsPending([str(entry.job_id) for entry in entries])
-            if entries:
+            if waiting := self._awaited(requests):
+                if not self.spending.wait:
+                    raise JobsPending([entry.name for entry in waiting])
                 time.sleep(pause := min(1.5 * pause, 30))
 
-    def _stopped(self, entry: Entry) -> OSError:
-        what = "was cancelled" if entry.state == "cancelled" else f"failed ({entry.reason})"
-        waiting = sum(e.state in OPEN for e in self.tracker.journal.entries(run=entry.run))
-        others = f" {waiting} more are still with IBM: see 'qiskit-qccnn jobs'." * bool(waiting)
+    def _awaited(self, requests: Sequence[Request]) -> list[Entry]:
+        """The open jobs whose results are needed, unless some rows have no such job."""
+        holdings = [self.holdings(request) for request in requests]
+        if stopped := [entry for each in holdings for entry in each.stopped(*_HOLDING)]:
+            raise self._stopped(stopped)
+        return [entry for each in holdings for entry in each.awaited()]
+
+    def _stopped(self, stopped: list[Entry]) -> OSError:
+        entry = next((each for each in stopped if each.state == "doubtful"), stopped[-1])
+        waiting = sum(each.state in OPEN for each in self.tracker.journal.entries(run=entry.run))
+        others = f" {waiting} more are still with IBM: see 'qiskit-qccnn jobs'." if waiting else ""
+        if entry.state == "doubtful":
+            return OSError(
+                f"Job {entry.name} is in doubt: IBM does not list it, and may still run it. It "
+                f"counts as {entry.time_limit} seconds against the cap. Repeat the command later "
+                f"to collect it, or add --resubmit to send its rows again, which may pay for them "
+                f"twice.{others} The cause: {entry.reason}."
+            )
+        what = {"cancelled": "was cancelled", "lost": "has not been listed by IBM for a day"}
         return OSError(
-            f"Job {entry.job_id} {what}. Finished jobs are kept, and nothing is sent again "
-            f"unasked: add --resubmit to pay for the missing rows.{others}"
+            f"Job {entry.name} {what.get(entry.state, f'failed ({entry.reason})')}. Finished jobs "
+            f"are kept, and nothing is sent again unasked: add --resubmit to pay for the missing "
+            f"rows.{others}"
         )
 
 
-def _first_request(request: Request) -> str:
+def _digest(request: Request) -> str:
     return hashlib.sha256(request.task.encode() + request.keys.tobytes()).hexdigest()[:16]
-
-
-def _what_fits(price: Price, seconds: float, shots: int, grid: bool) -> str:
-    """The fewer shots or images that ``seconds`` would pay for."""
-    # Each job is rounded up to a second. With fewer shots there are no more jobs.
-    fixed, moving = (JOB_OVERHEAD + 1) * price.jobs, price.qpu_seconds - JOB_OVERHEAD * price.jobs
-    share = (seconds - fixed) / moving
-    step = price.tiles if grid else 1
-    if (fewer := int(share * shots) // step * step) < 1:
-        return "Nothing useful would fit." if grid else "Try --dry-run to price the grid."
-    if grid:
-        return f"--shots {fewer} would fit."
-    return (
-        f"--shots {fewer} would fit, or about {share:.0%} of the images; --dry-run prices the grid."
-    )

@@ -1,7 +1,8 @@
 """Jobs on IBM Runtime. With ``noise.runtime``, this is all that knows Runtime's client."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import datetime
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from qiskit_ibm_runtime import Batch
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNotFound
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
-from qiskit_qccnn.noise.runtime import Account
+from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.runtime import Account, Refusal
 from qiskit_qccnn.scheduler.journal import NO_RESULT, State
 from qiskit_qccnn.scheduler.outcomes import count_shots
 from qiskit_qccnn.scheduler.packing import Load
@@ -23,13 +25,30 @@ _STATES: dict[str, State] = {
 _MAX_BATCH_SECONDS = 4 * 3600
 """Half of a paid plan's batch lifetime, at whose end the jobs still queued fail."""
 
+_MOST_LISTED = 200
+"""The most jobs that IBM lists on one page."""
+
+
+class InDoubt(ConnectionError):
+    """A job was sent, and no answer says whether IBM has it."""
+
 
 class Status(NamedTuple):
-    """What IBM says of a job; a finished one comes with its counts."""
+    """What IBM says of a job. One that it does not know is ``doubtful``.
+
+    Attributes:
+        state: Its state.
+        reason: Why it failed.
+        counts: What a finished one measured.
+        snapshot: The calibration that it ran under, if IBM has it.
+        started: When it began to run, in seconds since 1970, if IBM says.
+    """
 
     state: State
     reason: str | None = None
     counts: np.ndarray | None = None
+    snapshot: Snapshot | None = None
+    started: float | None = None
 
 
 class Service(Account):
@@ -66,12 +85,13 @@ class Service(Account):
         if len(loads) == 1 or seconds > _MAX_BATCH_SECONDS or not self.plan()[1]:
             yield backend
             return
-        with self.calling():
+        with self._transport.one_post(), self.calling():
             batch = Batch(backend)
         try:
             yield batch
         finally:
-            with self.calling():
+            # An idle batch costs nothing, and this error must not hide one about a job.
+            with suppress(OSError), self.calling():
                 batch.close()
 
     def prepare(self, device: str, load: Load) -> tuple:
@@ -87,26 +107,43 @@ class Service(Account):
                 )
         return circuit, values, load.shots
 
-    def submit(self, mode: Any, pub: tuple, tag: str, time_limit: int) -> str:
-        """Send one job, once, and return its id."""
-        tags = ["qiskit-qccnn", tag]
-        options = {"max_execution_time": time_limit, "environment": {"job_tags": tags}}
-        with self.calling():
-            return Sampler(mode=mode, options=options).run([pub]).job_id()
+    def submit(
+        self,
+        mode: Any,
+        pub: tuple,
+        tags: list[str],
+        time_limit: int,
+        announce: Callable[[], object],
+    ) -> str:
+        """Send one job, once, and return its id. ``announce`` is called just before it leaves.
 
-    def find(self, tag: str) -> list[str]:
-        """The ids of the jobs with this tag."""
+        Raises:
+            InDoubt: If IBM may have the job. After any other ``OSError`` it has not.
+        """
+        options = {"max_execution_time": time_limit, "environment": {"job_tags": tags}}
+        with self._transport.one_post(announce) as post:
+            try:
+                with self.calling():
+                    return Sampler(mode=mode, options=options).run([pub]).job_id()
+            except Exception as error:  # an answer that is not a job's makes the client trip
+                if post.may_have_effect:
+                    raise InDoubt(self.redact(str(error))) from None
+                raise
+
+    def find(self, *tags: str) -> dict[str, list[str]]:
+        """The id and all the tags of each of the latest jobs with these tags, oldest first."""
         with self.calling():
-            found = self.service.jobs(instance=self.instance, job_tags=[tag], descending=False)
-        return [job.job_id() for job in found]
+            found = self.service.jobs(_MOST_LISTED, instance=self.instance, job_tags=list(tags))
+        return {job.job_id(): job.tags or [] for job in reversed(found)}
 
     def status(self, job_id: str) -> Status:
         """The state of a job."""
+        faults = self._transport.faults
         with self.calling():
             try:
                 job = self.service.job(job_id)
             except RuntimeJobNotFound:
-                return Status("failed", "IBM no longer has it")
+                return Status("doubtful", "IBM accepted it, and now does not know it")
             state = _STATES.get(job.status(), "queued")
             if state != "done":
                 reason = job.error_message() if state == "failed" else None
@@ -116,7 +153,27 @@ class Service(Account):
             return Status("running", NO_RESULT)
         bits = result[0].data
         arrays = [bits[f"tile{number}"].array for number in range(len(bits))]
-        return Status(state, None, count_shots([a.reshape(-1, *a.shape[-2:]) for a in arrays]))
+        counts = count_shots([array.reshape(-1, *array.shape[-2:]) for array in arrays])
+        snapshot = self._calibration(job)
+        if snapshot is None and self._transport.faults > faults:
+            # The client takes a device whose description did not arrive for a retired one.
+            raise ConnectionError(f"IBM did not send {job_id}'s calibration. Repeat the command.")
+        return Status(state, None, counts, snapshot, self._started(job))
+
+    def _calibration(self, job: Any) -> Snapshot | None:
+        try:
+            return self.snapshot_of(job)
+        except ValueError:  # its values are impossible, which must not cost the job's result
+            return None
+        except Refusal as refusal:
+            if refusal.status in (403, 404):  # the device has been retired, or left the plan
+                return None
+            raise
+
+    def _started(self, job: Any) -> float | None:
+        with self.calling():
+            moment = job.metrics().get("timestamps", {}).get("running")
+        return datetime.datetime.fromisoformat(moment).timestamp() if moment else None
 
     def billed(self, job_id: str) -> float | None:
         """A job's QPU seconds, once IBM has counted them."""

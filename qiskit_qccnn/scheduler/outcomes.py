@@ -30,7 +30,8 @@ class Outcome:
     """What one job measured.
 
     Attributes:
-        snapshot: The calibration that it was planned with.
+        planned: The calibration that its tiles were chosen by.
+        snapshot: The calibration that it ran under, which its readout is corrected with.
         placements: Its tiles.
         keys: ``(bindings, tiles)``; the key of the row in each slot.
         shots: Shots for each binding.
@@ -39,6 +40,7 @@ class Outcome:
         job_id: IBM's name for the job, unless it was simulated.
     """
 
+    planned: Snapshot
     snapshot: Snapshot
     placements: Sequence[Placement]
     keys: np.ndarray
@@ -49,8 +51,22 @@ class Outcome:
     @classmethod
     def of(cls, load: "Load", counts: np.ndarray) -> "Outcome":
         """A load, once it has come out as ``counts``."""
-        keys = load.request.keys[load.slots]
-        return cls(load.chip.snapshot, placements(load), keys, load.shots, counts)
+        keys, snapshot = load.request.keys[load.slots], load.chip.snapshot
+        return cls(snapshot, snapshot, placements(load), keys, load.shots, counts)
+
+
+class Answer(NamedTuple):
+    """What was measured for a request.
+
+    Attributes:
+        request: The request, with its rows under the keys that the outcomes know them by.
+        places: The place in it of each row that was asked for.
+        outcomes: The jobs that hold those rows.
+    """
+
+    request: "Request"
+    places: np.ndarray
+    outcomes: list[Outcome]
 
 
 def placements(load: "Load") -> list[Placement]:

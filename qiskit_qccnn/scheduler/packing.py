@@ -41,6 +41,7 @@ class Request:
         rows: The angles.
         shots: Shots for each row.
         spread: Whether each row's shots are shared among all tiles, as the grid's must be.
+        size: How many rows were asked for, before equal ones were merged.
     """
 
     measurement: Measurement
@@ -49,6 +50,7 @@ class Request:
     rows: np.ndarray
     shots: int
     spread: bool
+    size: int
 
     def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have any of these keys, and the place of each among ``keys``."""
@@ -81,7 +83,8 @@ def make_request(
     )
     limits = rules.max_gate_error, rules.max_readout_error, rules.qubits
     task = hashlib.sha256(repr((digest(measurement), device, limits, shots, spread)).encode())
-    request = Request(measurement, task.hexdigest()[:32], keys, distinct[first], shots, spread)
+    name = task.hexdigest()[:32]
+    request = Request(measurement, name, keys, distinct[first], shots, spread, len(rows))
     return request, ranks[places]
 
 

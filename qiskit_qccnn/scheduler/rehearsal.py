@@ -72,6 +72,9 @@ class Quote:
     def __call__(self, request: Request, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
         """Add a request to the price, and return what ``expand`` would."""
         source, seen = self._source, self._seen.get(request.task, request.keys[:0])
+        places = np.arange(len(request.keys))
+        if isinstance(source, Dispatcher):
+            request, places = source.recognise(request)
         missing = np.flatnonzero(~request.among(seen))
         self._seen[request.task] = np.concatenate([seen, request.keys[missing]])
         if isinstance(source, Dispatcher):
@@ -81,4 +84,4 @@ class Quote:
         self.price += Price.of(loads)
         means, variances = expand(request, known, mitigation)
         guesses = self._rng.uniform(-1, 1, means.shape)
-        return np.where(np.isnan(means), guesses, means), np.nan_to_num(variances)
+        return np.where(np.isnan(means), guesses, means)[places], np.nan_to_num(variances)[places]

@@ -13,7 +13,9 @@ from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
+from qiskit_qccnn.workflows.hardware import on_device
 from qiskit_qccnn.workflows.hardware_training import DeviceTrainer
+from qiskit_qccnn.workflows.hardware_weights import SentWeights
 
 
 def train_epochs(
@@ -27,28 +29,36 @@ def train_epochs(
     job, network, start = setup.job, model.network, time.perf_counter()
     device = backend if isinstance(backend, DeviceBackend) else None
     local_epochs = job.epochs - (job.device_epochs if device else 0)
+    sent = None
+    if device and device.dispatcher:
+        key = setup.key(device.device.snapshot if device.device else None)
+        sent = SentWeights(device.dispatcher, key, folder, local_epochs, job.epochs)
+    checkpoints = sent or folder
 
     def train(trainer: Trainer, epochs: int) -> None:
-        while len(trainer.history) < epochs:
-            epoch = trainer.run_epoch()
-            folder.checkpoint(trainer, backend.usage, time.perf_counter() - start)
+        while (number := len(trainer.history) + 1) <= epochs:
+            with sent.steps(network, number) if sent and number > local_epochs else nullcontext():
+                epoch = trainer.run_epoch()
+            checkpoints.checkpoint(trainer, backend.usage, time.perf_counter() - start)
             if on_epoch:
                 on_epoch(epoch)
         if epochs:
             trainer.restore_best()
 
-    with placed(network, lambda layer: device.local(layer.circuit)) if device else nullcontext():
-        options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
-        trainer = Trainer(network, setup.data.train, setup.data.val, **options)
-        if spent := folder.resume(trainer):
-            backend.usage, earlier = spent
-            start -= earlier
-        train(trainer, local_epochs)
-    if device and job.device_epochs:
-        device.rng = np.random.default_rng([job.seed, 0, 1])
-        with placed(network, device):
-            trainer = DeviceTrainer(network, setup, trainer.history)
-            if len(trainer.history) > local_epochs:
-                folder.resume(trainer)
-            train(trainer, job.epochs)
+    with sent.lock() if sent else nullcontext():
+        local = placed(network, lambda layer: device.local(layer.circuit)) if device else None
+        with local or nullcontext():
+            options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
+            trainer = Trainer(network, setup.data.train, setup.data.val, **options)
+            if spent := checkpoints.resume(trainer):
+                backend.usage, earlier = spent
+                start -= earlier
+            train(trainer, local_epochs)
+        if device and job.device_epochs:
+            device.rng = np.random.default_rng([job.seed, 0, 1])
+            with on_device(network, device):
+                trainer = DeviceTrainer(network, setup, trainer.history)
+                if len(trainer.history) > local_epochs:
+                    checkpoints.resume(trainer)
+                train(trainer, job.epochs)
     return trainer, start

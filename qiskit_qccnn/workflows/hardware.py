@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,10 +16,11 @@ from qiskit_qccnn.nn.backends import TorchProgram
 from qiskit_qccnn.nn.devices import MAX_NOISY_QUBITS, DeviceBackend, Record
 from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.report.hardware import DeviceReport, Errors, JobRecord, TileRecord
+from qiskit_qccnn.report.hardware import DeviceReport, Errors, TileRecord
 from qiskit_qccnn.scheduler.outcomes import Placement, expand, read_as, read_slots
 from qiskit_qccnn.scheduler.packing import Price, Request
 from qiskit_qccnn.scheduler.tiles import get_chip
+from qiskit_qccnn.workflows.hardware_bill import bill
 
 _SAMPLE = 2000
 """How many features a report keeps for its figure."""
@@ -58,6 +60,20 @@ def unsettled(network: nn.Module, images: Tensor) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def on_device(network: nn.Module, backend: DeviceBackend) -> Iterator[None]:
+    """Put the quantum layers on a device and, if that is a real one, the rest on the CPU.
+
+    A GPU's convolutions round too coarsely for the journal to know their rows again.
+    """
+    home = next(network.parameters()).device
+    try:
+        with placed(network.cpu() if backend.dispatcher else network, backend):
+            yield
+    finally:
+        network.to(home)
+
+
 def authorise(backend: DeviceBackend, price: Callable[[], Price]) -> None:
     """Refuse work whose whole ``price`` does not fit, before any part of it is sent."""
     if dispatcher := backend.dispatcher:
@@ -81,13 +97,14 @@ def measure(
     with placed(model.network, "torch"):
         ideal = model.logits(images)
     rehearsed = backend.rehearsed.qpu_seconds
-    with placed(model.network, backend):
+    with on_device(model.network, backend):
         authorise(backend, lambda: quote(backend, lambda: model.logits(images)))
         with backend.recording() as record:
             logits = model.logits(images)
     outcomes = [outcome for _, own in record for outcome in own]
-    jobs, spent = _bills(backend, {outcome.job_id: outcome.snapshot.name for outcome in outcomes})
-    bills = [job.billed_seconds for job in jobs]
+    costs: dict[str, Any] = {"estimated_seconds": backend.rehearsed.qpu_seconds - rehearsed}
+    if backend.dispatcher:
+        costs = bill(backend.dispatcher, record)
     values, tiles = _compare(record, backend)
     shown = np.random.default_rng(0).permutation(values.shape[1])[:_SAMPLE]
     differs = decisions(logits, model.task.multilabel) != decisions(ideal, model.task.multilabel)
@@ -97,11 +114,7 @@ def measure(
         shots=backend.shots or 0,
         grid=bool(backend.grid),
         mitigation=backend.mitigation,
-        jobs=jobs,
-        estimated_seconds=sum(job.estimated_seconds for job in jobs)
-        or backend.rehearsed.qpu_seconds - rehearsed,
-        billed_seconds=sum(filter(None, bills)) if bills and None not in bills else None,
-        run_seconds=spent,
+        **costs,
         features=Errors(**_errors(values)),
         tiles=tiles,
         logit_error=(logits - ideal).square().mean().sqrt().item(),
@@ -111,28 +124,6 @@ def measure(
             (a, None if np.isnan(b) else b, c) for a, b, c in values[:3, shown].round(4).T.tolist()
         ],
     )
-
-
-def _bills(
-    backend: DeviceBackend, calibrations: dict[str | None, str]
-) -> tuple[list[JobRecord], float | None]:
-    """The jobs with these ids, and what the run has used of its cap."""
-    if not (dispatcher := backend.dispatcher):
-        return [], None
-    tracker = dispatcher.tracker
-    entries = [e for e in tracker.journal.entries(state="done") if e.job_id in calibrations]
-    with suppress(OSError, ValueError):  # a bill that cannot be fetched must not cost the results
-        entries = [tracker.refresh(entry) for entry in entries]
-    jobs = [
-        JobRecord(
-            job_id=str(entry.job_id),
-            calibration=calibrations[entry.job_id],
-            estimated_seconds=entry.estimate,
-            billed_seconds=entry.billed,
-        )
-        for entry in entries
-    ]
-    return jobs, sum(entry.charge for entry in tracker.journal.entries(run=str(dispatcher.run)))
 
 
 def _compare(record: Record, backend: DeviceBackend) -> tuple[np.ndarray, list[TileRecord]]:
@@ -148,7 +139,7 @@ def _compare(record: Record, backend: DeviceBackend) -> tuple[np.ndarray, list[T
             for number in np.unique(slots.tiles):
                 own, placement = slots.tiles == number, outcome.placements[number]
                 rows = slots.rows[own]
-                simulated = _simulate(request, rows, outcome.snapshot, placement, backend)
+                simulated = _simulate(request, rows, outcome.planned, placement, backend)
                 np.add.at(expected, rows, outcome.shots * simulated)
                 np.add.at(shots, rows, outcome.shots)
                 measured = slots.means[own], slots.variances[own] / outcome.shots

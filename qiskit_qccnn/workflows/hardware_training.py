@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from qiskit_qccnn.experiments import Epoch, Trainer
+from qiskit_qccnn.experiments.batches import batch_sizes
 from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.scores import loss
 from qiskit_qccnn.experiments.setup import Setup
@@ -15,6 +16,7 @@ from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
 from qiskit_qccnn.scheduler.packing import Price
 from qiskit_qccnn.workflows.hardware import unsettled
+from qiskit_qccnn.workflows.hardware_weights import run_name
 
 _PRICED_BATCHES = 6
 """An epoch is priced from this many of its batches."""
@@ -46,7 +48,8 @@ def training_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend)
 
     with backend.quoting(journal=False) as quote, seeded(None, job.seed):
         DeviceTrainer(network, setup, [])  # it runs frozen filters once, for all epochs
-        batches = torch.randperm(len(train.labels)).split(job.batch_size)
+        sizes = batch_sizes(network, train.images, job.batch_size)
+        batches = torch.randperm(len(train.labels)).split(sizes)
         # The last batch may be a short one, and is priced as itself.
         *full, last = (quote.apart(partial(step, b)) for b in batches[-_PRICED_BATCHES:])
         epoch = last + quote.apart(lambda: apply(network, setup.data.val.images, home))
@@ -61,7 +64,7 @@ def authorise_run(network: nn.Sequential, setup: Setup, backend: DeviceBackend, 
     """Put the run under one cap, and refuse it before any training if it cannot fit."""
     if not (dispatcher := backend.dispatcher):
         return
-    dispatcher.run, home = dispatcher.run or key[:16], next(network.parameters()).device
+    dispatcher.run, home = dispatcher.run or run_name(key), next(network.parameters()).device
     if dispatcher.tracker.journal.entries(run=dispatcher.run) and not setup.job.device_epochs:
         return  # only its test is left, which is priced exactly when it comes
     with unsettled(network, setup.data.test.images), placed(network, backend):

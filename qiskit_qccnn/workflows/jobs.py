@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qiskit_qccnn.scheduler.journal import Entry, Journal
+from qiskit_qccnn.scheduler.journal_file import Repair
 from qiskit_qccnn.scheduler.tracking import Tracker
 
 
@@ -25,8 +26,13 @@ def list_jobs(
     tracker = Tracker(Journal(journal), account)
     if journal and not tracker.journal.path.exists():
         raise FileNotFoundError(f"The journal {journal} does not exist.")
+    names = list(names or [])
     entries = tracker.select(names)
-    return [tracker.refresh(e) for e in _settled(tracker, entries, False)] if refresh else entries
+    if not refresh:
+        return entries
+    for entry in _settled(tracker, entries, False):
+        tracker.refresh(entry)
+    return tracker.select(names)  # a job that turns up can end another, or bring a copy
 
 
 def cancel_jobs(
@@ -38,8 +44,17 @@ def cancel_jobs(
     return [tracker.cancel(entry) for entry in _settled(tracker, entries, True)]
 
 
+def repair_journal(journal: str | Path | None = None) -> Repair:
+    """Replace a damaged journal by one of all that is intact in it. The damaged file is kept."""
+    file = Journal(journal).file
+    if not file.path.exists():
+        raise FileNotFoundError(f"The journal {file.path} does not exist.")
+    return file.repair()
+
+
 def _settled(tracker: Tracker, entries: list[Entry], wait: bool) -> list[Entry]:
     if all(entry.state != "sending" for entry in entries):
         return entries
     with tracker.journal.lock():  # whoever held it may have been sending them
-        return [tracker.settle(tracker.journal.entries(tag=e.tag)[0], wait=wait) for e in entries]
+        current = map(tracker.journal.current, entries)
+        return [tracker.settle(e, wait=wait) if e.state == "sending" else e for e in current]

@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +13,9 @@ from qiskit_qccnn.scheduler import dispatch, tracking
 
 
 @pytest.fixture
-def ibm(monkeypatch, socket_guard):
+def ibm(monkeypatch, socket_guard, tmp_path):
     """The loopback service, with an account for it in the environment."""
-    server = Ibm(Clock())
+    server = Ibm(Clock(tmp_path / "clock"))
     socket_guard.ports.add(server.port)
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
@@ -20,6 +24,54 @@ def ibm(monkeypatch, socket_guard):
     yield server
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def tls(ibm, monkeypatch, tmp_path):
+    """Makes the service speak TLS."""
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(ibm.use_tls(tmp_path)))
+    for name, value in ibm.environment.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def forker():
+    if sys.platform != "linux":
+        pytest.skip("forks after importing torch")
+    paths = [str(Path(__file__).parents[1]), str(Path(workflows.__file__).parents[2])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(
+        [sys.executable, "-m", "hardware.forker"], env=environment, **pipes
+    ) as it:
+        yield it
+
+
+@pytest.fixture
+def fork(forker, ibm):
+    """Starts a command in new processes, and gives their ids and a function that awaits them.
+
+    Each writes ``PID.json`` and ``PID.err``. With ``die_at``, it kills itself at that change to
+    the journal, counted from 1.
+    """
+
+    def call(*arguments, copies=1, die_at=None):
+        kept = {
+            name: os.environ[name] for name in os.environ.keys() & {"HOME", "REQUESTS_CA_BUNDLE"}
+        }
+        order = {
+            "arguments": list(map(str, arguments)),
+            "environment": ibm.environment | kept,
+            "folder": os.getcwd(),
+            "port": ibm.port,
+            "clock": ibm.clock.path,
+            "copies": copies,
+            "die_at": die_at,
+        }
+        print(json.dumps(order), file=forker.stdin)
+        return json.loads(forker.stdout.readline()), lambda: json.loads(forker.stdout.readline())
+
+    return call
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +101,20 @@ def predict(command, model, dataset):
         options = ["--backend", backend, "--job-seconds", size, *capped, *flags]
         code, out, err = command("predict", model, images, "--json", *options)
         return code, out and json.loads(out), err
+
+    return call
+
+
+@pytest.fixture
+def run(command, dataset, monkeypatch):
+    """``run`` on the device. Drawing figures takes longer than all else, so it is left out."""
+
+    def call(*flags, cap=200, figures=False):
+        if not figures:
+            monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
+        options = ["--dataset", dataset, "--epochs", 2, "--learning-rate", 0.05, "--shots", 256]
+        capped = [] if cap is None else ["--max-qpu-seconds", cap]
+        return command("run", "--backend", "ibm_heron", *options, *capped, *flags)
 
     return call
 

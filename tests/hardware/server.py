@@ -6,10 +6,14 @@ It checks, simulates and bills what it is sent, and misbehaves on request.
 import base64
 import json
 import math
+import os
 import re
+import ssl
+import sys
 import threading
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlsplit
@@ -21,20 +25,31 @@ from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM
 
 KEY = "made-up-api-key-0123456789"
 CRN = "crn:v1:bluemix:public:quantum-computing:us-east:a/test:test::"
-DROP = "drop the line"
+DROP, DAMAGE, NONSENSE = "drop the line", "damage a TLS record", "answer with nonsense"
 
 
 class Clock:
-    """Stands in for the ``time`` module of the package's scheduler, so that waiting is instant."""
+    """Stands in for the ``time`` module of the package's scheduler, so that waiting is instant.
 
-    def __init__(self):
-        self.slept = 0
+    It starts on 2026-12-10, and lives in a file, so that several processes can share it.
+    """
+
+    def __init__(self, path):
+        self.path, new = str(path), not os.path.exists(path)
+        self._slept = np.memmap(path, float, "w+" if new else "r+", shape=1)
+
+    @property
+    def slept(self):
+        return float(self._slept[0])
 
     def time(self):
-        return time.time() + self.slept
+        return datetime.fromisoformat("2026-12-10T08:00:00Z").timestamp() + self.slept
 
     def sleep(self, seconds):
-        self.slept += seconds
+        self._slept += seconds
+
+    def spelt(self):
+        return f"{datetime.fromtimestamp(self.time(), UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 @dataclass
@@ -45,12 +60,19 @@ class Job:
     created: float
     fate: dict
     state: dict
+    listed: float
+    started: str | None = None
     billed: int = 0
     result: str = ""
 
     @property
     def bindings(self):
         return len(np.atleast_2d(self.program.items[0].circuit_arguments))
+
+    @property
+    def rows(self):
+        """The angles of each binding, which is one row if the job has one tile."""
+        return {tuple(row) for row in self.program.items[0].circuit_arguments.round(4).tolist()}
 
     def view(self):
         request = self.request
@@ -66,8 +88,10 @@ class Ibm(ThreadingTCPServer):
     """
     Attributes:
         before, after: Called with a request such as ``"POST jobs"``, before and after it is carried
-            out. Whatever they return is answered instead: a status, or ``DROP``.
+            out. Whatever they return is answered instead: a status, ``DROP``, ``DAMAGE`` or
+            ``NONSENSE``. A redirect leads back to the same address.
         fates: How jobs end, by their number from 0, if not by completing.
+        listing_seconds: How long a new job takes to be listed.
         holding: Whether jobs stay in the queue.
         slowness: Multiplies the time that a job takes.
         rng: Draws shots. Without it, outcomes get their exact shares.
@@ -87,13 +111,30 @@ class Ibm(ThreadingTCPServer):
         self.plan, self.quota, self.offline = ("Open", "free"), 600, set()
         self.key, self.token_seconds, self.revoked = KEY, 3600, False
         self.holding, self.billing, self.slowness, self.listing_seconds = False, True, 1, 0
-        self.rng, self.lock = None, threading.Lock()
+        self.rng, self.lock, self.tls = None, threading.Lock(), None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def use_tls(self, folder):
+        """Speak TLS from now on, and give the file of the authority that a client must trust."""
+        import trustme
+
+        authority, self.tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(self.tls)
+        authority.cert_pem.write_to_path(folder / "authority.pem")
+        return folder / "authority.pem"
+
+    def get_request(self):
+        line, address = super().get_request()
+        return (self.tls.wrap_socket(line, server_side=True) if self.tls else line), address
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), OSError):  # a killed client breaks its line
+            super().handle_error(request, address)
 
     @property
     def environment(self):
         """Runtime's client uses an address unchanged if it has the word "experimental" in it."""
-        root = f"http://127.0.0.1:{self.port}"
+        root = f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
         return {
             "IAM_URL": root,
             "GLOBAL_SEARCH_URL": root,
@@ -139,10 +180,10 @@ class Ibm(ThreadingTCPServer):
             case "POST", ["jobs"]:
                 return self._accept(json.loads(body))
             case "GET", ["jobs"]:
-                old = [
-                    j for j in self.jobs if self.clock.time() >= j.created + self.listing_seconds
-                ]
-                found = [j.view() for j in old if set(query["tags"]) <= set(j.request["tags"])]
+                listed = [j for j in self.jobs if self.clock.time() >= j.listed]
+                tags = set(query.get("tags", []))
+                found = [j.view() for j in listed if tags <= set(j.request["tags"])]
+                found = found if query.get("sort") == ["ASC"] else found[::-1]
                 return 200, {"jobs": found, "count": len(found)}
             case "GET", ["jobs", _] if job:
                 self.advance(job)
@@ -151,7 +192,8 @@ class Ibm(ThreadingTCPServer):
                 return 200, job.result
             case "GET", ["jobs", _, "metrics"] if job:
                 status = "complete" if self.billing else "pending"
-                return 200, {"usage": {"qpu_charge_time_seconds": job.billed, "status": status}}
+                usage = {"qpu_charge_time_seconds": job.billed, "status": status}
+                return 200, {"usage": usage, "timestamps": {"running": job.started}}
             case "POST", ["jobs", _, "cancel"] if job:
                 if job.state["status"] != "Queued":
                     return 409, {}
@@ -183,7 +225,8 @@ class Ibm(ThreadingTCPServer):
         program, _ = converter.decoder(converter.model.model_validate(request["params"]))
         number = len(self.jobs)
         fate = self.fates.get(number, {"status": "Completed"})
-        job = Job(f"job{number}", request, program, self.clock.time(), fate, {"status": "Queued"})
+        now, queued = self.clock.time(), {"status": "Queued"}
+        job = Job(f"job{number}", request, program, now, fate, queued, now + self.listing_seconds)
         (item,) = program.items
         fault = why_not_native(item.circuit, self.devices[request["backend"]][-1][0])
         if job.bindings * program.shots > 10**7:
@@ -195,12 +238,18 @@ class Ibm(ThreadingTCPServer):
         self.jobs.append(job)
         return 200, {"id": job.id, "backend": request["backend"]}
 
+    def work(self):
+        """Run the jobs in the queue, whether or not anybody asks after them."""
+        with self.lock:
+            for job in self.jobs:
+                self.advance(job)
+
     def advance(self, job):
         if self.holding or job.state["status"] != "Queued":
             return
         seconds = math.ceil(self.slowness * (2 + 0.00026 * job.bindings * job.program.shots))
         limit = job.request.get("cost") or math.inf
-        job.state = job.fate
+        job.state, job.started = job.fate, self.clock.spelt()
         if job.state["status"] != "Completed":
             return
         job.billed = min(seconds, limit)
@@ -224,6 +273,8 @@ class Ibm(ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True  # so that lines are reused
+
     def log_message(self, *arguments):
         pass
 
@@ -240,12 +291,19 @@ class _Handler(BaseHTTPRequestHandler):
                     self.command, path, parse_qs(url.query), body, credentials
                 )
                 fault = ibm.after(request)
-        if fault == DROP:
+        if fault == DAMAGE:  # the header of a record, and then bytes that no key decrypts
+            os.write(self.connection.fileno(), b"\x17\x03\x03\x00\x20" + bytes(32))
+        if fault in (DROP, DAMAGE):
+            self.close_connection = True
             return
-        if fault:
+        if fault == NONSENSE:
+            status, reply = 200, {}
+        elif fault:
             status, reply = fault, {"errors": [{"message": f"Made to fail, for {KEY}"}]}
         content = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
         self.send_response(status)
+        if 300 <= status < 400:
+            self.send_header("Location", self.path)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()

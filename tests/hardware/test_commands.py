@@ -1,18 +1,13 @@
 """``run``, ``jobs`` and ``calibrate`` against the loopback service, and the files they leave."""
 
 import json
-import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
 from hardware.chips import make_device
 from hardware.server import nth
 
-from qiskit_qccnn import QuantumLinear, get_backend
+from qiskit_qccnn.cli.hardware import describe_report
 from qiskit_qccnn.experiments import load_run
 from qiskit_qccnn.noise import load_snapshot
 from qiskit_qccnn.report.figures import device_figure
@@ -21,20 +16,6 @@ from qiskit_qccnn.scheduler.journal import Journal
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LATER = make_device("ibm_heron", "cz", date="2026-12-05T08:00:00Z", flips=0.012)
-
-
-@pytest.fixture
-def run(command, dataset, monkeypatch):
-    """``run`` on the device. Drawing figures takes longer than all else, so it is left out."""
-
-    def call(*flags, cap=200, figures=False):
-        if not figures:
-            monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
-        options = ["--dataset", dataset, "--epochs", 2, "--learning-rate", 0.05, "--shots", 256]
-        capped = [] if cap is None else ["--max-qpu-seconds", cap]
-        return command("run", "--backend", "ibm_heron", *options, *capped, *flags)
-
-    return call
 
 
 def test_run_trains_locally_and_tests_on_the_device(ibm, run):
@@ -62,11 +43,9 @@ def test_run_pays_once_although_the_device_is_recalibrated(ibm, run):
     ibm.devices["ibm_heron"].append(LATER)
     code, out, err = run("--json", cap=None)
     assert (code, "Epoch" in err) == (0, False)
-    again = json.loads(
-        run("--json", cap=None)[1]
-    )  # a finished run is trained anew, to the same end
+    again = json.loads(run("--json", cap=None)[1])
     assert again["folder"] != json.loads(out)["folder"]
-    assert again["hardware"] == json.loads(out)["hardware"]
+    assert again["test"] == json.loads(out)["test"]
     assert len(ibm.jobs) == 1
 
 
@@ -183,49 +162,11 @@ def test_calibrate_reads_a_live_device_now_and_in_the_past(ibm, command):
     assert "It has: ibm_heron, ibm_eagle" in command("calibrate", "ibm_brisbane")[2]
 
 
-def stored_layer(**options):
-    """The layer whose rows the fixture holds, and its inputs."""
-    layer = QuantumLinear(
-        2, 2, backend=get_backend("ibm_heron", journal="journal.sqlite", **options)
-    )
-    layer.weight.data = torch.tensor([[0.5, 2.0]])
-    return layer, torch.linspace(-1, 1, 16).view(8, 2)
-
-
-def test_a_journal_of_format_1_still_answers_for_its_rows(command):
-    """Without an account, so the keys of rows must also be what they were."""
-    shutil.copy(FIXTURES / "journal_1.sqlite", "journal.sqlite")
-    layer, x = stored_layer()
-    measured = layer(x)
-    layer.backend = "torch"
-    torch.testing.assert_close(measured, layer(x), atol=0.005, rtol=0)
-    assert "done" in command("jobs", "--journal", "journal.sqlite")[1]
-
-
 def test_a_report_of_format_1_opens():
     report = load_device_report(FIXTURES / "hardware_1.json")
-    assert report.jobs[0].job_id == "job0"
+    (job,) = report.jobs
+    assert (job.job_id, report.billed_seconds, report.run_seconds) == ("job0", 8, 8)
+    assert (job.calibration_at, job.measured, job.reused) == ("submission", None, None)
+    assert describe_report(report)["QPU seconds"] == "10 estimated, 8 billed"
     bars = device_figure(report).axes[2].patches
     assert [bar.get_height() for bar in bars] == [t.measured_from_ideal for t in report.tiles]
-
-
-@pytest.mark.parametrize(
-    ("change", "said"),
-    [
-        ("PRAGMA user_version = 2", "Upgrade qiskit_qccnn"),
-        ("PRAGMA application_id = 0", "not a journal"),
-        ("UPDATE results SET counts = x'00'", "damaged"),
-        (None, "cannot be used"),
-    ],
-)
-def test_a_file_that_is_no_usable_journal_is_left_alone(change, said):
-    path = Path(shutil.copy(FIXTURES / "journal_1.sqlite", "journal.sqlite"))
-    if change:
-        with closing(sqlite3.connect(path)) as database, database:
-            database.execute(change)
-    else:
-        path.write_bytes(np.arange(999).tobytes())
-    before, (layer, x) = path.read_bytes(), stored_layer(max_qpu_seconds=9)
-    with pytest.raises((ValueError, OSError), match=said):
-        layer(x)
-    assert path.read_bytes() == before

@@ -3,8 +3,6 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -13,35 +11,14 @@ from hardware.server import DROP, nth
 
 from qiskit_qccnn.scheduler.journal import Journal
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks after importing torch")
-
-
-@pytest.fixture(scope="module")
-def forker():
-    paths = [str(path) for path in Path(__file__).parents[1:3]]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen(
-        [sys.executable, "-m", "hardware.forker"], env=environment, **pipes
-    ) as it:
-        yield it
-
 
 @pytest.fixture
-def spawn(forker, ibm, model, dataset):
-    """Starts ``predict`` in new processes, and gives their ids and a function that awaits them."""
+def spawn(fork, model, dataset):
+    """Starts ``predict`` in new processes."""
 
     def call(size, copies=1):
         flags = ["--backend", "ibm_heron", "--max-qpu-seconds", 60, "--job-seconds", size, "--json"]
-        order = {
-            "arguments": [str(each) for each in ["predict", model, dataset, *flags]],
-            "environment": ibm.environment | {"HOME": os.environ["HOME"]},
-            "folder": os.getcwd(),
-            "port": ibm.port,
-            "copies": copies,
-        }
-        print(json.dumps(order), file=forker.stdin)
-        return json.loads(forker.stdout.readline()), lambda: json.loads(forker.stdout.readline())
+        return fork("predict", model, dataset, *flags, copies=copies)
 
     return call
 
@@ -71,12 +48,11 @@ def test_killed_after_job_3_of_5_was_accepted(ibm, spawn, predict, check):
 @pytest.mark.parametrize(
     ("when", "request_", "number", "states"),
     [
-        ("before", "GET instances/usage", 3, ["sending"]),
-        ("before", "POST jobs", 2, ["queued", "sending"]),
+        ("before", "GET instances/usage", 3, []),
         ("after", "POST jobs", 2, ["queued", "sending"]),
         ("after", "GET jobs/*", 1, ["queued", "queued"]),
         ("after", "GET jobs/*/results", 2, ["done", "queued"]),
-        ("before", "GET jobs/*/metrics", 2, ["done", "done"]),
+        ("before", "GET jobs/*/metrics", 6, ["done", "done"]),
     ],
 )
 def test_killed_at_each_step(ibm, spawn, predict, check, when, request_, number, states):
@@ -87,6 +63,15 @@ def test_killed_at_each_step(ibm, spawn, predict, check, when, request_, number,
     assert sum(job.bindings for job in ibm.jobs) == 20
     assert ibm.requests.count("GET jobs/*/results") == 2 - states.count("done")
     assert report["billed_seconds"] == ibm.billed
+
+
+def test_killed_between_the_journal_and_ibm(ibm, spawn, predict, check):
+    kill_at(ibm, spawn, "before", "POST jobs", 2, 6)
+    assert [entry.state for entry in Journal().entries()] == ["queued", "sending"]
+    code, _, err = predict(size=6)
+    assert (code, "in doubt" in err, len(ibm.jobs)) == (1, True, 1)
+    check(predict("--resubmit", size=6))
+    assert sum(job.bindings for job in ibm.jobs) == 20
 
 
 def test_two_processes_on_one_journal(ibm, spawn, check):

@@ -1,0 +1,113 @@
+"""The cap: what a run may still spend, and the time limit that this leaves each job."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from pydantic import Field
+
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn.scheduler.packing import JOB_OVERHEAD, MAX_JOB_SECONDS, Price
+
+_MARGIN, _MARGIN_SECONDS = 1.5, 10
+"""How far past its estimate a job may run, where the cap has room. A stopped job gives nothing."""
+
+
+class Spending(Schema):
+    """What may be spent, and where it is recorded. ``DeviceBackend`` describes each field."""
+
+    max_qpu_seconds: float | None = Field(None, ge=0)
+    job_seconds: float = Field(120, gt=JOB_OVERHEAD)
+    journal: Path | None = None
+    account: str | None = None
+    run_name: str | None = None
+    wait: bool = True
+    resubmit: bool = False
+    confirm: Callable[[str], bool] | None = None
+
+
+class Cap:
+    """The most that a run may spend: what was given, or else what was agreed at the prompt."""
+
+    def __init__(self, device: str, spending: Spending) -> None:
+        self._device, self._spending = device, spending
+        self._seconds = spending.max_qpu_seconds
+
+    def admit(
+        self,
+        price: Price,
+        *,
+        spent: float,
+        quota: float,
+        plan: Callable[[], str],
+        shots: int,
+        grid: bool,
+    ) -> float:
+        """Check that ``price`` may be spent, asking if there is someone to ask.
+
+        Args:
+            price: The work.
+            spent: What the run has spent or reserved.
+            quota: What the IBM instance has left.
+            plan: Gives the name of the instance's plan.
+            shots: The work's shots for each row.
+            grid: Whether its rows are the grid's.
+
+        Returns:
+            The seconds that the cap has left.
+
+        Raises:
+            ValueError: If the price is more than the cap or the quota has left.
+        """
+        seconds, confirm = price.qpu_seconds, self._spending.confirm
+        cost = f"The work costs about {seconds:,} QPU seconds on {self._device}"
+        if seconds > quota:
+            raise ValueError(
+                f"{cost}, and your IBM quota has {quota:,.0f} left, so it was not sent. "
+                f"{_what_fits(price, quota, shots, grid)}"
+            )
+        prompted = self._spending.max_qpu_seconds is None
+        if self._seconds is None or (prompted and spent + seconds > self._seconds):
+            offer = math.ceil(min(1.25 * seconds + _MARGIN_SECONDS, quota))
+            sent = (
+                "The jobs' angles are the images' pixel values, and go to IBM; --grid sends none."
+            )
+            if grid:
+                sent = "The grid sends no pixel values."
+            question = f"{cost} (plan: {plan()}). {sent} Spend up to {offer:,} seconds?"
+            if not (confirm and confirm(question)):
+                raise ValueError(
+                    f"{cost}, and nothing is sent without a cap. To go ahead, give "
+                    f"--max-qpu-seconds {math.ceil(spent + offer)}. {sent}"
+                )
+            self._seconds = spent + offer
+        left = self._seconds - spent
+        if seconds > left:
+            used = f", of which this run has spent or reserved {spent:,.0f}" if spent else ""
+            raise ValueError(
+                f"{cost}, and the cap is {self._seconds:,g}{used}, so it was not sent. "
+                f"{_what_fits(price, left, shots, grid)} "
+                f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more."
+            )
+        return left
+
+
+def time_limit(estimate: int, share: float) -> int:
+    """When IBM is to stop a job, if the cap has ``share`` times the work's estimate left."""
+    most = min(_MARGIN * estimate + _MARGIN_SECONDS, MAX_JOB_SECONDS)
+    return max(estimate, int(min(share * estimate, most)))
+
+
+def _what_fits(price: Price, seconds: float, shots: int, grid: bool) -> str:
+    """The fewer shots or images that ``seconds`` would pay for."""
+    # Each job is rounded up to a second. With fewer shots there are no more jobs.
+    fixed, moving = (JOB_OVERHEAD + 1) * price.jobs, price.qpu_seconds - JOB_OVERHEAD * price.jobs
+    share = (seconds - fixed) / moving
+    step = price.tiles if grid else 1
+    if (fewer := int(share * shots) // step * step) < 1:
+        return "Nothing useful would fit." if grid else "Try --dry-run to price the grid."
+    if grid:
+        return f"--shots {fewer} would fit."
+    return (
+        f"--shots {fewer} would fit, or about {share:.0%} of the images; --dry-run prices the grid."
+    )
