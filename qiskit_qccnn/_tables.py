@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 import zlib
 from collections import Counter
@@ -74,6 +75,16 @@ def read_lines(path: Path) -> list[str]:
 def plain(name: str) -> str:
     """A name without its case, spaces and punctuation, for comparing."""
     return "".join(filter(str.isalnum, name.casefold()))
+
+
+def words(name: str) -> list[str]:
+    """The words of a name, in lower case and without its digits.
+
+    Example:
+        >>> words("ISIC2019_testSet"), words("Xtrain")
+        (['isic', 'test', 'set'], ['xtrain'])
+    """
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def _table(path: Path, title: str, rows: list[Row], is_header: HeaderScore) -> Cells:

@@ -38,6 +38,7 @@ from qiskit_qccnn.cli.summary import report_epoch, summary
 from qiskit_qccnn.cli.sweep import run_sweep
 
 _DATA, _MODEL, _TRAINING, _SWEEP = "Data", "Model", "Training", "Sweeps"
+_FILES, _PATIENTS = "Files and labels", "Patients and splits"
 
 
 def run(
@@ -92,13 +93,57 @@ def run(
     normalisation: Annotated[
         str | None, option("symmetric (default), unit or standard.", _DATA)
     ] = None,
-    file_column: Annotated[str | None, option("The sheet's column of images.", _DATA)] = None,
-    label_column: Annotated[
-        str | None, option("Its column of labels, or several as A,B,C.", _DATA)
+    image_folder: Annotated[
+        str | None,
+        option("Where the images are. Default: below the sheet.", _FILES, metavar="PATH"),
     ] = None,
-    patient_column: Annotated[str | None, option("Its column of patients.", _DATA)] = None,
+    include: Annotated[
+        str | None,
+        option("Take only these files or folders, as '*_T1w.nii.gz'.", _FILES, metavar="GLOBS"),
+    ] = None,
+    exclude: Annotated[
+        str | None, option("Leave out these files or folders.", _FILES, metavar="GLOBS")
+    ] = None,
+    series: Annotated[
+        str | None,
+        option("Take only DICOM series so described, as 'T1*'.", _FILES, metavar="GLOBS"),
+    ] = None,
+    file_column: Annotated[str | None, option("The sheet's column of images.", _FILES)] = None,
+    missing_files: Annotated[
+        str | None, option("Rows whose image is absent: refuse (default) or drop.", _FILES)
+    ] = None,
+    label_column: Annotated[
+        str | None, option("The column of labels, or several as A,B,C.", _FILES)
+    ] = None,
+    label_folder: Annotated[
+        int | None, option("The level of the folders that are classes.", _FILES, metavar="LEVEL")
+    ] = None,
+    blank_labels: Annotated[
+        str | None, option("refuse (default), drop or negative.", _FILES)
+    ] = None,
+    uncertain_labels: Annotated[
+        str | None,
+        option("Such as -1: refuse (default), drop, negative, positive or keep.", _FILES),
+    ] = None,
+    rare_classes: Annotated[
+        str | None, option("Those too rare to split: refuse (default) or drop.", _FILES)
+    ] = None,
+    patient_column: Annotated[
+        str | None, option("The column, array or DICOM tag of the patients.", _PATIENTS)
+    ] = None,
+    patient_folder: Annotated[
+        int | None,
+        option("The level of the folders that are patients.", _PATIENTS, metavar="LEVEL"),
+    ] = None,
     patient_pattern: Annotated[
-        str | None, option("A regex that finds the patient in a file name.", _DATA)
+        str | None, option("A regex that finds the patient in a file's name or path.", _PATIENTS)
+    ] = None,
+    no_patients: Annotated[
+        bool | None, option("No two images are of one patient.", _PATIENTS, "--no-patients")
+    ] = None,
+    split_column: Annotated[str | None, option("The column of given splits.", _PATIENTS)] = None,
+    split_names: Annotated[
+        str | None, option("What its values mean, as '0=test,1=val,*=train'.", _PATIENTS)
     ] = None,
     positive_class: Annotated[
         str | None, option("The class that sensitivity is about.", _DATA)

@@ -1,18 +1,33 @@
 """What every source of data comes down to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from qiskit_qccnn.data.images import ImageSource
 from qiskit_qccnn.data.labels import Labels
 
 SPLITS = ("train", "val", "test")
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+
+_MOST_FAULTS = 1000
+
+
+class Column(NamedTuple):
+    """A column of a sheet, an array or a DICOM tag.
+
+    Attributes:
+        name: Its name.
+        cells: Its cell for each image, or ``None`` where it has none.
+        holder: What it is, in a word.
+        holds_cases: Whether each value is known to be one case, whatever the name says.
+    """
+
+    name: str
+    cells: Sequence[str | None]
+    holder: str = "column"
+    holds_cases: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,23 +37,23 @@ class Cases:
     Attributes:
         images: Files to read, or an array ``(N, channels, …)``.
         labels: The class or classes of each image.
+        paths: Each file's path below the dataset's folder, or each array image's name.
         splits: The split that each image was given, or ``None`` if there are none.
-        patients: The patient of each image, where known.
-        notes: What the user should know about how the source was read.
-        unread: The settings that this kind of source does not read.
+        given_by: Where those splits come from, as a phrase.
+        columns: The columns and arrays that have no other use, and so may be the patients.
     """
 
-    images: list[Path] | np.ndarray
+    images: list[ImageSource] | np.ndarray
     labels: Labels
+    paths: list[str]
     splits: list[str] | None = None
-    patients: list[str | None] | None = None
-    notes: list[str] = field(default_factory=list)
-    unread: tuple[str, ...] = ("file_column", "label_column", "patient_column")
+    given_by: str = ""
+    columns: list[Column] = field(default_factory=list)
 
 
 def raise_faults(faults: list[str]) -> None:
-    """Report several bad files at once, so that they can be mended in one go."""
+    """Report several faults at once, a line for each, so that they can be mended in one go."""
+    if len(faults) > _MOST_FAULTS:
+        faults = [*faults[:_MOST_FAULTS], f"And {len(faults) - _MOST_FAULTS:,} more."]
     if faults:
-        raise ValueError(
-            "\n".join(faults[:1000] + [f"And {len(faults) - 1000} more."] * (len(faults) > 1000))
-        )
+        raise ValueError("\n".join(faults))

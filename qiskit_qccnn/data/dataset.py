@@ -8,23 +8,26 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.arrays import OVERRIDE, is_built_in, named_cases, npz_cases
 from qiskit_qccnn.data.cases import SPLITS, Cases
-from qiskit_qccnn.data.folders import folder_cases
-from qiskit_qccnn.data.images import entries
+from qiskit_qccnn.data.classes import absent_classes, drop_rare, refuse_measurements, refuse_rare
+from qiskit_qccnn.data.discovery import find_cases
+from qiskit_qccnn.data.findings import Findings
+from qiskit_qccnn.data.given_splits import LEFT_OUT
+from qiskit_qccnn.data.images import DicomImage
 from qiskit_qccnn.data.labels import Labels
-from qiskit_qccnn.data.origins import Origins, find_origins
+from qiskit_qccnn.data.origins import (
+    Origins,
+    describe_split,
+    find_origins,
+    leak_notes,
+    patient_notes,
+)
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.sheets import SHEETS, is_label_sheet, sheet_cases
 from qiskit_qccnn.data.sources import open_source
-from qiskit_qccnn.data.splits import (
-    complete_splits,
-    shared_between_splits,
-    take_subset,
-)
+from qiskit_qccnn.data.splits import complete_splits, missing_splits, take_subset
 from qiskit_qccnn.data.task import Task
+from qiskit_qccnn.data.ties import Ties, declared_patients, find_ties
 
 
 class Split(NamedTuple):
@@ -49,6 +52,7 @@ class Dataset:
         digest: Changes if any image, label or split does.
         origins: For each split, the patient of each image and whether the image leaked.
         split_by: What the split was made by, in a phrase that names no patient and no file.
+        left_out: For each reason, the files, rows or classes that are not used.
     """
 
     train: Split
@@ -60,6 +64,7 @@ class Dataset:
     digest: str
     origins: dict[str, Origins]
     split_by: str
+    left_out: dict[str, list[str]]
 
 
 def load_dataset(
@@ -80,26 +85,32 @@ def load_dataset(
     """
     if not isinstance(settings, DataSettings):
         settings = DataSettings(dataset=str(settings))
-    cases = _find_cases(settings)
-    if not ignore_unread:
-        _refuse_unread(cases, settings)
-    labels = cases.labels
-    if len(labels.classes) < 2:
-        raise ValueError(f"{settings.dataset} needs two classes, but has only {labels.classes}.")
-    task = labels.task(settings.positive_class)
+    findings = Findings(ignore_unread=ignore_unread)
+    cases = find_cases(settings, findings)
+    given = np.array(cases.splits or ["train"] * len(cases.images), "U5")
+    declared = declared_patients(cases, settings, findings)
+    _check_before_reading(cases, given, settings, findings)
+
     source = open_source(cases, settings, progress)
-    names, patients, digests = source.names, source.patients, source.digests
-    if len(set(digests)) == 1:
+    if len(set(source.digests)) == 1:
         hint = f" after the window {settings.window}" if settings.window else ""
         raise ValueError(f"All images of {settings.dataset} are equal{hint}.")
-    splits = _assign_splits(cases, settings, [patients, digests])
-    notes = [*cases.notes, *source.notes, *_absent_classes(labels, splits)]
+    ties = find_ties(cases, source, given, declared, settings, findings)
+    names, made = source.names, missing_splits(given)
+    findings.leave_out("In no given split, so not used", _chosen(names, given == LEFT_OUT))
+    labels, given = _settle_rare_classes(cases.labels, given, ties, settings, findings)
+    splits = _assign_splits(labels, given, ties, settings)
+
+    notes = [*findings.notes(), *patient_notes(splits, names, ties, is_made=bool(made))]
+    notes += absent_classes(labels, splits)
     if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
         notes.append(
             "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
         )
-    notes += shared_between_splits("image", splits, digests, names)
-    notes += shared_between_splits("patient", splits, patients, [str(p) for p in patients])
+    notes += leak_notes(splits, names, ties)
+    is_spare = (splits == LEFT_OUT) & (given != LEFT_OUT)
+    findings.leave_out("Beyond the sizes asked for", _chosen(names, is_spare))
+
     members = [np.flatnonzero(splits == split) for split in SPLITS]
     images = source.take(np.concatenate(members))
     chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
@@ -112,62 +123,74 @@ def load_dataset(
         )
         for part, rows in zip(chosen, members, strict=True)
     )
-    digest = hashlib.sha256(b"".join([*digests, splits.tobytes(), labels.values.tobytes()]))
-    origins = find_origins(splits, names, patients, [digests])
-    split_by = "patient" if any(patients) else "image"
-    if set(cases.splits or []) > {"train"}:
-        split_by = "the dataset's own splits"
+    content = [*source.digests, splits.tobytes(), labels.values.tobytes()]
     return Dataset(
-        train, val, test, task, preprocessing, tuple(notes), digest.hexdigest(), origins, split_by
+        train,
+        val,
+        test,
+        task=labels.task(settings.positive_class),
+        preprocessing=preprocessing,
+        notes=tuple(notes),
+        digest=hashlib.sha256(b"".join(content)).hexdigest(),
+        origins=find_origins(splits, names, ties),
+        split_by=describe_split(ties, cases.given_by, made),
+        left_out=findings.left_out,
     )
 
 
-def _refuse_unread(cases: Cases, settings: DataSettings) -> None:
-    if unread := settings.changed(cases.unread):
-        flags = " or ".join("--" + name.replace("_", "-") for name in unread)
-        raise ValueError(f"{settings.dataset} has no use for {flags}.")
-
-
-def _find_cases(settings: DataSettings) -> Cases:
-    path = Path(settings.dataset).expanduser()
-    name = settings.dataset
-    # "./digits" is a folder; plain "digits" stays the built-in set whatever lies nearby.
-    if is_built_in(name):
-        return named_cases(name.lower())
-    if path.is_dir():
-        return _folder_or_sheet(path, settings)
-    if not path.exists():
-        if path.suffix or len(path.parts) > 1:
-            raise FileNotFoundError(f"The dataset {path} does not exist. {OVERRIDE}")
-        return named_cases(name)
-    if path.suffix.lower() == ".npz":
-        return npz_cases(path)
-    if path.suffix.lower() in SHEETS:
-        return sheet_cases(path, settings)
-    raise ValueError(
-        f"A dataset must be a folder, or a .npz, .csv, .tsv or .xlsx file; got {path}."
-    )
-
-
-def _folder_or_sheet(folder: Path, settings: DataSettings) -> Cases:
-    """A folder stands for its label sheet, if it has one, since its folders need not be classes."""
-    sheets = [path for path in entries(folder) if path.suffix.lower() in SHEETS]
-    if len(sheets) > 1 or sum(path.is_dir() for path in entries(folder)) > 1:
-        sheets = [path for path in sheets if is_label_sheet(path, settings)]
-    if len(sheets) > 1:
-        names = some([path.name for path in sheets])
-        raise ValueError(f"{folder} holds several label sheets: {names}. Name one as the dataset.")
-    return (
-        sheet_cases(sheets[0], settings) if sheets else folder_cases(folder, settings.wants_volumes)
-    )
-
-
-def _assign_splits(cases: Cases, settings: DataSettings, ties: list[list]) -> np.ndarray:
-    """The split of each image, or ``""`` where a subset leaves it out."""
-    given = np.array(cases.splits or ["train"] * len(cases.images))
+def _check_before_reading(
+    cases: Cases, given: np.ndarray, settings: DataSettings, findings: Findings
+) -> None:
+    """Raise every fault that shows without pixels, so that none comes after a long wait."""
+    labels = cases.labels
+    if isinstance(cases.images, list) and DicomImage not in map(type, cases.images):
+        findings.refuse_unread(settings, ["series"], "without folders of DICOM files")
+    if not missing_splits(given) and not settings.changed(f"{split}_size" for split in SPLITS):
+        findings.refuse_unread(settings, ["split_seed"], "split in three already")
     if "train" not in given:
-        raise ValueError(f"{settings.dataset} has no training images.")
-    splits = complete_splits(given, cases.labels, ties, np.random.default_rng(settings.split_seed))
+        findings.faults.append(f"{settings.dataset} has no training images.")
+    elif len(labels.classes) < 2:
+        findings.faults.append(_one_class(labels, settings))
+    else:
+        refuse_measurements(labels, given, findings)
+        if settings.rare_classes == "refuse":
+            refuse_rare(labels, given, np.arange(len(given)), findings)
+            with findings.gathering():
+                labels.task(settings.positive_class)
+    findings.stop_at_faults()
+
+
+def _settle_rare_classes(
+    labels: Labels, given: np.ndarray, ties: Ties, settings: DataSettings, findings: Findings
+) -> tuple[Labels, np.ndarray]:
+    """Drop or refuse the classes that have too few patients."""
+    if settings.rare_classes == "drop":
+        labels, given = drop_rare(labels, given, ties.patients.ties, findings)
+        if len(labels.classes) < 2:
+            raise ValueError(f"Without its rare classes, {_one_class(labels, settings)}")
+        return labels, given
+    remedy = ""
+    if ties.patients.certain:
+        taken = " and ".join(dict.fromkeys(clue.source for clue in ties.patients.certain))
+        remedy = (
+            f" The patients were taken from {taken}. If that is wrong, name them with "
+            f"--patient-column, --patient-folder or --patient-pattern, or give --no-patients."
+        )
+    refuse_rare(labels, given, ties.patients.ties, findings, remedy)
+    findings.stop_at_faults()
+    return labels, given
+
+
+def _one_class(labels: Labels, settings: DataSettings) -> str:
+    return f"{settings.dataset} needs two classes, but has only {labels.classes}."
+
+
+def _assign_splits(
+    labels: Labels, given: np.ndarray, ties: Ties, settings: DataSettings
+) -> np.ndarray:
+    """The split of each image, or ``LEFT_OUT``."""
+    rng = np.random.default_rng(settings.split_seed)
+    splits = complete_splits(given, labels, ties.patients.ties, rng)
     for number, split in enumerate(SPLITS):
         indices, count = np.flatnonzero(splits == split), getattr(settings, f"{split}_size")
         if len(indices) < (count or 1):
@@ -175,15 +198,9 @@ def _assign_splits(cases: Cases, settings: DataSettings, ties: list[list]) -> np
             raise ValueError(f"{settings.dataset} has {len(indices)} images for {split}{asked}.")
         if count:
             rng = np.random.default_rng([settings.split_seed, number])
-            splits[np.setdiff1d(indices, take_subset(indices, cases.labels, count, rng))] = ""
+            splits[np.setdiff1d(indices, take_subset(indices, labels, count, rng))] = LEFT_OUT
     return splits
 
 
-def _absent_classes(labels: Labels, splits: np.ndarray) -> list[str]:
-    counts = {split: labels.counts(splits == split) for split in SPLITS}
-    return [
-        f"The class {name!r} has {'only one example' if own[k] else 'no examples'} in {split}."
-        for split, own in counts.items()
-        for k, name in enumerate(labels.classes)
-        if own[k] < (2 if split == "train" else 1)
-    ]
+def _chosen(names: list[str], are_chosen: np.ndarray) -> list[str]:
+    return [names[row] for row in np.flatnonzero(are_chosen).tolist()]

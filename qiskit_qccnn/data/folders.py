@@ -1,77 +1,157 @@
-"""Datasets that come as folders: ``class/`` or ``split/class/``."""
+"""Datasets whose classes are folders, with or without folders for the splits."""
 
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections import Counter, defaultdict
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases
-from qiskit_qccnn.data.images import dicom_files, entries, image_stem, is_image
+from qiskit_qccnn.data.cases import Cases
+from qiskit_qccnn.data.columns import names_cases
+from qiskit_qccnn.data.evidence import FEWEST_GROUPS, MANY_GROUPS
+from qiskit_qccnn.data.findings import Findings, flag
+from qiskit_qccnn.data.given_splits import column_splits, combine, path_splits, split_folders
+from qiskit_qccnn.data.images import is_dicom
 from qiskit_qccnn.data.labels import read_labels
+from qiskit_qccnn.data.listing import Listing, ask_about_kinds
+from qiskit_qccnn.data.path_clues import folder_names
+from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.side_tables import read_side_tables
 
-_MASK = re.compile(r"(.+?)[_ -](?:mask|seg|segmentation)(?:_\d+)?\..+", re.IGNORECASE)
+_SHEET_SETTINGS = "file_column label_column missing_files blank_labels uncertain_labels".split()
 
 
-def find_images(folder: Path, others: list[Path], series: bool) -> Iterator[Path]:
-    """The images below ``folder``. Other files, and the images' masks, are added to ``others``.
+class ClassFolders:
+    """Finds the folders that are classes: the first that tell images apart, after the splits'.
 
-    With ``series``, a folder of DICOM slices is one image; otherwise each slice is.
+    Attributes:
+        files: The image files that belong to the dataset.
+        outside: Those beside the folders of the splits, which do not.
+        classes: For each folder of ``files``, its class, or ``None`` if it has none.
+        doubt: Why those may not be classes at all, if they seem to be patients.
     """
-    paths = entries(folder)
-    stems = {image_stem(path.name) for path in paths}
-    for path in paths:
-        mask = _MASK.fullmatch(path.name)
-        if path.is_dir():
-            yield from [path] if series and is_series(path) else find_images(path, others, series)
-        elif is_image(path) and not (mask and mask[1] in stems):
-            yield path
-        else:
-            others.append(path)
+
+    def __init__(self, listing: Listing, level: int | None) -> None:
+        self._listing = listing
+        folders = {_folder(path) for path in listing.images}
+        splits = split_folders(folders)
+        tops = {splits.get(folder.partition("/")[0]) for folder in folders}
+        if "train" in tops and len(tops - {None}) > 1:
+            folders = {folder for folder in folders if folder.partition("/")[0] in splits}
+        self.files = [path for path in listing.images if _folder(path) in folders]
+        self.outside = [path for path in listing.images if _folder(path) not in folders]
+        self.doubt = ""
+        if level:
+            names = folder_names([f"{folder}/".lstrip("/") for folder in folders], level)
+            self.classes = dict(zip(folders, names, strict=True))
+            return
+        self._below = {
+            folder: [name for name in folder.split("/") if name and name not in splits]
+            for folder in folders
+        }
+        self._depth = 0
+        while len(self._names(self._depth) - {None}) == 1 and self._names(self._depth + 1) - {None}:
+            self._depth += 1  # a folder that wraps all the others
+        self._pass_over_patients()
+        self.classes = {folder: self._name(folder, self._depth) for folder in folders}
+
+    @property
+    def are_several(self) -> bool:
+        """Whether every image is in a class, and there are two or more."""
+        names = set(self.classes.values())
+        return None not in names and len(names) > 1
+
+    @property
+    def could_be_anything(self) -> bool:
+        """Whether the folders may as well be parts of a download, or formats, as classes."""
+        names = set(self.classes.values())
+        if self.doubt or not self.are_several:
+            return True
+        forms = {re.sub(r"\d+", "0", str(name)) for name in names}
+        formats = defaultdict(set)
+        for path in self.files[:: 1 + len(self.files) // 200]:
+            formats[self.classes[_folder(path)]].add(is_dicom(self._listing.root / path))
+        differ_in_format = {True} in formats.values() and {False} in formats.values()
+        return differ_in_format or (len(forms) == 1 and forms != {"0"})
+
+    def _name(self, folder: str, depth: int) -> str | None:
+        return next(iter(self._below[folder][depth:]), None)
+
+    def _names(self, depth: int) -> set[str | None]:
+        return {self._name(folder, depth) for folder in self._below}
+
+    def _pass_over_patients(self) -> None:
+        """Where the top folders are patients, the classes may be the folders inside them."""
+        names = sorted(filter(None, self._names(self._depth)))
+        numbered = [name for name in names if re.search(r"\d", name)]
+        if len(numbered) < max(FEWEST_GROUPS, 0.9 * len(names)):
+            return
+        inner = self._names(self._depth + 1)
+        has_few_inner = None not in inner and 2 <= len(inner) <= len(names) / 3
+        are_said = all(names_cases(re.sub(r"\d.*", "", name)) for name in numbered)
+        count_classes = all(int(re.findall(r"\d+", name)[0][:9]) < MANY_GROUPS for name in numbered)
+        pairs = {tuple(below[self._depth : self._depth + 2]) for below in self._below.values()}
+        if has_few_inner and len(pairs) == len(names):  # each has just one of them
+            self._depth += 1
+        elif are_said or (has_few_inner and not count_classes):
+            deepest = max(self._below, key=len)
+            level = deepest.split("/").index(str(self._name(deepest, self._depth))) + 1
+            self.doubt = f"The folders {some(names, 3)} look like patients, not classes. Give "
+            if has_few_inner:
+                inside = some(sorted(map(str, inner)))
+                self.doubt += f"{flag('label_folder', level + 1)} if the classes are {inside}, or "
+            as_classes = flag("label_folder", level)
+            self.doubt += f"a label sheet as the dataset, or {as_classes} if they are classes."
 
 
-def is_series(folder: Path) -> bool:
-    """Whether a folder holds the DICOM slices of a volume, rather than separate pictures."""
-    if len(slices := dicom_files(folder)) < 2:
-        return False
-    from qiskit_qccnn.data.dicom import are_slices
-
-    return are_slices(slices[0], slices[-1])
-
-
-def folder_cases(root: Path, series: bool) -> Cases:
-    """The images below a folder for each class. A folder inside that is taken to be a patient."""
-    tops = [path for path in entries(root) if path.is_dir()]
-    given = any(top.name.lower() in SPLIT_NAMES for top in tops)
-    others = [
-        path
-        for path in entries(root)
-        if path.is_file() or (given and path.name.lower() not in SPLIT_NAMES)
-    ]
-    images, names, splits, patients = [], [], [], []
-    for parent in [top for top in tops if top not in others] if given else [root]:
-        for folder in entries(parent):
-            if not folder.is_dir():
-                if is_image(folder):
-                    raise ValueError(f"{folder} has no class: put it in a folder named after one.")
-                others += [folder] * given
-                continue
-            found = list(find_images(folder, others, series))
-            if not found:
-                raise ValueError(f"The class folder {folder} holds no images.")
-            for path in found:
-                inner = path.relative_to(folder).parts
-                images.append(path)
-                names.append([folder.name])
-                splits.append(SPLIT_NAMES[parent.name.lower()] if given else "train")
-                patients.append(inner[0] if len(inner) > 1 else None)
-    if not images:
+def folder_cases(
+    listing: Listing, folders: ClassFolders, settings: DataSettings, findings: Findings
+) -> Cases:
+    """The images in a folder for each class."""
+    root = listing.root
+    findings.refuse_unread(settings, [*_SHEET_SETTINGS, "channel_axis"], "a folder of classes")
+    if not folders.files:
         raise ValueError(f"{root} must hold a folder of images for each class, but holds none.")
-    notes = []
-    # A folder such as "images" inside every class is not a patient.
-    if len(set(patients)) == 1:
-        patients = [None] * len(images)
-    elif any(patients):
-        notes.append("Each folder inside a class folder is taken to be one patient.")
-    if others:
-        notes.append(f"Not used: {some([str(path.relative_to(root)) for path in others])}.")
-    return Cases(images, read_labels(names), splits, patients, notes)
+    if folders.doubt:
+        findings.faults.append(folders.doubt)
+        findings.stop_at_faults()
+    loose = [path for path in folders.files if folders.classes[_folder(path)] is None]
+    if loose:
+        places = [folder or "*" for folder in Counter(map(_folder, loose))]
+        are_apart = not any(other.startswith(f"{p}/") for p in places for other in folders.classes)
+        excluded = places if are_apart and "*" not in places else loose
+        findings.faults.append(
+            f"{root / loose[0]} has no class: put it in a folder named after one"
+            + (f", and likewise {some(loose[1:], 3)}" if loose[1:] else "")
+            + f". Or leave it out with {flag('exclude', ','.join(excluded[:5]))}."
+        )
+    above_classes = {
+        folder.rpartition(f"/{name}")[0] if f"/{name}" in folder else ""
+        for folder, name in folders.classes.items()
+        if name and not settings.label_folder
+    }
+    for folder in listing.bare_folders:
+        if _folder(folder) in above_classes:
+            findings.faults.append(
+                f"The class folder {root / folder} holds no images. Remove it, or leave it out "
+                f"with {flag('exclude', folder)}."
+            )
+
+    files = [path for path in folders.files if folders.classes[_folder(path)] is not None]
+    items = listing.items(files, settings.wants_volumes, findings)
+    if not items:
+        findings.stop_at_faults()
+        raise ValueError(f"No image is left in {root}. {' '.join(findings.notes())}")
+    names = [str(folders.classes[item.folder]) for item in items]
+    ask_about_kinds(items, names, settings, findings, owners_are_cases=False)
+    paths = [item.path for item in items]
+    tables = [root / path for path in listing.tables]
+    side = read_side_tables(tables, [], paths, [], settings, findings)
+    in_columns, columns = column_splits(side.columns, settings, findings)
+    splits, given_by = combine([*in_columns, *side.lists, *path_splits(paths)], len(paths))
+    listing.report(findings, [file.relative_to(root).as_posix() for file in side.used])
+    findings.leave_out("Outside the folders of the splits, so not used", folders.outside)
+    labels = read_labels([[name] for name in names])
+    return Cases([item.source for item in items], labels, paths, splits, given_by, columns)
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]

@@ -44,6 +44,20 @@ class Labels:
         values = self.values[rows]
         return values.sum(0) if values.ndim == 2 else np.bincount(values, None, len(self.classes))
 
+    def groups(self) -> np.ndarray:
+        """The grouping of the images by all their labels."""
+        if self.values.ndim == 1:
+            return self.values
+        return np.unique(self.values, axis=0, return_inverse=True)[1]
+
+    def without(self, classes: Sequence[int]) -> "Labels":
+        """The other classes, numbered anew. An image of these alone gets an arbitrary label."""
+        kept = np.setdiff1d(np.arange(len(self.classes)), classes)
+        names = tuple(self.classes[number] for number in kept)
+        if self.values.ndim == 2:
+            return Labels(self.values[:, kept], names)
+        return Labels(np.searchsorted(kept, self.values).clip(max=max(0, len(kept) - 1)), names)
+
     def task(self, positive_class: str | None) -> Task:
         """The task. Unless it is named, it has a positive class only if that is evident."""
         keys = [label_key(name) for name in self.classes]
@@ -63,6 +77,8 @@ class Labels:
 
 def label_key(text: str) -> str:
     """The same for all spellings of a name: any case or spacing, and ``01.0`` for ``1``."""
+    if text.isascii() and text.isalpha():
+        return text.lower()
     key = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split()).casefold()
     if _EXPONENT.fullmatch(key):
         key = f"{float(key):f}"

@@ -1,126 +1,157 @@
-"""Finds the file or folder that a cell of a label sheet names."""
+"""Finds the files that a cell of a label sheet names."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import SPLIT_NAMES
-from qiskit_qccnn.data.folders import find_images, is_series
 from qiskit_qccnn.data.images import image_stem
 from qiskit_qccnn.data.labels import label_key
+from qiskit_qccnn.data.split_names import is_only_a_split, split_named
 
 Parts = tuple[str, ...]
 Key = tuple[int, str]
 
 
+class Target(NamedTuple):
+    """What a cell names: a file, or a folder or the start of a name, with the files it covers."""
+
+    path: str
+    files: list[str]
+
+    @property
+    def is_file(self) -> bool:
+        return self.files == [self.path]
+
+
 class Locator:
-    """An index of the images below ``root``, and of their folders.
+    """An index of some image files, and of their folders.
 
     Args:
-        root: The sheet's folder.
-        cells: The sheet's column of names.
-        series: Whether a folder of DICOM slices is one image.
+        root: The folder that their paths start from.
+        files: Their paths.
     """
 
-    def __init__(self, root: Path, cells: Sequence[str], series: bool) -> None:
-        self._root, self._series, self._depth = root, series, len(root.parts)
-        self._files = list(find_images(root, [], series=False))
-        files = [self._inner(file) for file in self._files]
-        folders = sorted({file[:end] for file in files for end in range(1, len(file))})
-        self._folder_keys = {label_key(folder[-1]) for folder in folders}
-        self._indexes = [_Index(files), _Index(folders)]
-        # An id such as 1 may be both 1.png and a folder; the column as a whole tells which.
-        sample = [_split(cell) for cell in cells[:: len(cells) // 200 + 1]]
-        self._indexes.sort(key=lambda index: -sum(len(index.find(s, [])) == 1 for s in sample))
-        self._found_as: dict[Path, Parts] = {}
+    def __init__(self, root: Path, files: Sequence[str]) -> None:
+        self._root, self._paths = root, files
+        self._files = _Index((tuple(path.split("/")), path) for path in files)
+        self._folders = _Index(_folders_of(files))
+        self._folder_keys = {label_key(parts[-1]) for parts in self._folders.members}
 
-    def find(self, cell: str, hints: Sequence[str | None]) -> Path | None:
-        """What ``cell`` names. Of several, those in a folder named as a hint are taken.
+    def reader(
+        self, cells: Sequence[str], guess: bool
+    ) -> Callable[[str, Sequence[str]], list[Target]]:
+        """A function that gives what each cell of a column may name.
 
-        Raises:
-            ValueError: If the cell could name several, or an earlier, different cell named it.
+        It also takes hints: of several targets, it keeps those in a folder named as one.
+
+        Args:
+            cells: The column. An id such as 1 may be both 1.png and a folder, and the column as a
+                whole tells which.
+            guess: Whether the cells may also be the start of a name, or only the number in it.
         """
-        parts = _split(cell)
-        written = os.path.normpath(os.path.join("", *parts))
-        exact = self._root / written
-        is_outside = os.path.isabs(written) or written.startswith("..")
-        if os.path.isfile(exact) or (is_outside and os.path.isdir(exact)):
-            return self._claim(exact, parts)
+        sample = [_split(cell) for cell in cells[:: len(cells) // 200 + 1]]
+
+        def hits(index: _Index) -> int:
+            return sum(len(index.find(parts, [])) == 1 for parts in sample)
+
+        def finds_any(indexes: list[_Index]) -> bool:
+            return any(self._find(parts, [], indexes) for parts in sample)
+
+        indexes = sorted([self._files, self._folders], key=hits, reverse=True)
+        if guess and not finds_any(indexes):
+            indexes = [self._starts] if finds_any([self._starts]) else [self._numbers]
+        return lambda cell, hints: self._find(_split(cell), hints, indexes)
+
+    def _find(self, parts: Parts, hints: Sequence[str], indexes: list["_Index"]) -> list[Target]:
+        if parts and os.path.isabs(parts[0]) and parts[: len(self._top)] == self._top:
+            parts = parts[len(self._top) :]
+        if parts in self._files.members:
+            return [Target("/".join(parts), self._files.members[parts])]
         # A path from another computer is matched by as much of its end as is found here.
         for start, part in enumerate(parts):
-            for index in self._indexes:
-                if len(found := index.find(parts[start:], hints)) > 1:
-                    choices = some(["/".join(each) for each in found])
-                    raise ValueError(f"{cell!r} could be any of {choices}; write its path")
-                if found:
-                    return self._claim(self._root.joinpath(*found[0]), parts)
+            for index in indexes:
+                if found := index.find(parts[start:], hints):
+                    return [Target("/".join(each), index.members[each]) for each in found]
             if start == len(parts) - 2 and label_key(part) in self._folder_keys:
                 break  # its folder is here, so a file of that name elsewhere is another image
-        return None
+        return []
 
-    def images(self, target: Path) -> list[Path]:
-        """The image that was found, or those in the folder that was."""
-        if not target.is_dir() or (self._series and is_series(target)):
-            return [target]
-        if not (found := list(find_images(target, [], self._series))):
-            raise ValueError(f"{target} holds no images.")
-        return found
+    @cached_property
+    def _top(self) -> Parts:
+        return self._root.absolute().parts
 
-    def others(self, used: Sequence[Path]) -> list[str]:
-        """The names of the image files that are not among ``used``, or in a series that is."""
-        taken = {self._inner(path) for path in used}
-        files = map(self._inner, self._files)
-        return ["/".join(file) for file in files if file not in taken and file[:-1] not in taken]
+    @cached_property
+    def _starts(self) -> "_Index":
+        """The files by each start of their name, as ``sub-03`` is of ``sub-03_T1w.nii``."""
+        return _Index(
+            ((*folders, name[: gap.start()]), path)
+            for path in self._paths
+            for *folders, name in [image_stem(path).split("/")]
+            for gap in re.finditer(r"(?<=[^\W_])[\W_]", name)
+        )
 
-    def split(self, image: Path) -> str | None:
-        """The split that a folder above an image is named after."""
-        names = [name.lower() for name in self._inner(image)[:-1]]
-        return next((SPLIT_NAMES[name] for name in names if name in SPLIT_NAMES), None)
-
-    def name(self, path: Path) -> str:
-        """A path as the sheet would write it."""
-        return "/".join(self._inner(path))
-
-    def _inner(self, path: Path) -> Parts:
-        if path.is_absolute() and path.parts[: self._depth] != self._root.parts:
-            return path.parts
-        return path.parts[self._depth :]
-
-    def _claim(self, path: Path, parts: Parts) -> Path:
-        if path.is_absolute() and path.is_relative_to(self._root.absolute()):
-            path = self._root / path.relative_to(self._root.absolute())
-        earlier = self._found_as.setdefault(path, parts)
-        depth = min(len(earlier), len(parts))
-        if earlier != parts and _keys(earlier[-depth:])[1] != _keys(parts[-depth:])[1]:
-            both = f"{'/'.join(earlier)!r} and {'/'.join(parts)!r}"
-            raise ValueError(f"only {self.name(path)} is found for both {both}")
-        return path
+    @cached_property
+    def _numbers(self) -> "_Index":
+        """The files by the first number in their name, as 2 is in ``IXI002-Guys.nii``."""
+        return _Index(
+            ((*folders, number[0]), path)
+            for path in self._paths
+            for *folders, name in [path.split("/")]
+            if (number := re.search(r"\d+", name))
+        )
 
 
 class _Index:
-    """Paths by each spelling of each of their ends."""
+    """Targets by each spelling of each of their ends. ``members`` has the files of each."""
 
-    def __init__(self, paths: Iterable[Parts]) -> None:
+    def __init__(self, targets: Iterable[tuple[Parts, str]]) -> None:
+        self.members: dict[Parts, list[str]] = {}
+        for parts, file in targets:
+            self.members.setdefault(parts, []).append(file)
         self._paths: dict[Key, list[Parts]] = defaultdict(list)
         self._by_folder: dict[Key, dict[str, list[Parts]]] = {}
-        for parts in paths:
+        for parts in self.members:
             for start in range(len(parts)):
                 for key in _keys(parts[start:]):
                     self._paths[key].append(parts)
 
-    def find(self, end: Parts, hints: Sequence[str | None]) -> list[Parts]:
-        if (key := next((key for key in _keys(end) if key in self._paths), None)) is None:
+    def find(self, end: Parts, hints: Sequence[str]) -> list[Parts]:
+        key = next((key for key in _keys(end) if key in self._paths), None)
+        if key is None:
             return []
         found = self._paths[key]
-        if len(found) > 1 and key not in self._by_folder:
+        if len(found) == 1 or not hints:
+            return found
+        if key not in self._by_folder:
             self._by_folder[key] = defaultdict(list)
             for parts in found:
                 for folder in {_folder_key(name) for name in parts[:-1]}:
                     self._by_folder[key][folder].append(parts)
-        within = [self._by_folder.get(key, {}).get(hint or "") for hint in hints]
-        return next(filter(None, within), found)
+        for hint in hints:
+            within = self._by_folder[key].get(_folder_key(hint), [])
+            if found is not self._paths[key]:  # an earlier hint has left only a few
+                wanted = _folder_key(hint)
+                within = [parts for parts in found if wanted in map(_folder_key, parts[:-1])]
+            found = within or found
+        return found
+
+
+def name_the_same(first: str, second: str) -> bool:
+    """Whether two cells differ only in case, extension, or how much of the path they give."""
+    own, other = _split(first), _split(second)
+    depth = min(len(own), len(other))
+    return _keys(own[-depth:])[1] == _keys(other[-depth:])[1]
+
+
+def _folders_of(files: Iterable[str]) -> Iterable[tuple[Parts, str]]:
+    for path in files:
+        parts = tuple(path.split("/"))
+        for end in range(1, len(parts)):
+            yield parts[:end], path
 
 
 def _split(cell: str) -> Parts:
@@ -135,4 +166,4 @@ def _keys(parts: Parts) -> list[Key]:
 
 
 def _folder_key(name: str) -> str:
-    return SPLIT_NAMES.get(name.lower()) or label_key(name)
+    return (split_named(name) if is_only_a_split(name) else None) or label_key(name)

@@ -1,48 +1,262 @@
-"""Works out which images come from one patient."""
+"""Chooses among the clues, so that whatever may be one patient stays in one split."""
 
-import re
-from collections import Counter
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import Cases
-
-Patients = list[str | None]
-
-_USUAL_NAMES = re.compile(
-    r"(?<![a-z])(?:patient|person|subject|sub|case|lidc-idri)[-_ ]?\d+"
-    r"|^(?:normal|bacteria|virus|cnv|dme|drusen|(?:normal2-)?im)-\d+(?=-\d+)",  # Kermany's sets
-    re.IGNORECASE,
+from qiskit_qccnn.data.clues import Clue, Kind
+from qiskit_qccnn.data.evidence import (
+    FEWEST_GROUPS,
+    MANY_GROUPS,
+    Belief,
+    Evidence,
+    Scales,
+    believe,
 )
+from qiskit_qccnn.data.findings import flag
+from qiskit_qccnn.data.groups import NONE, effective_count, joined, sizes
+from qiskit_qccnn.data.labels import Labels
+from qiskit_qccnn.data.splits import can_be_split
+
+_IDENTIFIERS = Kind.PATIENT, Kind.PART, Kind.CODE, Kind.SERIAL
 
 
-def known_patients(cases: Cases, pattern: str | None) -> Patients:
-    """The patients that ``pattern`` finds in the files' names, or else those of the source."""
-    if pattern is None:
-        return cases.patients or [None] * len(cases.images)
-    if isinstance(cases.images, np.ndarray):
-        raise ValueError("patient_pattern applies to the names of image files, not to arrays.")
-    patients: Patients = []
-    for path in cases.images:
-        if not (match := re.search(pattern, path.name)):
-            raise ValueError(f"patient_pattern {pattern!r} does not match {path}.")
-        patients.append(match[1 if match.lastindex else 0])
-    return patients
+@dataclass
+class Patients:
+    """What the clues come to.
+
+    Attributes:
+        ties: The grouping that no split may part.
+        certain: The clues whose groups are patients, or parts of one.
+        cautious: The clues whose groups stay together only because they might be.
+        passed_over: The clues that might be too, but cannot be honoured.
+    """
+
+    ties: np.ndarray
+    certain: list[Clue] = field(default_factory=list)
+    cautious: list[Clue] = field(default_factory=list)
+    passed_over: list[Clue] = field(default_factory=list)
 
 
-def likely_patients(
-    known: Patients, in_files: Patients, names: list[str]
-) -> tuple[Patients, list[str]]:
-    """Fill in unknown patients from DICOM headers or usual file names, and say what was guessed."""
-    if len(set(in_files) - {None}) > 1:  # anonymisers may give all the same id
-        known = [given or found for given, found in zip(known, in_files, strict=True)]
-    if any(known):
-        return known, []
-    matches = [_USUAL_NAMES.search(PurePosixPath(n).name) or _USUAL_NAMES.search(n) for n in names]
-    guesses = [match[0].casefold() if match else None for match in matches]
-    counts = Counter(filter(None, guesses))
-    if len(counts) < 2 or max(counts.values()) < 2:
-        return known, []
-    return guesses, [f"Patients were read from the file names: {some(list(counts))}."]
+class _Candidate(NamedTuple):
+    clue: Clue
+    evidence: Evidence
+    belief: Belief
+    place: int
+
+    @property
+    def rank(self) -> tuple:
+        evidence = self.evidence
+        counts_images = self.clue.kind is Kind.COUNTER
+        is_identifier = self.clue.kind in _IDENTIFIERS
+        return (
+            self.belief,
+            evidence.is_pure,
+            not counts_images,
+            evidence.labels > 0,
+            evidence.has_many_groups,
+            is_identifier,
+            evidence.looks > 0,
+            not self.clue.needs_evidence,
+            evidence.groups,
+            -self.place,
+        )
+
+
+def find_patients(
+    clues: Sequence[Clue], copies: np.ndarray, labels: Labels, given: np.ndarray, scales: Scales
+) -> Patients:
+    """Take the clues that say they are patients, and then the best of the rest, one at a time.
+
+    Args:
+        clues: Every grouping that the dataset proposes.
+        copies: The grouping of the copies of an image.
+        labels: The labels.
+        given: The split that each image was given.
+        scales: Weighs a clue.
+
+    Raises:
+        ValueError: If two clues have a like claim, and cannot both be honoured.
+    """
+    search = _Search(Patients(copies), labels, given, scales)
+    search.take_the_rest(search.take_the_named(_distinct(clues)))
+    return search.patients
+
+
+class _Search:
+    def __init__(
+        self, patients: Patients, labels: Labels, given: np.ndarray, scales: Scales
+    ) -> None:
+        self.patients, self._labels, self._given, self._scales = patients, labels, given, scales
+        self._taken: list[_Candidate] = []
+        self._named: list[Clue] = []
+
+    def take_the_named(self, clues: list[Clue]) -> list[Clue]:
+        """Take the user's own word for it, and return the other clues."""
+        rest = []
+        for clue in sorted(clues, key=lambda each: (each.kind is not Kind.PATIENT, each.in_path)):
+            count, ties = len(sizes(clue.groups)), self.patients.ties
+            if clue.kind not in (Kind.PATIENT, Kind.PART):
+                rest.append(clue)
+                continue
+            is_first_word = clue.kind is Kind.PATIENT and not self._named
+            is_superfluous = clue.kind is Kind.PART and self._has_named_patients
+            if count < 2:  # an anonymiser may give all the same name
+                continue
+            if not is_first_word and (is_superfluous or count < FEWEST_GROUPS):
+                rest.append(replace(clue, kind=Kind.CODE))
+            elif is_first_word or not self._named or self._fits(clue):
+                self.patients.ties = joined(ties, clue.groups)
+                self.patients.certain.append(clue)
+                self._named.append(clue)
+            elif clue.kind is Kind.PATIENT and effective_count(clue.groups) >= MANY_GROUPS:
+                raise _unsettled([self._named[0], clue])
+        return rest
+
+    def take_the_rest(self, clues: list[Clue]) -> None:
+        """Each clue that is taken changes the evidence for the others, so all are weighed anew."""
+        waiting = dict(enumerate(clues))
+        while waiting:
+            for candidate in self._candidates(waiting):
+                del waiting[candidate.place]
+                if self._take(candidate):
+                    break
+            else:
+                return
+
+    @property
+    def _has_named_patients(self) -> bool:
+        named = [clue.groups != NONE for clue in self._named if clue.kind is Kind.PATIENT]
+        return bool(named) and bool(np.any(named, axis=0).mean() >= 0.9)
+
+    def _candidates(self, waiting: dict[int, Clue]) -> list[_Candidate]:
+        """The clues that are worth a try, best first. Those with nothing to add stop waiting."""
+        has_grouped = any(sizes(clue.groups).max() > 1 for clue in self._named)
+        is_first = not (self._taken or has_grouped)
+        candidates = []
+        for place, clue in list(waiting.items()):
+            if not is_first:
+                clue = _without_catch_alls(clue, self.patients.ties)
+            evidence = self._scales.weigh(clue, self.patients.ties)
+            if evidence is None:
+                del waiting[place]
+                continue
+            belief = believe(clue, evidence, is_first)
+            if self._has_named_patients and not _outweighs_a_name(clue, evidence, belief):
+                continue
+            if belief is not Belief.UNLIKELY:
+                candidates.append(_Candidate(clue, evidence, belief, place))
+        return sorted(candidates, key=lambda candidate: candidate.rank, reverse=True)
+
+    def _take(self, candidate: _Candidate) -> bool:
+        clue, patients = candidate.clue, self.patients
+        # If the first likely clue leaves a class too few patients, the splits say so by name.
+        is_binding = candidate.belief is Belief.LIKELY and not (self._taken or self._named)
+        if not is_binding and not self._fits(clue):
+            rivals = [other for other in self._taken if _have_like_claims(other, candidate)]
+            if rivals and (candidate.belief is Belief.LIKELY or self._crosses(clue)):
+                raise _unsettled([*(rival.clue for rival in rivals), clue])
+            if clue.kind in _IDENTIFIERS and candidate.evidence.has_many_groups:
+                patients.passed_over.append(clue)
+            return False
+        patients.ties = joined(patients.ties, clue.groups)
+        if candidate.belief is Belief.LIKELY or self._is_evidently_an_id(clue):
+            patients.certain.append(clue)
+        else:
+            patients.cautious.append(clue)
+        self._taken.append(candidate)
+        return True
+
+    def _fits(self, clue: Clue) -> bool:
+        before = self.patients.ties
+        after = joined(before, clue.groups)
+        return not self._crosses(clue) and can_be_split(before, after, self._labels, self._given)
+
+    def _crosses(self, clue: Clue) -> bool:
+        """Whether a clue cuts across the ties, so that the two chain most images together."""
+        ties = self.patients.ties
+        together = effective_count(joined(ties, clue.groups))
+        apart = min(effective_count(ties), effective_count(joined(clue.groups)))
+        return together < min(MANY_GROUPS, 0.7 * apart)
+
+    def _is_evidently_an_id(self, clue: Clue) -> bool:
+        """Whether codes form so many small groups that they cannot be sites or scanners."""
+        counts, effective = sizes(clue.groups), effective_count(clue.groups)
+        are_many = effective >= MANY_GROUPS or clue.is_folder or counts.mean() <= 3
+        are_small = clue.is_folder or effective**2 >= counts.sum()
+        if clue.kind is not Kind.CODE or len(counts) < FEWEST_GROUPS:
+            return False
+        is_held_out = self._given != "train"
+        if is_held_out.any():
+            # Without evidence, codes that the given splits mostly share are not called leaks.
+            training = clue.groups[~is_held_out & (clue.groups != NONE)]
+            shared = np.isin(clue.groups[is_held_out], training).mean()
+            if shared > (0 if clue.restarts else 0.5):
+                return False
+        return bool(are_many and are_small)
+
+
+def _distinct(clues: Sequence[Clue]) -> list[Clue]:
+    """One clue for each grouping: the first, unless a later one has more to say for itself."""
+
+    def merit(clue: Clue) -> tuple[bool, int]:
+        return not clue.needs_evidence, -list(Kind).index(clue.kind)
+
+    best: dict[bytes, Clue] = {}
+    for clue in clues:
+        if len(sizes(clue.groups)) < 2:
+            continue
+        first_member = np.full(clue.groups.max() + 2, NONE)
+        first_member[clue.groups[::-1]] = np.arange(len(clue.groups))[::-1]
+        first_member[NONE] = NONE
+        key = first_member[clue.groups].tobytes()
+        # A counter stays one, even where a pattern takes in the word before its number.
+        is_better = key in best and merit(clue) > merit(best[key])
+        if key not in best or (is_better and best[key].kind is not Kind.COUNTER):
+            best[key] = clue
+    return list(best.values())
+
+
+def _without_catch_alls(clue: Clue, ties: np.ndarray) -> Clue:
+    """A value that spans far more patients than the others, as the 2 of NORMAL2, is no one's."""
+    rows = np.flatnonzero(clue.groups != NONE)
+    pairs = np.unique(clue.groups[rows] * len(ties) + ties[rows])
+    spanned = np.bincount(pairs // len(ties))
+    catch_alls = np.flatnonzero(spanned > 20 * np.median(spanned[spanned > 0]))
+    return replace(clue, groups=np.where(np.isin(clue.groups, catch_alls), NONE, clue.groups))
+
+
+def _outweighs_a_name(clue: Clue, evidence: Evidence, belief: Belief) -> bool:
+    """Whether a clue counts although the patients are named, as when each visit has a new name."""
+    is_identifier = clue.kind in _IDENTIFIERS
+    return belief is Belief.LIKELY and is_identifier and evidence.effective >= MANY_GROUPS
+
+
+def _have_like_claims(taken: _Candidate, other: _Candidate) -> bool:
+    """Whether ``other``, which ranks lower and cannot be honoured too, might be the true one."""
+    first, second = taken.evidence, other.evidence
+    if other.clue.kind not in _IDENTIFIERS or other.clue.needs_evidence:
+        return False
+    if second.groups < FEWEST_GROUPS or (first.is_pure and not second.is_pure):
+        return False
+    if first.strength > 0:
+        return second.strength >= 0.8 * first.strength
+    # Without evidence, the one with more groups was taken. In a full grid of names that is wrong
+    # if the other comes first, as with 10 patients of 50 slices.
+    is_grid = first.groups * second.groups <= 1.5 * first.units
+    return is_grid and other.clue.in_path and other.place < taken.place
+
+
+def _unsettled(clues: Sequence[Clue]) -> ValueError:
+    lines = [
+        "The patients cannot be told. Each of these may be the patient, and keeping all of them "
+        "together leaves too little to split. Choose one:"
+    ]
+    for clue in clues:
+        groups = f"{len(sizes(clue.groups)):,} groups, such as {some(list(clue.values), 3)}"
+        lines.append(f"  {clue.flag} for {clue.source} ({groups})")
+    lines.append(f"  {flag('no_patients')} if no two images are of one patient")
+    return ValueError("\n".join(lines))

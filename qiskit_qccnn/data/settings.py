@@ -21,6 +21,9 @@ CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300)
 
 Normalisation = Literal["symmetric", "unit", "standard"]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Patterns = Annotated[tuple[str, ...], Field(min_length=1)]
+
+PATIENT_SETTINGS = "patient_column", "patient_folder", "patient_pattern", "no_patients"
 
 
 class DataSettings(Schema):
@@ -34,10 +37,23 @@ class DataSettings(Schema):
     channel_axis: Literal["first", "last", "none"] | None = None
     spacing: PositiveFloat | None = None
     normalisation: Normalisation = "symmetric"
+    image_folder: str | None = None
+    include: Patterns | None = None
+    exclude: Patterns | None = None
+    series: Patterns | None = None
     file_column: str | None = None
+    missing_files: Literal["refuse", "drop"] = "refuse"
     label_column: tuple[str, ...] | None = None
+    label_folder: int | None = None
+    blank_labels: Literal["refuse", "drop", "negative"] = "refuse"
+    uncertain_labels: Literal["refuse", "drop", "negative", "positive", "keep"] = "refuse"
+    rare_classes: Literal["refuse", "drop"] = "refuse"
     patient_column: str | None = None
+    patient_folder: int | None = None
     patient_pattern: str | None = None
+    no_patients: bool = False
+    split_column: str | None = None
+    split_names: tuple[str, ...] | None = None
     positive_class: str | None = None
     train_size: PositiveInt | None = None
     val_size: PositiveInt | None = None
@@ -66,7 +82,9 @@ class DataSettings(Schema):
     def _read_size(cls, size: object) -> object:
         return re.split("[x×,]", str(size).lower()) if isinstance(size, int | str) else size
 
-    @field_validator("label_column", "pixel_range", mode="before")
+    @field_validator(
+        "label_column", "pixel_range", "include", "exclude", "series", "split_names", mode="before"
+    )
     @classmethod
     def _read_list(cls, items: object) -> object:
         return items.split(",") if isinstance(items, str) else items
@@ -93,6 +111,27 @@ class DataSettings(Schema):
         if ends and ends[0] >= ends[1]:
             raise ValueError(f"{field.field_name} is the lowest and the highest value, got {ends}.")
         return ends
+
+    @field_validator("label_folder", "patient_folder")
+    @classmethod
+    def _check_level(cls, level: int | None, field: ValidationInfo) -> int | None:
+        if level == 0:
+            raise ValueError(
+                f"{field.field_name} counts from 1 for the top folders, or from -1 for those that "
+                f"hold the images; got 0."
+            )
+        return level
+
+    @field_validator("split_names")
+    @classmethod
+    def _check_split_names(cls, pairs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        for pair in pairs or ():
+            if not re.fullmatch(r".*=(train|val|test|drop)", pair):
+                raise ValueError(
+                    f"split_names takes VALUE=train, val, test or drop, as in 0=test,*=train; got "
+                    f"{pair!r}."
+                )
+        return pairs
 
     @field_validator("patient_pattern")
     @classmethod

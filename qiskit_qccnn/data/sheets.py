@@ -6,208 +6,211 @@ from pathlib import Path
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
-from qiskit_qccnn._tables import Cells, plain, read_table
+from qiskit_qccnn._tables import plain, words
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import SPLIT_NAMES, Cases
-from qiskit_qccnn.data.labels import MISSING, Labels, label_key, read_labels
-from qiskit_qccnn.data.locating import Locator
+from qiskit_qccnn.data.cases import Cases, Column
+from qiskit_qccnn.data.clues import Kind, kind_by_name
+from qiskit_qccnn.data.columns import Sheet, names_cases, open_sheets
+from qiskit_qccnn.data.findings import Findings
+from qiskit_qccnn.data.given_splits import Given, column_splits, combine, path_splits
+from qiskit_qccnn.data.images import ImageSource, entries
+from qiskit_qccnn.data.labels import Labels, label_key
+from qiskit_qccnn.data.listing import LISTS, SHEETS, Item, Listing
+from qiskit_qccnn.data.selection import matcher
 from qiskit_qccnn.data.settings import DataSettings
-
-SHEETS = (".csv", ".tsv", ".xlsx")
-
-# The usual names of each column. Those in one group are equally likely, and earlier groups win.
-_PATIENT = [
-    "patient patientid patientno patientnumber pid subject subjectid participant participantid mrn",
-    "case caseid lesionid studyid",
-]
-_SHORTENED = " ".join(
-    who + what
-    for who in "patient pat pt subject subj sub participant person".split()
-    for what in "id no nr num number code key".split()
-)
-_USUAL = {
-    "file": [
-        "file filename filepath path imagepath imagefile imagefilename imgpath",
-        "image imageid imagename imageindex img imgid imgname isicid scan scanid series volume",
-        "folder directory",
-        "id idcode",
-        *_PATIENT,
-        "name",
-    ],
-    "label": [
-        "label labels class classname target",
-        "diagnosis dx finding findings findinglabels category",
-    ],
-    "patient": [_PATIENT[0], _SHORTENED, _PATIENT[1], "patientname"],
-    "split": ["split", "set subset partition"],
-}
-_FLAGS = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1}
+from qiskit_qccnn.data.sheet_files import SheetFiles
+from qiskit_qccnn.data.sheet_labels import sheet_labels
+from qiskit_qccnn.data.side_tables import read_side_tables
+from qiskit_qccnn.data.split_names import is_only_a_split, split_named
 
 
-def is_label_sheet(path: Path, settings: DataSettings) -> bool:
-    """Whether a file is a table that has a column of labels."""
-    if path.suffix.lower() not in SHEETS:
-        return False
-    names = map(plain, settings.label_column or " ".join(_USUAL["label"]).split())
-    return not {*names}.isdisjoint(map(plain, _read(path, settings).columns))
+def named_sheet_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
+    """The cases of a sheet. With ``train.csv`` come a ``val.csv`` and ``test.csv`` beside it."""
+    own = open_sheets(path, settings)
+    sheets = label_sheets(own, settings, f"{path} has several worksheets that could be the table")
+    sheets = sheets or own[:1]
+    is_excluded = matcher(settings.exclude or [])
+    for other in entries(path.parent) if split_named(path.stem) == "train" else []:
+        is_held_out = split_named(other.stem) in ("val", "test")
+        if is_held_out and _but_split(other) == _but_split(path) and not is_excluded(other.name):
+            theirs = open_sheets(other, settings)[:1]
+            sheets += [each for each in theirs if each.has_several_labels(settings.label_column)]
+    listing = Listing(image_root(path.parent, settings), settings, has_class_folders=False)
+    return sheet_cases(sheets, path.parent, listing, settings, findings)
 
 
-def sheet_cases(path: Path, settings: DataSettings) -> Cases:
-    """The images that a sheet lists, looked for anywhere below the sheet's folder."""
-    sheet = _Sheet(path, _read(path, settings))
-    files = sheet.required("file", settings.file_column)
-    label_columns = [sheet.required("label", name) for name in settings.label_column or [None]]
-    labels = _read_labels(sheet, label_columns)
-    patients, splits = _read_patients(sheet, settings), _read_splits(sheet)
-    cells = sheet.filled(files)
-    locator = Locator(path.parent, cells, settings.wants_volumes)
-    rows: dict[Path, int] = {}
-    missing, repeats = [], 0
-    for row, cell in enumerate(cells):
-        try:
-            target = locator.find(cell, [patients[row], splits[row]])
-        except ValueError as error:
-            raise sheet.fault(row, str(error)) from None
-        if target is None:
-            missing.append(f"{cell!r} (line {sheet.line(row)})")
+def image_root(folder: Path, settings: DataSettings) -> Path:
+    """The folder to look for images in: ``image_folder``, from here or from the dataset's."""
+    if settings.image_folder is None:
+        return folder
+    for root in Path(settings.image_folder).expanduser(), folder / settings.image_folder:
+        if root.is_dir():
+            return root
+    raise FileNotFoundError(f"The image folder {settings.image_folder} does not exist.")
+
+
+def label_sheets(sheets: Sequence[Sheet], settings: DataSettings, fault: str) -> list[Sheet]:
+    """The sheet with the labels, or one for each split. With others, ``fault`` is raised."""
+    found = [sheet for sheet in sheets if sheet.rows and sheet.has_labels(settings.label_column)]
+    if len(found) > 1:
+        found = [
+            sheet for sheet in found if sheet.has_several_labels(settings.label_column)
+        ] or found
+    whole = [sheet for sheet in found if not sheet.splits[0]]
+    if len(whole) > 1:
+        raise ValueError(f"{fault}: {some([sheet.name for sheet in whole])}. Name or keep one.")
+    return whole or found
+
+
+def sheet_cases(
+    sheets: Sequence[Sheet],
+    folder: Path,
+    listing: Listing,
+    settings: DataSettings,
+    findings: Findings,
+) -> Cases:
+    """The images that some sheets list, with their labels.
+
+    Args:
+        sheets: The sheet with the labels, or one for each split.
+        folder: The dataset's folder, whose other tables are read too.
+        listing: The images to look among.
+        settings: The settings.
+        findings: Takes the faults and remarks.
+    """
+    findings.refuse_unread(settings, ["label_folder", "channel_axis"], "a label sheet")
+    sheet = _stacked(sheets)
+    label_columns: list[int] = []
+    with findings.gathering():
+        label_columns = sheet.label_columns(settings.label_column)
+    with findings.gathering():
+        files = SheetFiles(sheet, folder, listing, settings)
+        found = files.items(_hints(sheet, settings), settings.wants_volumes, findings)
+    if findings.is_stuck or not found:
+        findings.stop_at_faults()
+        raise ValueError(f"None of the images that {sheet.name} lists is left.")
+
+    rows = sorted({row for row, _ in found})
+    rows, labels = sheet_labels(sheet, label_columns, rows, settings, findings)
+    label_of_row = dict(zip(rows, labels.values.tolist(), strict=True))
+    found = [(row, item) for row, item in found if row in label_of_row]
+    if not found:
+        findings.stop_at_faults()
+        raise ValueError(f"No row of {sheet.name} is left with a label.")
+    rows, items = _once_each(sheet, found, label_of_row, settings, findings)
+    labels = Labels(np.array([label_of_row[row] for row in rows]), labels.classes)
+    paths = [item.path for item in items]
+
+    own = []
+    for place, name in enumerate(sheet.columns):
+        cells = [sheet.rows[row][place] for row in rows]
+        if place == files.column and len(set(rows)) < len(rows):
+            own.append(Column(name, cells, holds_cases=True))  # each row is a folder of images
+        elif place not in (*label_columns, files.column) or _is_about_patients(name, settings):
+            own.append(Column(name, cells))
+    taken = [each.name for each in sheets]
+    side = read_side_tables(
+        _tables(folder, listing, settings), taken, paths, own, settings, findings
+    )
+    in_columns, columns = column_splits([*own, *side.columns], settings, findings)
+    by_sheet = [Given("its sheets", [sheet.splits[row] for row in rows])] if sheets[1:] else []
+    splits, given_by = combine(
+        [*in_columns, *side.lists, *by_sheet, *path_splits(paths)], len(paths)
+    )
+    return Cases([item.source for item in items], labels, paths, splits, given_by, columns)
+
+
+def sheet_images(
+    path: Path, settings: DataSettings, volumes: bool
+) -> tuple[list[ImageSource], list[str]]:
+    """The images that a sheet lists, in its order, and notes on what is left out.
+
+    Args:
+        path: The sheet. It needs no labels.
+        settings: Their ``file_column``, ``image_folder``, ``include``, ``exclude``, ``series`` and
+            ``missing_files`` apply.
+        volumes: Whether the DICOM slices in a folder that a row names are stacked.
+    """
+    findings, sheet = Findings(), _stacked(open_sheets(path, settings)[:1])
+    listing = Listing(image_root(path.parent, settings), settings, has_class_folders=False)
+    files = SheetFiles(sheet, path.parent, listing, settings)
+    found = files.items(_hints(sheet, settings), volumes, findings)
+    findings.stop_at_faults()
+    return list(dict.fromkeys(item.source for _, item in found)), findings.notes()
+
+
+def _stacked(sheets: Sequence[Sheet]) -> Sheet:
+    sheet = Sheet.stacked(sheets)
+    if not sheet.rows:
+        raise ValueError(f"{sheet.name} has no rows below its header.")
+    return sheet
+
+
+def _but_split(path: Path) -> list[str]:
+    return [word for word in words(path.name) if not split_named(word)]
+
+
+def _is_about_patients(column: str, settings: DataSettings) -> bool:
+    asked = settings.patient_column
+    return names_cases(column) or (asked is not None and plain(column) == plain(asked))
+
+
+def _tables(folder: Path, listing: Listing, settings: DataSettings) -> list[Path]:
+    """The tables among the images and, if those are elsewhere, the ones beside the sheet."""
+    tables = [listing.root / path for path in listing.tables]
+    if listing.root != folder:
+        is_excluded = matcher(settings.exclude or [])
+        beside = [path for path in entries(folder) if path.suffix.lower() in SHEETS + LISTS]
+        tables += [path for path in beside if not is_excluded(path.name)]
+    return tables
+
+
+def _hints(sheet: Sheet, settings: DataSettings) -> list[list[str]]:
+    """For each row, the cells that may name a folder above its image, the patient's first."""
+    patients = [p for p, name in enumerate(sheet.columns) if _is_about_patients(name, settings)]
+    # A number in another column, such as an age, is a folder's name only by chance.
+    others = [p for p, cell in enumerate(sheet.rows[0]) if re.search(r"[^\W\d]", cell)]
+    places = patients + [place for place in others if place not in patients]
+    return [
+        [*(row[place] for place in places), split or ""]
+        for row, split in zip(sheet.rows, sheet.splits, strict=True)
+    ]
+
+
+def _once_each(
+    sheet: Sheet,
+    found: list[tuple[int, Item]],
+    label_of_row: dict[int, object],
+    settings: DataSettings,
+    findings: Findings,
+) -> tuple[list[int], list[Item]]:
+    """Each image with its first row, in order of path, so that sorting a sheet changes nothing."""
+    patients = [
+        place
+        for place, name in enumerate(sheet.columns)
+        if _is_about_patients(name, settings) and kind_by_name(name) is not Kind.PART
+    ]
+
+    def says(row: int) -> dict[str, object]:
+        cells = sheet.rows[row]
+        splits = [split_named(cell) for cell in cells if is_only_a_split(cell)]
+        whose = [label_key(cells[place]) for place in patients]
+        return {"label": label_of_row[row], "split": (splits, sheet.splits[row]), "patient": whose}
+
+    first_rows: dict[Item, int] = {}
+    repeats = set()
+    for row, item in found:
+        earlier = first_rows.setdefault(item, row)
+        if earlier == row or row in repeats:
             continue
-        if (images := locator.images(target)) != [target] and not patients[row]:
-            patients[row] = locator.name(target)
-        for image in images:
-            earlier = rows.setdefault(image, row)
-            repeats += earlier != row
-            for kind, values in ("label", labels.values), ("split", splits), ("patient", patients):
-                if earlier != row and np.any(values[earlier] != values[row]):
-                    raise sheet.fault(
-                        row, f"{image.name} has another {kind} on line {sheet.line(earlier)}"
-                    )
-    if missing:
-        raise ValueError(f"{path} lists images that are not below {path.parent}: {some(missing)}.")
-    # In order of file, so that sorting the sheet changes nothing; a repeated row counts once.
-    images = sorted(rows)
-    order = [rows[image] for image in images]
-    unlisted = locator.others(images)
-    notes = [f"Not in the sheet, so not used: {some(unlisted)}."] * bool(unlisted)
-    notes += [f"Rows that repeat an image count once ({repeats})."] * bool(repeats)
-    if any(patients) and (
-        blank := [str(sheet.line(r)) for r in sorted({*order}) if not patients[r]]
-    ):
-        notes.append(f"Rows without a patient count as one patient each: line {some(blank)}.")
-    if not (any(patients) or settings.patient_pattern):
-        notes += _possible_patients(sheet, {files, *label_columns})
-    given = [splits[rows[image]] or locator.split(image) for image in images]
-    is_split = any(splits) or (all(given) and "train" in given)
-    return Cases(
-        images,
-        Labels(labels.values[order], labels.classes),
-        [split for split in given if split] if is_split else None,
-        [patients[row] for row in order],
-        notes,
-        unread=(),
-    )
-
-
-def _read(path: Path, settings: DataSettings) -> Cells:
-    asked = [settings.file_column, settings.patient_column, *(settings.label_column or [])]
-    usual = " ".join(group for groups in _USUAL.values() for group in groups).split()
-    known = {*usual, *(plain(name) for name in asked if name)}
-    return read_table(path, lambda cells: min(2, len(known.intersection(map(plain, cells)))))
-
-
-class _Sheet:
-    def __init__(self, path: Path, table: Cells) -> None:
-        self.path, self.table = path, table
-        if not table.rows:
-            raise ValueError(f"{path} has no rows below its header.")
-
-    def line(self, row: int) -> int:
-        return self.table.rows[row][0]
-
-    def fault(self, row: int, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, line {self.line(row)}: {problem}.")
-
-    def find(self, role: str, asked: str | None) -> int | None:
-        columns = self.table.columns
-        for group in [plain(asked)] if asked else _USUAL[role]:
-            found = [place for place, name in enumerate(columns) if plain(name) in group.split()]
-            if len(found) > 1:
-                raise ValueError(
-                    f"{self.path} has several columns that could be the {role}: "
-                    f"{', '.join(columns[place] for place in found)}. Keep one"
-                    + ("." if role == "split" else f", or name it with --{role}-column.")
+        repeats.add(row)
+        for kind, value in says(row).items():
+            if value != says(earlier)[kind]:
+                findings.faults.append(
+                    f"{sheet.at(row)}: {item.path.rpartition('/')[2]} has another {kind} on line "
+                    f"{sheet.line(earlier)}."
                 )
-            if found:
-                return found[0]
-        if asked:
-            raise ValueError(f"{self.path}: {unknown_name('column', asked, columns)}")
-        return None
-
-    def required(self, role: str, asked: str | None) -> int:
-        if (column := self.find(role, asked)) is None:
-            raise ValueError(
-                f"{self.path} has no {role} column of a usual name. Choose one with "
-                f"--{role}-column from: {', '.join(self.table.columns):.300}."
-            )
-        return column
-
-    def cells(self, column: int) -> list[str]:
-        return [cells[column] for _, cells in self.table.rows]
-
-    def filled(self, column: int) -> list[str]:
-        cells = self.cells(column)
-        for row, cell in enumerate(cells):
-            if cell.casefold() in MISSING:
-                raise self.fault(
-                    row, f"{self.table.columns[column]!r} is empty" + f" ({cell})" * bool(cell)
-                )
-        return cells
-
-
-def _read_labels(sheet: _Sheet, columns: Sequence[int]) -> Labels:
-    if len(columns) == 1:
-        names = [re.findall(r"[^|;\s][^|;]*", cell) for cell in sheet.filled(columns[0])]
-        if [] in names:
-            raise sheet.fault(names.index([]), "the label is empty")
-        return read_labels(names)
-    flags = np.zeros((len(sheet.table.rows), len(columns)), np.int64)
-    for place, column in enumerate(columns):
-        for row, cell in enumerate(sheet.filled(column)):
-            if label_key(cell) not in _FLAGS:
-                raise sheet.fault(
-                    row, f"with several label columns each must be 0 or 1, got {cell!r}"
-                )
-            flags[row, place] = _FLAGS[label_key(cell)]
-    return Labels.from_flags(flags, [sheet.table.columns[column] for column in columns])
-
-
-def _read_patients(sheet: _Sheet, settings: DataSettings) -> list[str | None]:
-    if (column := sheet.find("patient", settings.patient_column)) is None:
-        return [None] * len(sheet.table.rows)
-    return [None if key in MISSING else key for key in map(label_key, sheet.cells(column))]
-
-
-def _possible_patients(sheet: _Sheet, used: set[int]) -> list[str]:
-    """A note on the columns whose values come in many small groups, as patients' do."""
-    names = []
-    for place, name in enumerate(sheet.table.columns):
-        cells = [cell for cell in sheet.cells(place) if cell]
-        if place not in used and max(5, len(cells) / 20) <= len(set(cells)) < len(cells):
-            names.append(repr(name))
-    note = (
-        f"No column is taken to name the patients, so the sheet does not keep a patient's images "
-        f"in one split. If one of these does, give it as --patient-column: {some(names)}."
-    )
-    return [note] * bool(names)
-
-
-def _read_splits(sheet: _Sheet) -> list[str | None]:
-    if (column := sheet.find("split", None)) is None:
-        return [None] * len(sheet.table.rows)
-    cells = sheet.cells(column)
-    splits = [SPLIT_NAMES.get(label_key(cell)) for cell in cells]
-    # A column such as "subset" may well be about something else.
-    if None in splits and (any(splits) or plain(sheet.table.columns[column]) == "split"):
-        row = splits.index(None)
-        raise sheet.fault(row, f"the split must be train, val or test, got {cells[row]!r}")
-    return splits
+    if repeats:
+        findings.remarks.append(f"Rows that repeat an image count once ({len(repeats)}).")
+    items = sorted(first_rows, key=lambda item: item.path.split("/"))
+    return [first_rows[item] for item in items], items

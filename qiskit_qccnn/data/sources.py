@@ -1,17 +1,15 @@
 """Looks at every image once before the splits are made, and then hands over those chosen."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qccnn.data.cases import Cases
-from qiskit_qccnn.data.decoding import read_image
-from qiskit_qccnn.data.images import Image
-from qiskit_qccnn.data.patients import Patients, known_patients, likely_patients
+from qiskit_qccnn.data.images import Image, ImageSource
+from qiskit_qccnn.data.likeness import sketch
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.splits import fingerprint
@@ -21,50 +19,57 @@ DEFAULT_SIDE = 28
 
 
 class Source(NamedTuple):
-    """The name, patient and digest of each image. ``take`` gives some rows resized, once."""
+    """What is known of the images once all have been seen.
+
+    Attributes:
+        preprocessing: The steps before normalisation.
+        names: The name of each image.
+        digests: The digest of each.
+        sketches: The sketch of each, for comparing looks.
+        tags: The DICOM tags of each, or nothing for arrays.
+        take: Gives some rows resized. It may be called only once.
+    """
 
     preprocessing: Preprocessing
     names: list[str]
-    patients: Patients
     digests: list[bytes]
-    notes: list[str]
+    sketches: np.ndarray
+    tags: Sequence[Mapping[str, str]]
     take: Callable[[np.ndarray], np.ndarray]
 
 
 def open_source(cases: Cases, settings: DataSettings, progress: bool) -> Source:
     """Read the images of ``cases``."""
-    images, patients = cases.images, known_patients(cases, settings.patient_pattern)
+    images = cases.images
     if not isinstance(images, np.ndarray):
-        return _open_files(images, patients, settings, progress)
+        return _open_files(images, settings, progress)
     steps = Preprocessing.plan(settings, Image.from_array(images[0]), images.shape[2:])
-    splits = cases.splits or ["train"] * len(images)
-    starts = {split: splits.index(split) for split in set(splits)}
-    names = [f"{split}[{index - starts[split]}]" for index, split in enumerate(splits)]
-    digests = list(map(fingerprint, images))
-    return Source(steps, names, patients, digests, [], partial(steps.resize_arrays, images))
+    digests, take = list(map(fingerprint, images)), partial(steps.resize_arrays, images)
+    return Source(steps, cases.paths, digests, sketch(images), [], take)
 
 
-def _open_files(
-    paths: list[Path], known: Patients, settings: DataSettings, progress: bool
-) -> Source:
-    steps = Preprocessing.plan(settings, read_image(paths[0]), [DEFAULT_SIDE])
-    whole = [os.path.abspath(path) for path in paths]
+def _open_files(files: list[ImageSource], settings: DataSettings, progress: bool) -> Source:
+    steps = Preprocessing.plan_files(settings, files, [DEFAULT_SIDE])
+    whole = [os.path.abspath(str(file)) for file in files]
     root = os.path.join(os.path.commonpath({os.path.dirname(path) for path in whole}), "")
     names = [path.removeprefix(root).replace(os.sep, "/") for path in whole]
-    take: Callable[[np.ndarray], np.ndarray]
-    if settings.train_size and 2 * settings.train_size < len(paths):
-        # A small subset is read twice, rather than everything being held.
-        stream = steps.stream_files(paths, progress)
-        seen = [(fingerprint(pixels.astype(np.float32)), who) for pixels, who in stream]
-        digests, in_files = [digest for digest, _ in seen], [who for _, who in seen]
-
-        def take(rows: np.ndarray) -> np.ndarray:
-            return steps.resize_files([paths[row] for row in rows], progress)[0]
-    else:
-        images, in_files = steps.resize_files(paths, progress)
+    if not (settings.train_size and 2 * settings.train_size < len(files)):
+        images, tags = steps.resize_images(files, progress)
         digests, take = list(map(fingerprint, images)), partial(_take_in_place, images)
-    patients, notes = likely_patients(known, in_files, names)
-    return Source(steps, names, patients, digests, notes, take)
+        return Source(steps, names, digests, sketch(images), tags, take)
+
+    # A small subset is read twice, rather than everything being held.
+    digests, sketches, tags = [], [], []
+    for pixels, own in steps.stream_images(files, progress):
+        pixels = pixels.astype(np.float32)
+        digests.append(fingerprint(pixels))
+        sketches.append(sketch(pixels[None]))
+        tags.append(own)
+
+    def read_again(rows: np.ndarray) -> np.ndarray:
+        return steps.resize_images([files[row] for row in rows], progress, compare_scales=False)[0]
+
+    return Source(steps, names, digests, np.concatenate(sketches), tags, read_again)
 
 
 def _take_in_place(images: np.ndarray, rows: np.ndarray) -> np.ndarray:

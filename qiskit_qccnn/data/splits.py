@@ -1,15 +1,11 @@
-"""Makes the splits that a dataset lacks, takes subsets, and finds what two splits share."""
+"""Makes the splits that a dataset lacks, and takes subsets."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import combinations
 
 import numpy as np
-import scipy
 
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import SPLITS
+from qiskit_qccnn.data.groups import sizes
 from qiskit_qccnn.data.labels import Labels
 
 HELD_OUT = 0.15
@@ -21,25 +17,47 @@ def fingerprint(image: np.ndarray) -> bytes:
     return hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
 
 
-def complete_splits(
-    given: np.ndarray, labels: Labels, ties: Sequence[Sequence[Hashable]], rng: np.random.Generator
-) -> np.ndarray:
-    """Move training images to each missing split, class by class.
+def missing_splits(given: np.ndarray) -> list[str]:
+    """The splits that must be made from the training images."""
+    return [split for split in ("test", "val") if split not in given]
 
-    Images that share a value other than ``None`` in any of ``ties`` move together.
-    """
-    missing = [split for split in SPLITS[:0:-1] if split not in given]
+
+def holders(ties: np.ndarray, labels: Labels, given: np.ndarray) -> np.ndarray:
+    """For each class, how many groups of the training images have it."""
+    training = np.flatnonzero(given == "train")
+    if labels.values.ndim == 1:
+        rows, classes = training, labels.values[training]
+    else:
+        places, classes = np.nonzero(labels.values[training])
+        rows = training[places]
+    pairs = np.unique(classes * len(ties) + ties[rows])
+    return np.bincount(pairs // len(ties), minlength=len(labels.classes))
+
+
+def can_be_split(before: np.ndarray, after: np.ndarray, labels: Labels, given: np.ndarray) -> bool:
+    """Whether the missing splits can be made about as well with coarser ties."""
+    missing, training = missing_splits(given), given == "train"
+    if not missing:
+        return True
+    had, has = (holders(ties, labels, given) > len(missing) for ties in (before, after))
+    largest = sizes(after[training]).max()
+    is_lopsided = largest > max(training.sum() / 2, sizes(before[training]).max())
+    return not is_lopsided and (labels.values.ndim == 2 or bool((has == had).all()))
+
+
+def complete_splits(
+    given: np.ndarray, labels: Labels, ties: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Move training images to each missing split, class by class, a group of ``ties`` at a time."""
+    missing = missing_splits(given)
     splits, training = given.astype("U5"), np.flatnonzero(given == "train").tolist()
     strata = _strata(labels)
     if not missing:
         return splits
-    groups = scipy.cluster.hierarchy.DisjointSet(training)
-    for values in ties:
-        first: dict[Hashable, int] = {}
-        for index in training:
-            if values[index] is not None:
-                groups.merge(index, first.setdefault(values[index], index))
-    members = sorted(sorted(group) for group in groups.subsets())
+    groups: dict[int, list[int]] = defaultdict(list)
+    for index, tie in zip(training, ties[training].tolist(), strict=True):
+        groups[tie].append(index)
+    members = list(groups.values())
     members = [members[place] for place in rng.permutation(len(members))]
     counts = np.bincount(strata[training], minlength=strata.max() + 1)
     rarity = np.argsort(np.argsort(counts, kind="stable"))
@@ -49,15 +67,6 @@ def complete_splits(
         by_stratum[min(strata[group], key=rarity.__getitem__)].append(group)
     for stratum in np.argsort(rarity):
         own = strata == stratum
-        holders = {groups[index] for index in training if own[index]}
-        if labels.values.ndim == 1 and len(holders) <= len(missing):
-            count = own[training].sum()
-            tied = f" ({len(holders)}, counting each patient once)" * bool(count > len(holders))
-            raise ValueError(
-                f"The class {labels.classes[stratum]!r} has {count} training "
-                f"example{'s' * bool(count != 1)}{tied}, and needs {len(missing) + 1}: one to "
-                f"train on, and one for {' and for '.join(missing)}."
-            )
         held = {split: np.sum(own & (splits == split)) for split in missing}
         for group in by_stratum[stratum][1:]:  # the first stays in training
             split, size = min(missing, key=held.__getitem__), own[group].sum()
@@ -76,24 +85,6 @@ def take_subset(
         size = np.sum(strata == stratum)
         place[strata == stratum] = rng.permutation(size) / size
     return np.sort(indices[np.argsort(place, kind="stable")[:count]])
-
-
-def shared_between_splits(
-    kind: str, splits: np.ndarray, values: Sequence[Hashable], names: Sequence[str]
-) -> list[str]:
-    """A note for each pair of splits that share a value, naming the images concerned."""
-    seen: dict[str, dict[Hashable, str]] = {split: {} for split in SPLITS}
-    for split, value, name in zip(splits.tolist(), values, names, strict=True):
-        if split in seen and value is not None:
-            seen[split].setdefault(value, name)
-    notes = []
-    for first, second in combinations(SPLITS, 2):
-        if shared := [name for value, name in seen[second].items() if value in seen[first]]:
-            notes.append(
-                f"{len(shared)} {kind}{'s are' if len(shared) > 1 else ' is'} in both {first} and "
-                f"{second}, which flatters the {second} scores: {some(shared)}."
-            )
-    return notes
 
 
 def _strata(labels: Labels) -> np.ndarray:

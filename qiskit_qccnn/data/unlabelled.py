@@ -12,11 +12,11 @@ import numpy as np
 from torch import Tensor
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.arrays import npz_images
 from qiskit_qccnn.data.arrays_shapes import as_images, axis_for_model
 from qiskit_qccnn.data.cases import raise_faults
-from qiskit_qccnn.data.folders import find_images, is_series
 from qiskit_qccnn.data.images import Image, ImageSource
+from qiskit_qccnn.data.listing import folder_images
+from qiskit_qccnn.data.npz import npz_images
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.scales import Expected, Extent, odd_for_model
 from qiskit_qccnn.data.settings import DataSettings
@@ -146,11 +146,11 @@ class _Reader:
         self.names += map(str, sources)
 
     def _expand(self, path: Path) -> list[ImageSource]:
-        volumes, others = len(self.steps.size) == 3, list[Path]()
-        if not path.is_dir() or (volumes and is_series(path)):
+        if not path.is_dir():
             return [path]
-        if not (found := list(find_images(path, others, volumes))):
+        found, notes = folder_images(path, len(self.steps.size) == 3, self.settings)
+        if not found:
             raise ValueError(f"{path} holds no images.")
-        if others:
-            _log.warning("Note: not read as images: %s.", some([str(path) for path in others]))
-        return [*found]
+        for note in notes:
+            _log.warning("Note: %s", note)
+        return found

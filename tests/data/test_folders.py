@@ -60,7 +60,10 @@ def test_clutter_is_harmless_and_other_files_are_named():
     Path("set/sources.csv").write_text("hospital,year\nA,2020")
     picture("set/benign/b0_mask.png")
     assert load().digest == clean.digest
-    assert load().notes == ("Not used: sources.csv, benign/b0_mask.png, benign/scan.webp.",)
+    assert load().notes == (
+        "Not used: sources.csv, benign/scan.webp.",
+        "Masks, so not used: benign/b0_mask.png.",
+    )
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ FAULTS = {
     "line 4: 'label' is empty": CLEAN.replace("002.png,malignant", "002.png,"),
     r"line 4: 'label' is empty \(N/A\)": CLEAN.replace("002.png,malignant", "002.png,N/A"),
     r"line 4: 'label' is empty \(#REF!\)": CLEAN.replace("002.png,malignant", "002.png,#REF!"),
-    "line 4: the label is empty": CLEAN.replace("002.png,malignant", "002.png,|"),
+    r"line 4: 'label' is empty \(\|\)": CLEAN.replace("002.png,malignant", "002.png,|"),
     r"not below set: '099.png' \(line 18\)": CLEAN + "099.png,benign,50",
     "'malignnt' has 1 training example": CLEAN.replace("2.png,malignant", "2.png,malignnt"),
     "line 18: 000.png has another label on line 2": CLEAN + "000.png,malignant,00",
@@ -126,7 +126,7 @@ FAULTS = {
     ),
     "could be the label: label, class": CLEAN.replace("patient", "class"),
     "no label column .* from: file, grade, patient": CLEAN.replace("label", "grade"),
-    "line 2: the split must be": CLEAN.replace("patient", "split"),
+    "the split must be train, val or test, got '00'": CLEAN.replace("patient", "split"),
     "no rows below its header": "file,label\n",
     "is empty": "\n",
 }
@@ -174,7 +174,7 @@ def test_what_the_sheet_leaves_out_is_noted(clean):
     picture("set/images/extra.png")
     assert load(CLEAN.replace("001.png,benign,00", "001.png,benign,")).notes == (
         "Not in the sheet, so not used: images/extra.png.",
-        "Rows without a patient count as one patient each: line 3.",
+        "Images without a patient count as one patient each: 001.png.",
     )
 
 
@@ -200,8 +200,9 @@ def test_patients_in_folders():
     assert [len(s) for s in splits_of(by_patient, lambda name: name[:2]).values()] == [1] * 8
     lines = "".join(f"{k % 2}.png,{k // 2 % 2},P{k // 2}\n" for k in range(16))
     assert load("file,label,patient\n" + lines).digest == by_patient.digest
+    assert load("file,label,Mappe\n" + lines).digest == by_patient.digest
     with pytest.raises(ValueError, match=r"line 2: '0.png' could be any of scans/P0/0.png"):
-        load("file,label,note\n" + lines)
+        load("file,label,note\n" + lines.replace("P", "Q"))
 
 
 def test_numbers_name_files_or_folders_as_the_whole_column_does():
@@ -269,7 +270,8 @@ def test_a_shortened_name_still_keeps_patients_together(clean, name):
     assert load(CLEAN.replace("patient", name)).digest == clean.digest
 
 
-def test_a_column_that_could_name_the_patients_is_pointed_out(clean):
-    (note,) = load(CLEAN.replace("patient", "Fallnummer")).notes
-    assert note.endswith("--patient-column: 'Fallnummer'.")
+def test_a_column_that_could_name_the_patients_is_kept_together_and_pointed_out(clean):
+    data = load(CLEAN.replace("patient", "Fallnummer"))
+    assert data.digest == clean.digest
+    assert "--patient-column Fallnummer" in data.notes[0]
     assert not load(CLEAN.replace("patient", "Fallnummer"), patient_column="Fallnummer").notes

@@ -1,0 +1,120 @@
+"""Clues: the groupings that a dataset's columns, tags and names propose as its patients."""
+
+import enum
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qiskit_qccnn._tables import plain, words
+from qiskit_qccnn.data.cases import Column
+from qiskit_qccnn.data.findings import flag
+from qiskit_qccnn.data.groups import NONE, first_values, grouped, sizes
+from qiskit_qccnn.data.labels import MISSING, label_key
+
+_NUMBERED = "(?:u?id|no|nr|num|number|code|key|name)?"
+_SAYS_PATIENT = re.compile(
+    rf"(?:patient|pat|pt|subject|subj|sub|participant|person){_NUMBERED}|pid|mrn"
+)
+_SAYS_PART = re.compile(rf"(?:case|lesion|study){_NUMBERED}")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+(?:e[-+]?\d+)?")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?:[ t].*)?|\d\d?:\d\d.*")
+_DIGIT = re.compile(r"\d")
+
+
+class Kind(enum.Enum):
+    """What a clue's values are, as far as can be seen without labels or pixels; likeliest first."""
+
+    PATIENT = "are said to be patients"
+    PART = "are said to be cases, lesions or studies, of which a patient may have several"
+    CODE = "mix letters and digits, or are numbers in a file's name"
+    SERIAL = "are whole numbers that look handed out: from 0 or 1, large, or in runs of rows"
+    WORD = "have no digits"
+    NUMBER = "are other whole numbers"
+    COUNTER = "seem to count the images of something, as slices do"
+    QUANTITY = "are measurements, dates or ages"
+
+
+@dataclass(frozen=True)
+class Clue:
+    """A grouping that may be the patients.
+
+    Attributes:
+        source: Where it comes from, in a phrase that names no patient and no file.
+        flag: The option that declares it to be the patients.
+        kind: What its values are.
+        groups: The group of each image, or ``NONE``.
+        values: The value of each group.
+        in_path: Whether it comes from the names of files or folders.
+        is_folder: Whether its values are the whole names of folders.
+        needs_evidence: Whether it is so far-fetched that its form alone counts for nothing.
+        follows_labels: Whether its members share a label by its very making.
+        restarts: Whether its numbers start again in each class or given split.
+        is_declared: Whether the user's flag names it.
+    """
+
+    source: str
+    flag: str
+    kind: Kind
+    groups: np.ndarray
+    values: Sequence[str]
+    in_path: bool = False
+    is_folder: bool = False
+    needs_evidence: bool = False
+    follows_labels: bool = False
+    restarts: bool = False
+    is_declared: bool = False
+
+
+def column_clue(column: Column) -> Clue:
+    """The grouping by a column's values."""
+    spellings, spelt = grouped(column.cells)
+    keys = [label_key(text) for text in spelt]
+    kind = kind_by_name(column.name) or _kind_by_values(keys)
+    if column.holds_cases and kind is not Kind.PATIENT:
+        kind = Kind.PART
+    # Among codes, a word such as "unknown" stands for no one in particular.
+    groups_of_spelt, _ = grouped(
+        None if key in MISSING or (kind is Kind.CODE and not _DIGIT.search(key)) else key
+        for key in keys
+    )
+    groups = np.append(groups_of_spelt, NONE)[spellings]
+    if kind is Kind.NUMBER and _comes_in_runs(groups):
+        kind = Kind.SERIAL
+    return Clue(
+        source=f"the {column.holder} {column.name!r}",
+        flag=flag("patient_column", column.name),
+        kind=kind,
+        groups=groups,
+        values=first_values(groups_of_spelt, spelt),
+    )
+
+
+def kind_by_name(column: str) -> Kind | None:
+    """What the user's own name for a column says. Without it, the values must speak."""
+    if _SAYS_PATIENT.fullmatch(plain(column)):
+        return Kind.PATIENT
+    if _SAYS_PART.fullmatch(plain(column)):
+        return Kind.PART
+    return Kind.QUANTITY if "age" in words(column) else None
+
+
+def _kind_by_values(keys: list[str]) -> Kind:
+    sample = [key for key in keys[:: 1 + len(keys) // 1000] if key not in MISSING]
+    with_digits = [key for key in sample if _DIGIT.search(key)]
+    if 2 * len(with_digits) <= len(sample):
+        return Kind.WORD
+    measured = sum(bool(_FRACTION.fullmatch(key) or _DATE.fullmatch(key)) for key in with_digits)
+    numbers = [int(key) for key in with_digits if key.removeprefix("-").isdecimal()]
+    if 2 * (measured + len(numbers)) <= len(with_digits):
+        return Kind.CODE
+    if measured:
+        return Kind.QUANTITY
+    return Kind.SERIAL if min(numbers) <= 1 or max(numbers) >= 1000 else Kind.NUMBER
+
+
+def _comes_in_runs(groups: np.ndarray) -> bool:
+    """Whether the members of a group are mostly next to one another."""
+    neighbours = (groups[1:] == groups[:-1]) & (groups[1:] != NONE)
+    return bool(2 * neighbours.sum() > (sizes(groups) - 1).sum())

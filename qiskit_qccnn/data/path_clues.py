@@ -1,0 +1,263 @@
+"""The clues in the names of files and folders.
+
+Each is a regular expression, so that the flag which a message offers gives just that grouping.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qccnn.data.clues import Clue, Kind
+from qiskit_qccnn.data.findings import flag
+from qiskit_qccnn.data.groups import NONE, first_values, grouped, sizes
+from qiskit_qccnn.data.images import image_stem
+
+_FIELD, _GAP = r"[^\W_]++", r"[\W_]++"
+_MOST_PARTS, _MOST_LEVELS, _SAMPLE = 8, 12, 400
+_WHOLE = "(.+)"
+_SAID = {
+    Kind.PATIENT: r"(?i:(?<![a-z])((?:patient|person|subject|sub)[-_ ]?\d+))",
+    Kind.PART: r"(?i:(?<![a-z])(case[-_ ]?\d+))",
+}
+_COUNTED = re.compile(r"(?<![a-z])(?:slice|frame|view|tile|patch|aug|image|img)[\W_]*$", re.I)
+"""Only ever settles a tie: between patient 3's slice 17 and slice 3 of patient 17."""
+_NUMBER = re.compile(r"\d+")
+_LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
+
+
+class _Level(NamedTuple):
+    """The files' own names, or those of their folders at one depth.
+
+    Attributes:
+        groups: Which of ``names`` each image has.
+        names: The distinct names, without an image's extension.
+        depth: For folders: 1 for the top ones, or -1 for those that hold the images.
+        extensions: A pattern for what follows the names of files.
+    """
+
+    groups: np.ndarray
+    names: list[str]
+    depth: int | None = None
+    extensions: str = ""
+
+
+def path_clues(paths: Sequence[str], classes: np.ndarray, splits: np.ndarray) -> list[Clue]:
+    """The clues in these paths, from the top folder down and from left to right.
+
+    Args:
+        paths: Each image's path below the dataset's folder.
+        classes: The grouping by label.
+        splits: The grouping by given split.
+    """
+    clues = []
+    for level in _levels(paths):
+        found = list(_level_clues(level))
+        label_spans = [spans for clue, spans in found if _spells_the_label(clue, classes)]
+        for clue, spans in found:
+            if any(_contains(spans, own) for own in label_spans):
+                clue = replace(clue, follows_labels=True)
+            clues += _allow_for_restarts(clue, classes, splits)
+    return clues
+
+
+def folder_names(paths: Sequence[str], depth: int) -> list[str | None]:
+    """Each path's folder at a depth, which counts from 1 at the top or from -1 at the bottom."""
+    place = depth - 1 if depth > 0 else depth
+    folders = (path.split("/")[:-1] for path in paths)
+    return [each[place] if len(each) >= abs(depth) else None for each in folders]
+
+
+def _levels(paths: Sequence[str]) -> Iterator[_Level]:
+    in_folder, folders = grouped(path[: path.rfind("/") + 1] for path in paths)
+    counts = {folder.count("/") for folder in folders}
+    depths = list(range(1, min(max(counts), _MOST_LEVELS) + 1))
+    if len(counts) > 1:
+        depths += [-depth for depth in reversed(depths)]
+    for depth in depths:
+        groups, names = grouped(folder_names(folders, depth))
+        yield _Level(groups[in_folder], names, depth)
+    files = [path[path.rfind("/") + 1 :] for path in paths]
+    groups, stems = grouped(map(image_stem, files))
+    endings = {name[len(image_stem(name)) :] for name in files[:: 1 + len(files) // _SAMPLE]}
+    yield _Level(groups, stems, None, f"(?:{'|'.join(map(re.escape, sorted(endings)))})")
+
+
+def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
+    """Each clue in some names, and where its values lie in a sample of them."""
+    if len(level.names) < 2:
+        return
+    forms = {_NUMBER.sub("0", name): name for name in level.names}
+    sample = level.names[:: 1 + len(level.names) // _SAMPLE]
+    is_regular = _has_few_forms(sample)
+    sample = sample + list(forms.values())[:_SAMPLE]
+    tried: set[tuple] = set()
+    all_different: list[tuple] = []
+    for pattern, kind, needs_evidence in _patterns(sample, is_regular):
+        search = re.compile(pattern).search
+        matches = list(map(search, sample))
+        spans = tuple(match and match.span(1) for match in matches)
+        if spans in tried or len({match[1] for match in matches if match}) < 2:
+            continue
+        tried.add(spans)
+        # If a part of the names already tells all images apart, so does any longer part.
+        if kind is None and any(_contains(spans, shorter) for shorter in all_different):
+            continue
+        parts = [match and match[1] for match in map(search, level.names)]
+        of_name, _ = grouped(part and (part.casefold().lstrip("0") or "0") for part in parts)
+        values = first_values(of_name, parts)
+        groups = np.append(of_name, NONE)[level.groups]
+        if len(values) == len(groups):
+            all_different.append(spans)
+            if kind is None:
+                continue
+        is_folder = level.depth is not None and pattern == _WHOLE
+        clue = Clue(
+            source=_source(level, is_folder),
+            flag=flag("patient_folder", level.depth) if is_folder else _flag(level, pattern),
+            kind=kind or _kind(level, [match for match in matches if match], values),
+            groups=groups,
+            values=values,
+            in_path=True,
+            is_folder=is_folder,
+            needs_evidence=needs_evidence,
+        )
+        yield clue, spans
+
+
+def _spells_the_label(clue: Clue, classes: np.ndarray) -> bool:
+    """Whether a part of the names is only the class again, as in ``benign_17``."""
+    spare = 1 if clue.kind is Kind.WORD else 0  # a class may have two names, as pneumonia has
+    if len(clue.values) > classes.max() + 1 + spare or NONE in clue.groups:
+        return False
+    return len(np.unique(clue.groups * (classes.max() + 1) + classes)) == len(clue.values)
+
+
+def _patterns(sample: list[str], is_regular: bool) -> Iterator[tuple[str, Kind | None, bool]]:
+    """Each part of a name that may be the patient: its pattern, kind, and need of evidence."""
+    for kind, pattern in _SAID.items():
+        yield pattern, kind, False
+    fields = min(_MOST_PARTS, max(len(re.findall(_FIELD, name)) for name in sample))
+    numbers = min(_MOST_PARTS, max(len(_NUMBER.findall(name)) for name in sample))
+    yield _WHOLE, None, False
+    for count in range(fields):
+        yield rf"^[\W_]*({_FIELD}(?:{_GAP}{_FIELD}){{0,{count}}})", None, False
+        yield rf"^[\W_]*(?:{_FIELD}{_GAP}){{{count}}}({_FIELD})", None, False
+    for count in range(min(fields, 4)):
+        last_fields = rf"(?:{_GAP}{_FIELD}){{{count}}}[\W_]*$"
+        yield rf"^(.*[^\W_]){last_fields}", None, False
+        yield rf"(?<![^\W_])({_FIELD}){last_fields}", None, False
+    # The digits inside a hash mean nothing.
+    for count in range(numbers if is_regular else min(numbers, 2)):
+        yield rf"^((?:\D*+\d++){{{count + 1}}})", None, not is_regular
+        yield rf"^(?:\D*+\d++){{{count}}}\D*+(\d+)", None, not is_regular
+        yield rf"(?<!\d)(\d++)(?:\D++\d++){{{count}}}\D*$", None, not is_regular
+    yield r"^(.*\D)\d+$", None, False
+    if _ends_in_few_ways(sample):
+        for count in 1, 2, 3:
+            yield rf"^(.+).{{{count}}}$", None, True
+
+
+def _has_few_forms(sample: list[str]) -> bool:
+    forms = Counter(_NUMBER.sub("0", name) for name in sample)
+    return sum(count for _, count in forms.most_common(8)) >= 0.8 * len(sample)
+
+
+def _ends_in_few_ways(sample: list[str]) -> bool:
+    """Whether the last characters may be a code of their own, as in 01703 or 9f3aL."""
+    if len({name[-1:] for name in sample}) <= 6:
+        return True
+    endings = {name[-2:] for name in sample}
+    return all(map(str.isdecimal, endings)) and 3 * len(endings) <= min(len(set(sample)), 100)
+
+
+def _contains(spans: tuple, shorter: tuple) -> bool:
+    return all(
+        outer and inner and outer[0] <= inner[0] and inner[1] <= outer[1]
+        for outer, inner in zip(spans, shorter, strict=True)
+    )
+
+
+def _kind(level: _Level, matches: list[re.Match[str]], values: list[str]) -> Kind:
+    numbered = [(match, found) for match in matches if (found := _NUMBER.findall(match[1]))]
+    if 2 * len(numbered) <= len(matches):
+        return Kind.WORD
+    counting = 0
+    for match, found in numbered:
+        before = match.string[: match.start(1) + match[1].index(found[0])]
+        ends_file_name = level.depth is None and match.end(1) == len(match.string)
+        is_bare = match[1].isdecimal() and not before[-1:].isalpha()
+        if len(found) == 1 and (_COUNTED.search(before) or (ends_file_name and is_bare)):
+            counting += 1
+    if 2 * counting > len(numbered) and _count_from_one(_last_numbers(values)):
+        return Kind.COUNTER
+    return Kind.CODE
+
+
+def _source(level: _Level, is_folder: bool) -> str:
+    if level.depth is None:
+        return "a part of the files' names"
+    folders = f"the folders at level {level.depth}"
+    return folders if is_folder else f"a part of the names of {folders}"
+
+
+def _flag(level: _Level, pattern: str) -> str:
+    """The flag for a pattern that was made for one name, so that it works on the whole path."""
+    if level.depth is None:
+        pattern += "$" if pattern == _WHOLE else ""
+        if pattern.endswith("$"):
+            pattern = f"{pattern[:-1]}{level.extensions}$"
+        return flag("patient_pattern", pattern)
+    inside = pattern.replace(r"[\W_]", r"(?:[^\w/]|_)").replace(r"\D", r"[^\d/]")
+    inside = inside.replace(".", "[^/]")
+    inside = inside[1:] if inside.startswith("^") else f"[^/]*?{inside}"
+    inside = inside[:-1] if inside.endswith("$") else f"{inside}[^/]*"
+    if level.depth > 0:
+        return flag("patient_pattern", f"^(?:[^/]*/){{{level.depth - 1}}}{inside}/")
+    return flag("patient_pattern", f"(?:^|/){inside}(?:/[^/]*){{{-level.depth}}}$")
+
+
+def _allow_for_restarts(clue: Clue, classes: np.ndarray, splits: np.ndarray) -> list[Clue]:
+    """Where numbers start again in each class or split, its patient 3 need not be another's."""
+    if clue.kind not in (Kind.CODE, Kind.COUNTER):
+        return [clue]
+    rows = np.flatnonzero(clue.groups != NONE)
+    numbers = _last_numbers(clue.values)[clue.groups[rows]]
+    both = classes * (splits.max() + 1) + splits
+    for contexts in both, classes, splits:
+        distinct = np.unique(contexts[rows])
+        if len(distinct) > 1 and all(
+            _count_from_one(numbers[contexts[rows] == context]) for context in distinct
+        ):
+            break
+    else:
+        return [clue]
+    by_class = contexts is not splits and classes.max() > 0
+    pairs, own = np.unique(contexts[rows] * len(clue.values) + clue.groups[rows], False, True)
+    if len(pairs) == len(rows):
+        return [replace(clue, restarts=True, follows_labels=True, needs_evidence=True)]
+    groups = np.full(len(classes), NONE)
+    groups[rows] = own
+    values = [clue.values[pair % len(clue.values)] for pair in pairs.tolist()]
+    within = replace(
+        clue, groups=groups, values=values, follows_labels=clue.follows_labels or by_class
+    )
+    if len(pairs) == len(sizes(clue.groups)):
+        return [within]
+    follows_labels = clue.follows_labels or (by_class and splits.max() > 0)
+    return [within, replace(clue, restarts=True, follows_labels=follows_labels)]
+
+
+def _last_numbers(values: Sequence[str]) -> np.ndarray:
+    return np.array(
+        [int(match[1]) if match else NONE for match in map(_LAST_NUMBER.search, values)]
+    )
+
+
+def _count_from_one(numbers: np.ndarray) -> bool:
+    """Whether numbers start at 0 or 1, and have few gaps."""
+    distinct = np.unique(numbers[numbers != NONE])
+    return len(distinct) > 0 and distinct[0] <= 1 and len(distinct) >= 0.8 * (np.ptp(distinct) + 1)
