@@ -10,7 +10,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
-from qiskit_qccnn.circuits.filter import spelling
+from qiskit_qccnn.circuits.filter import pause_spelling, spelling
 from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.job import TRAINING_KEYS, Job
@@ -23,6 +23,7 @@ from qiskit_qccnn.models import Architecture, build_network, window_size
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.names import is_device
 
 _GPU_FROM_SECONDS = 10
 """Starting CUDA takes seconds, so a run that a CPU is expected to finish sooner stays there."""
@@ -84,6 +85,9 @@ class Setup:
         if job.quantum or code:
             parts += spelling(circuit)
             parts += job.model_dump(include=BACKEND_KEYS - {"calibration"}), snapshot
+            # Barriers and delays matter only where there is noise.
+            if (snapshot or is_device(job.backend)) and (pauses := pause_spelling(circuit)):
+                parts.append(pauses)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def build(self, backend: BaseEstimatorV2) -> Classifier:

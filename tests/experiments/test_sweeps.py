@@ -75,6 +75,19 @@ def test_the_key_follows_a_circuit_files_content(trained):
         assert len(trained) == runs
 
 
+def test_a_delay_makes_another_run_only_under_noise():
+    for name, pause in ("plain", ""), ("slow", "circuit.delay(5, 0, 'us')"):
+        Path(f"{name}.py").write_text(
+            "from qiskit.circuit import ParameterVector, QuantumCircuit\n"
+            "circuit, x = QuantumCircuit(1), ParameterVector('x', 1)\n"
+            f"circuit.ry(x[0], 0)\n{pause}\ncircuit.h(0)"
+        )
+    sizes, both = [], {"sweep": {"circuit": ["plain.py", "slow.py"]}, "kernel_size": 1}
+    for calibration in None, "ibm_fez":
+        sweep(calibration=calibration, dry_run=True, on_checked=sizes.append, **both)
+    assert [size.runs for size in sizes] == [1, 2]
+
+
 def test_a_run_is_repeated_if_a_module_behind_its_model_has_changed(trained):
     Path("own.py").write_text(
         "import runpy\nfrom torch import nn\n"
