@@ -105,12 +105,13 @@ def robustness(
         seed=seed,
     )
     from qiskit_qccnn.experiments.robustness import TOLERANCE, enough_shots
+    from qiskit_qccnn.experiments.run_folder import leak_caveat, load_run
 
     trials, path = workflows.robustness(run, progress=True, **options)
-    enough = enough_shots(trials)
+    enough, caveat = enough_shots(trials), leak_caveat([load_run(run)])
     if as_json:
         rows = [trial._asdict() | {"enough_shots": enough[trial.strength]} for trial in trials]
-        print(json.dumps({"trials": rows, "table": str(path)}))
+        print(json.dumps({"trials": rows, "table": str(path), "caveat": caveat or None}))
         return
     print("Noise   Shots  Accuracy        Same answer as ideal")
     for strength, count, accuracy, deviation, agreement in trials:
@@ -120,6 +121,8 @@ def robustness(
     which = "* The fewest shots that" if any(enough.values()) else "None of these shot counts"
     print(f"{which} keep accuracy within {TOLERANCE} of that with exact values.")
     print("On a small split that can hinge on an image or two, so also read the last column.")
+    if caveat:
+        print(caveat)
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 

@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from qiskit_qccnn._files import atomic, check_version
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
+from qiskit_qccnn.data.preprocessing import StoredPreprocessing
 from qiskit_qccnn.experiments.folders import refuse_sweep
+from qiskit_qccnn.experiments.keys import is_quantum
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.stored_filter import StoredFilter, as_format_1_ran_it, circuit_bytes
@@ -124,7 +126,10 @@ def load_model(
 
 def load_filter(path: str | Path) -> FilterCircuit:
     """The filter in a model file or a run folder, without the network around it."""
-    return _read_model_file(path)[2]
+    _, description, circuit = _read_model_file(path)
+    if not is_quantum(description.architecture.model, description.architecture.classical):
+        raise ValueError(f"{path} is a classical model, and has no filter.")
+    return circuit
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], description: str) -> None:
@@ -153,7 +158,7 @@ def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
 class _Description(StoredFilter):
     format_version: int
     architecture: Architecture
-    preprocessing: Preprocessing
+    preprocessing: StoredPreprocessing
     task: Task
 
 

@@ -10,6 +10,7 @@ from qiskit_qccnn._progress import tracked
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.experiments import load_model, load_run
 from qiskit_qccnn.experiments.robustness import Trial, measure_robustness
+from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.noise import Calibration, Device, load_snapshot
 from qiskit_qccnn.report.figures import save_figure
 from qiskit_qccnn.report.noise import robustness_plot
@@ -67,14 +68,19 @@ def robustness(
     elif strengths or qubits or mitigation:
         raise ValueError("strengths, qubits and mitigation need a calibration.")
     moved = {"dataset": str(dataset)} if dataset else {}
-    data = load_dataset(DataSettings.among(record.settings | moved), progress=progress)
+    settings = DataSettings.among(record.settings | moved)
+    data = load_dataset(settings, progress=progress, ignore_unread=True)
     if data.digest != record.data_digest:
         raise ValueError(f"The images or labels are no longer those that {run} was trained on.")
     found = measure_robustness(model, getattr(data, split), devices, shots, repeats, seed)
     trials = list(tracked(found, len(devices) * (len(shots) + 1), "Scoring", progress))
     asked = snapshot, shots, list(devices), qubits, bool(mitigation), split, repeats, seed
     path = Path(run, f"robustness-{hashlib.sha256(repr(asked).encode()).hexdigest()[:8]}.csv")
-    rows = [(snapshot and snapshot.name, split, *trial) for trial in trials]
-    write_csv(path, [("calibration", "split", *Trial._fields), *rows])
+    header = ["calibration", "split", *Trial._fields]
+    rows = [[snapshot and snapshot.name, split, *trial] for trial in trials]
+    if caveat := leak_caveat([record]):
+        header.append("caveat")
+        rows = [[*row, caveat] for row in rows]
+    write_csv(path, [header, *rows])
     save_figure(robustness_plot(trials), path.with_suffix(".png"))
     return trials, path

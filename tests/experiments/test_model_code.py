@@ -140,6 +140,12 @@ def test_robustness_takes_a_network_of_ones_own(command):
     assert (code, [trial["shots"] for trial in json.loads(output)["trials"]]) == (0, [4, None])
 
 
+@pytest.mark.parametrize("settings", [{"classical": True}, {"model": "linear"}])
+def test_a_classical_model_has_no_filter_to_analyse(command, settings):
+    code, _, errors = command("analyze", workflows.run(**SMALL, **settings).folder)
+    assert (code, "is a classical model, and has no filter" in errors) == (1, True)
+
+
 @dataclass(frozen=True)
 class Squares:
     num_pixels: int = 4

@@ -118,6 +118,19 @@ def test_robustness_of_a_model_trained_for_its_device(command, images):
     assert alone["trials"][0] | {"enough_shots": 0} == trials[1, 1] | {"enough_shots": 0}
 
 
+def test_robustness_says_that_the_splits_overlap_wherever_it_gives_a_score(command, images):
+    arrays = dict(np.load("images.npz"))
+    for kind in "images", "labels":
+        arrays[f"test_{kind}"][0] = arrays[f"train_{kind}"][0]
+    np.savez("images.npz", **arrays)
+    workflows.run(out="run", **images | {"epochs": 1})
+    report = json.loads(command("robustness", "run", "--shots", 1, "--json")[1])
+    assert "train" in report["caveat"]
+    assert report["caveat"] in command("robustness", "run", "--shots", 1)[1]
+    with open(report["table"], newline="") as file:
+        assert {row["caveat"] for row in csv.DictReader(file)} == {report["caveat"]}
+
+
 def test_robustness_without_a_calibration_varies_the_shots_alone(command, images):
     result = workflows.run(out="run", **images)
     first, again = (command("robustness", "run", "--shots", "1,1000000")[1] for _ in range(2))
