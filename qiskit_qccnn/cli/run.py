@@ -10,13 +10,21 @@ import typer
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.cli import hardware
+from qiskit_qccnn.cli.data_options import (
+    FILES,
+    Exclude,
+    FileColumn,
+    ImageFolder,
+    Include,
+    MissingFiles,
+    Series,
+)
 from qiskit_qccnn.cli.options import (
     HARDWARE,
     RUNNING,
     AccountName,
     BackendName,
     CalibrationName,
-    DryRun,
     Grid,
     JobSeconds,
     JournalPath,
@@ -34,11 +42,12 @@ from qiskit_qccnn.cli.options import (
     numbers,
     option,
 )
+from qiskit_qccnn.cli.preview import print_preview
 from qiskit_qccnn.cli.summary import report_epoch, summary
 from qiskit_qccnn.cli.sweep import run_sweep
 
 _DATA, _MODEL, _TRAINING, _SWEEP = "Data", "Model", "Training", "Sweeps"
-_FILES, _PATIENTS = "Files and labels", "Patients and splits"
+_PATIENTS = "Patients and splits"
 
 
 def run(
@@ -48,6 +57,14 @@ def run(
     ] = None,
     out: Annotated[Path | None, option("The run folder. Default: a new one in runs/.")] = None,
     as_json: Json = False,
+    dry_run: Annotated[
+        bool,
+        option(
+            "Show how the data are understood and, on a device, the price. Train nothing.",
+            None,
+            "--dry-run",
+        ),
+    ] = False,
     dataset: Annotated[
         str | None,
         option(
@@ -93,40 +110,27 @@ def run(
     normalisation: Annotated[
         str | None, option("symmetric (default), unit or standard.", _DATA)
     ] = None,
-    image_folder: Annotated[
-        str | None,
-        option("Where the images are. Default: below the sheet.", _FILES, metavar="PATH"),
-    ] = None,
-    include: Annotated[
-        str | None,
-        option("Take only these files or folders, as '*_T1w.nii.gz'.", _FILES, metavar="GLOBS"),
-    ] = None,
-    exclude: Annotated[
-        str | None, option("Leave out these files or folders.", _FILES, metavar="GLOBS")
-    ] = None,
-    series: Annotated[
-        str | None,
-        option("Take only DICOM series so described, as 'T1*'.", _FILES, metavar="GLOBS"),
-    ] = None,
-    file_column: Annotated[str | None, option("The sheet's column of images.", _FILES)] = None,
-    missing_files: Annotated[
-        str | None, option("Rows whose image is absent: refuse (default) or drop.", _FILES)
-    ] = None,
+    image_folder: ImageFolder = None,
+    include: Include = None,
+    exclude: Exclude = None,
+    series: Series = None,
+    file_column: FileColumn = None,
+    missing_files: MissingFiles = None,
     label_column: Annotated[
-        str | None, option("The column of labels, or several as A,B,C.", _FILES)
+        str | None, option("The column of labels, or several as A,B,C.", FILES)
     ] = None,
     label_folder: Annotated[
-        int | None, option("The level of the folders that are classes.", _FILES, metavar="LEVEL")
+        int | None, option("The level of the folders that are classes.", FILES, metavar="LEVEL")
     ] = None,
     blank_labels: Annotated[
-        str | None, option("refuse (default), drop or negative.", _FILES)
+        str | None, option("refuse (default), drop or negative.", FILES)
     ] = None,
     uncertain_labels: Annotated[
         str | None,
-        option("Such as -1: refuse (default), drop, negative, positive or keep.", _FILES),
+        option("Such as -1: refuse (default), drop, negative, positive or keep.", FILES),
     ] = None,
     rare_classes: Annotated[
-        str | None, option("Those too rare to split: refuse (default) or drop.", _FILES)
+        str | None, option("Those too rare to split: refuse (default) or drop.", FILES)
     ] = None,
     patient_column: Annotated[
         str | None, option("The column, array or DICOM tag of the patients.", _PATIENTS)
@@ -228,7 +232,6 @@ def run(
     ] = None,
     grid: Grid = None,
     device: Annotated[str | None, option("auto (default), cpu or cuda.", RUNNING)] = None,
-    dry_run: DryRun = False,
     max_qpu_seconds: MaxQpuSeconds = None,
     device_epochs: Annotated[
         int | None,
@@ -243,7 +246,7 @@ def run(
     max_readout_error: MaxReadoutError = None,
 ) -> None:
     """Train a model, or a sweep of them, and score it. Flags override the job file."""
-    from qiskit_qccnn.experiments.job import read_job_file
+    from qiskit_qccnn.experiments.job_file import read_job_file
     from qiskit_qccnn.experiments.sweep_plan import is_sweep
     from qiskit_qccnn.report.hardware import load_device_report
 
@@ -260,9 +263,9 @@ def run(
         raise ValueError("--workers and --scheduler apply to sweeps. Add --seeds or --controls.")
     settings |= hardware.spending(flags, str(backend or read_job_file(job).get("backend")))
     if dry_run:
-        settings.pop("out", None)
-        prices = workflows.price_run(progress=True, **settings)
-        hardware.print_prices(prices, as_json, max_qpu_seconds)
+        from qiskit_qccnn.workflows.preview import preview_run
+
+        print_preview(preview_run(progress=True, **settings), as_json, max_qpu_seconds)
         return
     try:
         with hardware.following_jobs(as_json):

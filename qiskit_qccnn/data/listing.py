@@ -220,7 +220,8 @@ def ask_about_kinds(
         choices = _mixed_series(items, owners) or mixed_kinds(paths, cases, kinds)
     elif any(are_dicom) and not all(are_dicom):
         stems = [image_stem(path.rpartition("/")[2]) for path in paths]
-        choices = mixed_kinds(paths, list(zip(owners, stems, strict=True)), are_dicom)
+        formats = [("dicom",) if is_dicom_image else ("picture",) for is_dicom_image in are_dicom]
+        choices = mixed_kinds(paths, list(zip(owners, stems, strict=True)), formats)
     if choices:
         findings.faults.append(
             f"Each case has images of several kinds. Choose with {choices}, or take them all "

@@ -9,9 +9,8 @@ import numpy as np
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.cases import SPLITS
 from qiskit_qccnn.data.clues import Clue, Kind
-from qiskit_qccnn.data.evidence import MANY_GROUPS
 from qiskit_qccnn.data.given_splits import LEFT_OUT
-from qiskit_qccnn.data.groups import NONE, effective_count, joined, sizes
+from qiskit_qccnn.data.groups import NONE, joined, sizes
 from qiskit_qccnn.data.ties import Ties
 
 
@@ -68,9 +67,9 @@ def leak_notes(splits: np.ndarray, names: Sequence[str], ties: Ties) -> list[str
             name_of = _group_names(patients, certain, names)
             whose = [name_of[group] for group in patients[shared].tolist()]
             notes.append(f"{_are(len(whose), 'patient')} {both}: {some(whose)}.")
-        for clue in ties.patients.cautious:
+        for clue in ties.patients.suspect:
             rows = _shared(clue.groups, earlier, later)
-            if len(rows) and _could_be_named(clue):
+            if len(rows):
                 notes.append(
                     f"By {clue.source}, {_are(len(rows), 'group')} {both} if they are patients: "
                     f"{some([clue.values[group] for group in clue.groups[rows]])}."
@@ -146,12 +145,6 @@ def _shared(groups: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> np.nd
     """The first of the later rows of each group that also has earlier ones."""
     rows = np.flatnonzero(later & (groups != NONE) & np.isin(groups, groups[earlier]))
     return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
-
-
-def _could_be_named(clue: Clue) -> bool:
-    """Whether a clue is fine enough to be worth a warning; an age or a scanner is not."""
-    is_identifier = clue.kind in (Kind.CODE, Kind.SERIAL)
-    return is_identifier and (clue.in_path or effective_count(clue.groups) >= MANY_GROUPS)
 
 
 def _are(count: int, noun: str) -> str:

@@ -107,6 +107,9 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
         if kind is None and any(_contains(spans, shorter) for shorter in all_different):
             continue
         parts = [match and match[1] for match in map(search, level.names)]
+        if kind is None and pattern != _WHOLE and _are_mostly_numbered(matches):
+            # Where names differ in form, a word in the place of the others' number is no one's.
+            parts = [part if part and not part.isalpha() else None for part in parts]
         of_name, _ = grouped(part and (part.casefold().lstrip("0") or "0") for part in parts)
         values = first_values(of_name, parts)
         groups = np.append(of_name, NONE)[level.groups]
@@ -161,6 +164,11 @@ def _patterns(sample: list[str], is_regular: bool) -> Iterator[tuple[str, Kind |
             yield rf"^(.+).{{{count}}}$", None, True
 
 
+def _are_mostly_numbered(matches: Sequence[re.Match[str] | None]) -> bool:
+    parts = {match[1] for match in matches if match}
+    return 2 * sum(not part.isalpha() for part in parts) > len(parts)
+
+
 def _has_few_forms(sample: list[str]) -> bool:
     forms = Counter(_NUMBER.sub("0", name) for name in sample)
     return sum(count for _, count in forms.most_common(8)) >= 0.8 * len(sample)
@@ -183,7 +191,7 @@ def _contains(spans: tuple, shorter: tuple) -> bool:
 
 def _kind(level: _Level, matches: list[re.Match[str]], values: list[str]) -> Kind:
     numbered = [(match, found) for match in matches if (found := _NUMBER.findall(match[1]))]
-    if 2 * len(numbered) <= len(matches):
+    if not _are_mostly_numbered(matches) or not numbered:
         return Kind.WORD
     counting = 0
     for match, found in numbered:

@@ -32,12 +32,14 @@ class Patients:
         ties: The grouping that no split may part.
         certain: The clues whose groups are patients, or parts of one.
         cautious: The clues whose groups stay together only because they might be.
+        suspect: Those of the cautious that are worth a warning if given splits share them.
         passed_over: The clues that might be too, but cannot be honoured.
     """
 
     ties: np.ndarray
     certain: list[Clue] = field(default_factory=list)
     cautious: list[Clue] = field(default_factory=list)
+    suspect: list[Clue] = field(default_factory=list)
     passed_over: list[Clue] = field(default_factory=list)
 
 
@@ -138,7 +140,7 @@ class _Search:
         is_first = not (self._taken or has_grouped)
         candidates = []
         for place, clue in list(waiting.items()):
-            if not is_first:
+            if clue.in_path and not (is_first or clue.is_folder):
                 clue = _without_catch_alls(clue, self.patients.ties)
             evidence = self._scales.weigh(clue, self.patients.ties)
             if evidence is None:
@@ -163,10 +165,13 @@ class _Search:
                 patients.passed_over.append(clue)
             return False
         patients.ties = joined(patients.ties, clue.groups)
-        if candidate.belief is Belief.LIKELY or self._is_evidently_an_id(clue):
+        if self._is_certain(candidate):
             patients.certain.append(clue)
         else:
             patients.cautious.append(clue)
+            is_fine = clue.in_path or candidate.evidence.effective >= MANY_GROUPS
+            if clue.kind in _IDENTIFIERS and (is_fine or candidate.belief is Belief.LIKELY):
+                patients.suspect.append(clue)
         self._taken.append(candidate)
         return True
 
@@ -182,21 +187,21 @@ class _Search:
         apart = min(effective_count(ties), effective_count(joined(clue.groups)))
         return together < min(MANY_GROUPS, 0.7 * apart)
 
-    def _is_evidently_an_id(self, clue: Clue) -> bool:
-        """Whether codes form so many small groups that they cannot be sites or scanners."""
-        counts, effective = sizes(clue.groups), effective_count(clue.groups)
-        are_many = effective >= MANY_GROUPS or clue.is_folder or counts.mean() <= 3
-        are_small = clue.is_folder or effective**2 >= counts.sum()
-        if clue.kind is not Kind.CODE or len(counts) < FEWEST_GROUPS:
-            return False
+    def _is_certain(self, candidate: _Candidate) -> bool:
+        """Whether a clue's groups count as patients, in the scores and as leaks."""
+        clue, counts = candidate.clue, sizes(candidate.clue.groups)
+        effective = effective_count(clue.groups)
         is_held_out = self._given != "train"
-        if is_held_out.any():
-            # Without evidence, codes that the given splits mostly share are not called leaks.
-            training = clue.groups[~is_held_out & (clue.groups != NONE)]
-            shared = np.isin(clue.groups[is_held_out], training).mean()
-            if shared > (0 if clue.restarts else 0.5):
-                return False
-        return bool(are_many and are_small)
+        training = clue.groups[~is_held_out & (clue.groups != NONE)]
+        shared = np.isin(clue.groups[is_held_out], training).sum() / max(1, is_held_out.sum())
+        if candidate.belief is Belief.LIKELY:
+            # A few groups that are in every split are as likely to be scanners.
+            return clue.in_path or candidate.evidence.has_many_groups or shared <= 0.5
+        # Without evidence, codes must form so many small groups that they cannot be sites.
+        are_many = effective >= MANY_GROUPS or counts.mean() <= 3
+        are_fine = clue.is_folder or (are_many and effective**2 >= counts.sum())
+        is_code = clue.kind is Kind.CODE and len(counts) >= FEWEST_GROUPS
+        return bool(is_code and are_fine and shared <= (0 if clue.restarts else 0.5))
 
 
 def _distinct(clues: Sequence[Clue]) -> list[Clue]:
@@ -225,7 +230,8 @@ def _without_catch_alls(clue: Clue, ties: np.ndarray) -> Clue:
     rows = np.flatnonzero(clue.groups != NONE)
     pairs = np.unique(clue.groups[rows] * len(ties) + ties[rows])
     spanned = np.bincount(pairs // len(ties))
-    catch_alls = np.flatnonzero(spanned > 20 * np.median(spanned[spanned > 0]))
+    most = max(8 * np.median(spanned[spanned > 0]), len(pairs) / 10)
+    catch_alls = np.flatnonzero(spanned > most)
     return replace(clue, groups=np.where(np.isin(clue.groups, catch_alls), NONE, clue.groups))
 
 

@@ -56,14 +56,18 @@ class Kinds:
         return tuple(kind), tuple(rest)
 
 
-def mixed_kinds(paths: Sequence[str], owners: Sequence[Hashable], kinds: Sequence[Hashable]) -> str:
+def mixed_kinds(paths: Sequence[str], owners: Sequence[Hashable], kinds: Sequence[Kind]) -> str:
     """If most owners have images of several kinds, the flags that choose one. Otherwise nothing."""
     of_owner, of_kind = defaultdict(set), defaultdict(list)
-    for path, owner, kind in zip(paths, owners, kinds, strict=True):
-        of_owner[owner].add(kind)
-        of_kind[kind].append(path)
+    for owner, kind in zip(owners, kinds, strict=True):
+        of_owner[owner].add(frozenset(kind))
     if len(of_owner) < 2 or 2 * sum(len(own) > 1 for own in of_owner.values()) < len(of_owner):
         return ""
+    # A word that all of an owner's images have, such as their class, is no part of their kind.
+    shared = {owner: frozenset.intersection(*own) for owner, own in of_owner.items()}
+    for path, owner, kind in zip(paths, owners, kinds, strict=True):
+        if len(of_owner[owner]) > 1:
+            of_kind[frozenset(kind) - shared[owner]].append(path)
     largest = sorted(of_kind.values(), key=len, reverse=True)[:_MOST_KINDS]
     largest.sort(key=lambda own: own[0].lower().endswith(".dcm"))  # slowest to read, so last
     globs = dict.fromkeys(_glob_for(own, paths) for own in largest)

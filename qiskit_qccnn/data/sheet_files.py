@@ -117,6 +117,8 @@ class SheetFiles:
         in_listing = self._listing.locator.reader(cells, guess)
 
         def read(cell: str, hints: Sequence[str]) -> list[Target]:
+            if cell.replace("\\", "/") in self._listing.set_aside:
+                return []  # and not its namesake in another folder
             return self._outside(cell) or in_listing(cell, hints)
 
         return read
@@ -153,8 +155,6 @@ class SheetFiles:
         for row, cell in enumerate(cells):
             is_blank = cell.casefold() in MISSING
             found = [] if is_blank else read(cell, hints[row])
-            if cell.replace("\\", "/") in self._listing.set_aside:
-                continue
             if not found and (is_blank or not self._set_aside(cell, [])):
                 absent.append(row)
             elif len(found) > most:

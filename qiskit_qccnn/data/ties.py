@@ -98,7 +98,8 @@ def _tag_columns(tags: Sequence[Mapping[str, str]]) -> list[Column]:
     if not any(tags):
         return []
     columns = [
-        Column(name, [own.get(name) for own in tags], "DICOM tag") for name in IDENTIFYING_TAGS
+        Column(name, [own.get(name) for own in tags], "DICOM tag", name != "PatientBirthDate")
+        for name in IDENTIFYING_TAGS
     ]
     return [column for column in columns if any(column.cells)]
 
