@@ -11,6 +11,7 @@ from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNo
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.delays import delays_in_steps
 from qiskit_qccnn.noise.runtime import Account, Refusal
 from qiskit_qccnn.scheduler.journal import NO_RESULT, State
 from qiskit_qccnn.scheduler.outcomes import count_shots
@@ -105,7 +106,7 @@ class Service(Account):
                     f"{device} lists a calibration for {operation.name} on qubits {qubits}, but "
                     f"does not offer that gate. Choose other qubits with --qubits."
                 )
-        return circuit, values, load.shots
+        return delays_in_steps(circuit, target), values, load.shots
 
     def submit(
         self,

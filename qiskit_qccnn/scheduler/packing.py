@@ -125,7 +125,7 @@ class Load:
         )
         parameters = iter(ParameterVector("p", values.shape[1]))
         circuit = QuantumCircuit(len(self.chip.snapshot.qubits), name="tiles")
-        for operation, qubits in (gate for tile in self.tiles for gate in tile.gates):
+        for operation, qubits in (gate for tile in self.tiles for gate in tile.timed_gates):
             turning = operation.is_parameterized()
             circuit.append(RZGate(next(parameters)) if turning else operation, qubits)
         circuit.barrier(sorted({qubit for tile in self.tiles for qubit in tile.qubits}))

@@ -13,7 +13,7 @@ import rustworkx
 import scipy
 from pydantic import Field, NonNegativeInt
 from qiskit import transpile
-from qiskit.circuit import ParameterVector
+from qiskit.circuit import Barrier, ParameterVector
 from qiskit.transpiler import CouplingMap
 
 from qiskit_qccnn._files import Schema
@@ -21,7 +21,8 @@ from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Device, Snapshot
-from qiskit_qccnn.noise.channels import split_native
+from qiskit_qccnn.noise.channels import split_native, timed_native
+from qiskit_qccnn.noise.delays import delay_seconds
 from qiskit_qccnn.noise.snapshot import Coupling
 from qiskit_qccnn.scheduler.steps import Program
 
@@ -52,8 +53,9 @@ class Tile:
 
     Attributes:
         qubits: The chip's qubit for each of the measurement's, then any that routing may use.
-        gates: The native gates, on the chip's qubit numbers.
+        gates: The native gates and delays, on the chip's qubit numbers.
         measured: The chip's qubit that each bit is read from.
+        timed_gates: The gates and delays, with the barriers between them.
         turning: The angle of each parameterised gate, as an expression.
     """
 
@@ -64,6 +66,7 @@ class Tile:
         native, self._angles = self._device.route(self._measurement)
         self._programs: dict[Callable, Program] = {}
         self.gates, self.measured = split_native(native)
+        self.timed_gates = timed_native(native)
         self.turning = [gate.params[0] for gate, _ in self.gates if gate.is_parameterized()]
         self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
 
@@ -88,9 +91,16 @@ class Tile:
     def seconds(self) -> float:
         """How long one shot's gates and readout take."""
         qubits, ends = self._snapshot.qubits, defaultdict[int, float](float)
-        for operation, wires in self.gates:
-            length = self._couplings[wires].length if wires[1:] else qubits[wires[0]].gate_length
-            end = max(ends[q] for q in wires) + (operation.name != "rz") * (length or 0)
+        for operation, wires in self.timed_gates:
+            if operation.name in ("rz", "barrier"):
+                length = 0.0
+            elif operation.name == "delay":
+                length = delay_seconds(operation, self._snapshot.device)
+            elif len(wires) == 2:
+                length = self._couplings[wires].length or 0
+            else:
+                length = qubits[wires[0]].gate_length or 0
+            end = max(ends[q] for q in wires) + length
             ends.update(dict.fromkeys(wires, end))
         readout = max(qubits[qubit].readout_length or 0 for qubit in self.measured)
         return max(ends.values(), default=0) + readout
@@ -197,8 +207,8 @@ def digest(measurement: Measurement) -> str:
     gates = [
         (g.operation.name, g.qubits, column[g.angle])
         if g.angle is not None
-        else (g.operation.name, g.qubits, [f"{float(p):.9f}" for p in g.operation.params])
-        for g in measurement.gates
+        else (g.name, g.qubits, [f"{float(p):.9f}" for p in g.operation.params])
+        for g in measurement.timed_gates
     ]
     spelt = gates, measurement.wires, measurement.qubits, measurement.bases
     return hashlib.sha256(repr(spelt).encode()).hexdigest()[:32]
@@ -213,7 +223,12 @@ def _shapes(measurement: Measurement, region: rustworkx.PyGraph) -> list[Counter
     if width == 1:
         return [Counter()]
     angles = ParameterVector("θ", max(measurement.angles, default=-1) + 1)
-    circuit = to_circuit(measurement.gates, width, angles)
+    # A delay keeps gates from cancelling as a barrier does, and its length does not matter here.
+    gates = [
+        gate._replace(operation=Barrier(len(gate.qubits))) if gate.is_pause else gate
+        for gate in measurement.timed_gates
+    ]
+    circuit = to_circuit(gates, width, angles)
     shapes = []
     for pairs in list(itertools.pairwise(range(width))), list(region.edge_list()):
         routed = transpile(

@@ -40,7 +40,7 @@ def make_device(name, gate, size=20, *, date=DATE, flips=0.01, dead=()):
     configuration = common | {
         "n_qubits": size,
         "basis_gates": [gate, "rz", "sx", "x"],
-        "supported_instructions": [gate, "rz", "sx", "x", "measure"],
+        "supported_instructions": [gate, "rz", "sx", "x", "measure", "delay"],
         "gates": [
             {"name": kind, "parameters": ["θ"] * (kind == "rz"), "qasm_def": "", "coupling_map": on}
             for kind, on in [(gate, pairs), ("rz", singles), ("sx", singles), ("x", singles)]
@@ -69,7 +69,7 @@ def steps(circuit):
 
 def why_not_native(circuit, configuration):
     for each, qubits in steps(circuit):
-        if each.name not in (*configuration["basis_gates"], "measure"):
+        if each.name not in (*configuration["basis_gates"], "measure", "delay"):
             return f"{each.name} is not a native gate"
         if max(qubits) >= configuration["n_qubits"]:
             return f"there is no qubit {max(qubits)}"
