@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn._text import counted
+from qiskit_qccnn.cli.preview import describe_data
 
 if TYPE_CHECKING:
     from qiskit_qccnn.report.findings import Findings
+    from qiskit_qccnn.workflows.preview import DataPreview
     from qiskit_qccnn.workflows.sweeping import SweepSize
 
 _MOST_FAILURES = 10
@@ -20,17 +22,22 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     """Run a sweep, write its report, and print its table and verdict."""
     from qiskit_qccnn.report.findings import findings
 
+    sizes: list[SweepSize] = []
+    previews: list[DataPreview] = []
+
     def announce(size: "SweepSize") -> None:
+        sizes.append(size)
         print(
             f"{counted(size.variants, 'variant')}, {counted(size.runs, 'run')}, "
             f"{size.missing:,} of them still to do, in {size.folder}",
             file=sys.stderr,
         )
-        if as_json and settings.get("dry_run"):
-            print(json.dumps(size._asdict(), default=str))
 
-    result = workflows.sweep(on_checked=announce, progress=True, **settings)
+    result = workflows.sweep(
+        on_checked=announce, on_preview=previews.append, progress=True, **settings
+    )
     if result is None:
+        _print_dry_run(sizes[0], previews, as_json)
         return
     found, page = findings(result), None
     try:
@@ -43,6 +50,14 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
         for label, seed, reason in failed[:_MOST_FAILURES]:
             print(f"Failed: {label}, seed {seed}: {reason}", file=sys.stderr)
         raise ValueError(f"{len(failed)} of the runs failed. The same command tries them again.")
+
+
+def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bool) -> None:
+    if as_json:
+        datasets = [preview.model_dump(mode="json") for preview in previews]
+        print(json.dumps(size._asdict() | {"datasets": datasets}, default=str))
+    else:
+        print("\n\n".join(map(describe_data, previews)))
 
 
 def _summary(found: "Findings", page: Path | None) -> str:

@@ -4,6 +4,7 @@ from .jobs import cancel_jobs, list_jobs
 from .noise import robustness
 from .prediction import predict, price_prediction
 from .preparation import prepare
+from .preview import preview_run
 from .reporting import report
 from .sweeping import sweep
 from .training import price_run, run
@@ -16,6 +17,7 @@ __all__ = [
     "list_jobs",
     "predict",
     "prepare",
+    "preview_run",
     "price_prediction",
     "price_run",
     "report",

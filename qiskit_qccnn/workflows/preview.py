@@ -2,21 +2,18 @@
 
 import logging
 import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qiskit_qccnn._files import Schema, atomic
-from qiskit_qccnn._progress import working
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.data.cases import SPLITS
 from qiskit_qccnn.data.listing import CONTACT_SHEET
 from qiskit_qccnn.experiments import Job
 from qiskit_qccnn.nn.devices import DeviceBackend
-from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices
-from qiskit_qccnn.workflows.hardware_training import training_price
-from qiskit_qccnn.workflows.training import _build, _set_up
+from qiskit_qccnn.workflows.hardware_price import PriceList
+from qiskit_qccnn.workflows.training import build_model, price_setup, set_up
 
 _log = logging.getLogger(__name__)
 
@@ -89,13 +86,11 @@ def preview_run(
     The contact sheet goes into a folder beside ``out``, or in ``runs/``, whose name ends in
     ``-preview``. The arguments are those of ``run``.
     """
-    setup, backend = _set_up(job, circuit, progress, settings)
-    model, backend = _build(setup, backend)
-    network, prices = model.network, None
+    setup, backend = set_up(job, circuit, progress, settings)
+    model, backend = build_model(setup, backend)
+    prices = None
     if isinstance(backend, DeviceBackend):
-        training, images = partial(training_price, network, setup), setup.data.test.images
-        with working("Pricing", progress):
-            prices = list_prices(network, images, backend, trained=False, training=training)
+        prices = price_setup(setup, model, backend, progress)
     data = preview_data(setup.job.dataset, setup.data, out or Path("runs", setup.name))
     return Preview(data, prices)
 

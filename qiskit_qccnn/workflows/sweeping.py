@@ -34,6 +34,7 @@ from qiskit_qccnn.experiments.sweep import (
 from qiskit_qccnn.experiments.sweep_plan import Point, SweepPlan, load_sweep_plan
 from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
 from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.workflows.preview import DataPreview, preview_data
 from qiskit_qccnn.workflows.results import patients_digest, update_patients
 from qiskit_qccnn.workflows.training import train_into
 
@@ -59,6 +60,7 @@ def sweep(
     scheduler: str | None = None,
     dry_run: bool = False,
     on_checked: Callable[[SweepSize], None] | None = None,
+    on_preview: Callable[[DataPreview], None] | None = None,
     progress: bool = False,
     **settings: Any,
 ) -> Sweep | None:
@@ -74,6 +76,8 @@ def sweep(
         scheduler: The address of a Dask scheduler, to use its workers instead.
         dry_run: Only check the sweep, and return ``None``.
         on_checked: Called once the sweep is checked.
+        on_preview: In a dry run, called with how each dataset was understood. Their contact
+            sheets are then saved beside the folder.
         progress: Show bars on standard error.
         **settings: Keys that override the job file's, ``seeds`` and ``controls`` included.
     """
@@ -90,6 +94,8 @@ def sweep(
     if on_checked:
         on_checked(SweepSize(folder, len(manifest.variants), len(runs.tasks), len(missing)))
     if dry_run:
+        if on_preview:
+            _preview(runs, folder, on_preview)
         return None
     try:
         lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
@@ -120,15 +126,15 @@ class _Runs:
 
     def __init__(self, progress: bool) -> None:
         self.tasks: dict[str, tuple[Dataset, _Task]] = {}
-        self._datasets: dict[DataSettings, Dataset] = {}
+        self.datasets: dict[DataSettings, Dataset] = {}
         self._progress = progress
 
     def add(self, jobs: list[Job]) -> dict[int, str]:
         """The key of each of these jobs, which differ only in their seeds."""
         settings = DataSettings.among(dict(jobs[0]))
-        if settings not in self._datasets:
-            self._datasets[settings] = load_dataset(settings, progress=self._progress)
-        data, backend = self._datasets[settings], jobs[0].make_backend()
+        if settings not in self.datasets:
+            self.datasets[settings] = load_dataset(settings, progress=self._progress)
+        data, backend = self.datasets[settings], jobs[0].make_backend()
         snapshot = backend.device.snapshot if backend.device else None
         first, keys = Setup.of(jobs[0], data), {}
         for job in jobs:
@@ -191,6 +197,12 @@ def _list_variants(plan: SweepPlan, runs: _Runs) -> list[Listing]:
         )
         for model in models.values()
     ]
+
+
+def _preview(runs: _Runs, folder: Path, on_preview: Callable[[DataPreview], None]) -> None:
+    for number, (settings, data) in enumerate(runs.datasets.items(), 1):
+        out = folder if number == 1 else Path(f"{folder.resolve()}-{number}")
+        on_preview(preview_data(settings.dataset, data, out))
 
 
 def _reusable(folder: Path, runs: _Runs) -> dict[str, Run]:

@@ -65,8 +65,8 @@ def run(
     """
     from qiskit_qccnn.report.figures import curves, save_figure  # a sweep's workers draw nothing
 
-    setup, backend = _set_up(job, circuit, progress, settings)
-    model, backend = _build(setup, backend)
+    setup, backend = set_up(job, circuit, progress, settings)
+    model, backend = build_model(setup, backend)
     key = setup.key(backend.device.snapshot if backend.device else None)
     if isinstance(backend, DeviceBackend):
         authorise_run(model.network, setup, backend, key)
@@ -88,27 +88,33 @@ def price_run(
 
     It works from a snapshot, trains nothing, and does not contact IBM.
     """
-    setup, backend = _set_up(job, circuit, progress, settings)
-    device, network = require_device(backend), _build(setup, backend)[0].network
-    training = partial(training_price, network, setup)
+    setup, backend = set_up(job, circuit, progress, settings)
+    device = require_device(backend)
+    return price_setup(setup, build_model(setup, device)[0], device, progress)
+
+
+def price_setup(
+    setup: Setup, model: Classifier, device: DeviceBackend, progress: bool
+) -> PriceList:
+    """The prices of testing an untrained model on a device, with any epochs there."""
+    training, images = partial(training_price, model.network, setup), setup.data.test.images
     with working("Pricing", progress):
-        return list_prices(
-            network, setup.data.test.images, device, trained=False, training=training
-        )
+        return list_prices(model.network, images, device, trained=False, training=training)
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
     """One run of a sweep, into an empty folder, with no checkpoints and no plot."""
     backend, folder = setup.job.make_backend(snapshot), RunFolder(path, None)
-    folder.finish(_train_and_test(setup, *_build(setup, backend), folder, None))
+    folder.finish(_train_and_test(setup, *build_model(setup, backend), folder, None))
 
 
-def _set_up(
+def set_up(
     job: Job | str | Path | None,
     circuit: FilterCircuit | str | Path | None,
     progress: bool,
     settings: dict[str, Any],
 ) -> tuple[Setup, Backend]:
+    """A job on its data, and its back end, from the arguments of ``run``."""
     # What may be spent is no part of a job, so that a job file can never agree to it.
     spending = {name: settings.pop(name) for name in Spending.model_fields if name in settings}
     own = circuit if isinstance(circuit, FilterCircuit) else None
@@ -129,7 +135,7 @@ def _note_dropped(job: Job) -> None:
         _log.warning("Note: this run has no use for %s.", listed(dropped))
 
 
-def _build(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
+def build_model(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
     """The model and its back end. Layers are put on a device only for the steps that run there."""
     if not isinstance(backend, DeviceBackend):
         return setup.build(backend), backend

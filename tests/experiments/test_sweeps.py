@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import threading
@@ -186,6 +187,15 @@ def test_flags_narrow_a_sweep():
             "monnet_breastmnist", dataset="digits", dry_run=True, on_checked=sizes.append, **flags
         )
     assert [(size.variants, size.runs) for size in sizes] == [(23, 69), (7, 21), (5, 5)]
+
+
+def test_a_dry_run_shows_each_dataset_and_trains_nothing(command, trained):
+    Path("job.toml").write_text("seeds = 2\n[sweep]\ntrain_size = [20, 40]")
+    result = json.loads(command("run", "job.toml", "--dry-run", "--json")[1])
+    assert [each["splits"]["train"]["images"] for each in result["datasets"]] == [20, 40]
+    assert len({Path(each["contact_sheet"]).read_bytes() for each in result["datasets"]}) == 2
+    assert (result["missing"], trained, Path(result["folder"]).exists()) == (4, [], False)
+    assert command("run", "job.toml", "--dry-run")[1].count("Split by: image") == 2
 
 
 def test_a_sweep_keeps_out_of_other_folders():
