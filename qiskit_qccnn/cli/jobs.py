@@ -73,7 +73,8 @@ def _repair(journal: Path | None, as_json: bool) -> None:
     else:
         print(
             f"The journal now has {counted(repair.kept, 'job')}, of which {repair.to_fetch} will "
-            f"be fetched from IBM again, at no cost. The damaged file is kept as {repair.original}."
+            f"be fetched from IBM again, at no cost. Any other job is lost, and its rows cost "
+            f"again. The damaged file is kept as {repair.original}."
         )
 
 

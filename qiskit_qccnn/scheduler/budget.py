@@ -66,28 +66,29 @@ class Cap:
                 f"{cost}, and your IBM quota has {quota:,.0f} left, so it was not sent. "
                 f"{_what_fits(price, quota, shots, grid)}"
             )
+        roomy = math.ceil(min(1.25 * seconds + _MARGIN_SECONDS, quota))
         prompted = self._spending.max_qpu_seconds is None
         if self._seconds is None or (prompted and spent + seconds > self._seconds):
-            offer = math.ceil(min(1.25 * seconds + _MARGIN_SECONDS, quota))
             sent = (
                 "The jobs' angles are the images' pixel values, and go to IBM; --grid sends none."
             )
             if grid:
                 sent = "The grid sends no pixel values."
-            question = f"{cost} (plan: {plan()}). {sent} Spend up to {offer:,} seconds?"
+            question = f"{cost} (plan: {plan()}). {sent} Spend up to {roomy:,} seconds?"
             if not (confirm and confirm(question)):
                 raise ValueError(
                     f"{cost}, and nothing is sent without a cap. To go ahead, give "
-                    f"--max-qpu-seconds {math.ceil(spent + offer)}. {sent}"
+                    f"--max-qpu-seconds {math.ceil(spent + roomy)}. {sent}"
                 )
-            self._seconds = spent + offer
+            self._seconds = spent + roomy
         left = self._seconds - spent
         if seconds > left:
             used = f", of which this run has spent or reserved {spent:,.0f}" if spent else ""
             raise ValueError(
                 f"{cost}, and the cap is {self._seconds:,g}{used}, so it was not sent. "
                 f"{_what_fits(price, left, shots, grid)} "
-                f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more."
+                f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more; "
+                f"{math.ceil(spent + roomy)} leaves room for a job that runs long."
             )
         return left
 

@@ -145,6 +145,7 @@ class Dispatcher:
             )
         service = self.tracker.service()
         quota = service.remaining_seconds(self.device)
+        service.check_instance(self.device)
         self._name_open_jobs(own=True)
         spent = sum(self.tracker.settle(entry, wait=False).charge for entry in self.charged())
         left = self._cap.admit(

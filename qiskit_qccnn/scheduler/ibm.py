@@ -75,9 +75,26 @@ class Service(Account):
 
     def plan(self) -> tuple[str, bool]:
         """The name of the instance's plan, and whether it is a paid one."""
-        with self.calling():
-            own = next(e for e in self.service.instances() if e["crn"] == self.instance)
+        own = next(each for each in self._instances() if each["crn"] == self.instance)
         return own["plan"], own["pricing_type"] in ("paygo", "paid", "subscription")
+
+    def check_instance(self, device: str) -> None:
+        """Refuse a paid instance that the client, and not the user, chose from among several."""
+        service = self.service
+        chosen = service._default_instance or service._instance_auto or service._plans_preference
+        if chosen or len(self._instances()) == 1:
+            return
+        plan, paid = self.plan()
+        if paid:
+            raise ValueError(
+                f"Your IBM account names none of its instances, and {device} would run on a paid "
+                f"one (plan: {plan}), so nothing was sent. To use it, save the account with "
+                f"instance={self.instance!r}, or set QISKIT_IBM_INSTANCE beside QISKIT_IBM_TOKEN."
+            )
+
+    def _instances(self) -> list[dict[str, Any]]:
+        with self.calling():
+            return list(self.service.instances())
 
     @contextmanager
     def mode(self, device: str, loads: list[Load]) -> Iterator[Any]:

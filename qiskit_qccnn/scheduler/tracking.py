@@ -80,6 +80,7 @@ class Tracker:
             try:
                 job_id = service.submit(mode, pub, tags, entry.time_limit, announce)
             except InDoubt as doubt:
+                _log.info("IBM gave no proper answer to a job. Looking for it by its tag.")
                 # The upload may have been slow, so IBM's time to list the job starts now.
                 reason = str(doubt).removesuffix(". Repeat the command.")
                 return self.settle(journal.update(entry, created=time.time(), reason=reason))

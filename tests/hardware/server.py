@@ -109,6 +109,7 @@ class Ibm(ThreadingTCPServer):
         self.jobs, self.sessions, self.requests, self.fates = [], [], [], {}
         self.before = self.after = lambda request: None
         self.plan, self.quota, self.offline = ("Open", "free"), 600, set()
+        self.instances = [CRN]
         self.key, self.token_seconds, self.revoked = KEY, 3600, False
         self.holding, self.billing, self.slowness, self.listing_seconds = False, True, 1, 0
         self.rng, self.lock, self.tls = None, threading.Lock(), None
@@ -158,7 +159,8 @@ class Ibm(ThreadingTCPServer):
         match verb, path.split("/"):
             case "POST", ["v3", "resources", "search"]:
                 item = {"crn": CRN, "name": "test", "tags": [], "service_plan_unique_id": "plan"}
-                return 200, {"items": [item | {"doc": {"extensions": {"any": 1}}}]}
+                item |= {"doc": {"extensions": {"any": 1}}}
+                return 200, {"items": [item | {"crn": crn} for crn in self.instances]}
             case "GET", ["catalog", _]:
                 title = {"overview_ui": {"en": {"display_name": self.plan[0]}}}
                 return 200, title | {"metadata": {"pricing": {"type": self.plan[1]}}}

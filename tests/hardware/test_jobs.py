@@ -13,7 +13,7 @@ import pytest
 import torch
 from hardware.checks import refused
 from hardware.chips import make_device
-from hardware.server import KEY, nth
+from hardware.server import CRN, KEY, nth
 from qiskit_ibm_runtime import QiskitRuntimeService
 
 from qiskit_qccnn import QuantumLinear, get_backend, reuploading_circuit
@@ -224,6 +224,15 @@ def test_a_saved_account_without_an_instance(ibm, predict, check, monkeypatch):
     ibm.after = nth("POST jobs", 2, 502)
     check(predict("--account", "work"))
     assert len(ibm.jobs) == 5
+
+
+def test_a_paid_instance_is_not_chosen_for_the_user(ibm, predict, check, monkeypatch):
+    ibm.plan, ibm.instances = ("Premium", "paygo"), [CRN, CRN.replace(":test::", ":other::")]
+    monkeypatch.delenv("QISKIT_IBM_INSTANCE")
+    refused(predict(size=100), "would run on a paid one", CRN)
+    assert not ibm.jobs
+    monkeypatch.setenv("QISKIT_IBM_INSTANCE", CRN)
+    check(predict(size=100))
 
 
 def test_devices_that_cannot_be_used(ibm, predict):
