@@ -61,14 +61,16 @@ def result(outcome):
 def test_kulkarni_under_other_threads(ibm, run):
     """Whether threads change the sums depends on the processor. The other tests make sure."""
     rng, arrays = np.random.default_rng(0), {}
-    for split, count in ("train", 64), ("val", 8), ("test", 8):
+    for split, count in ("train", 64), ("val", 8), ("test", 32):
         arrays[f"{split}_images"] = rng.integers(0, 256, (count, 28, 28), np.uint8)
         arrays[f"{split}_labels"] = np.arange(count)[:, None] % 2
     np.savez("large.npz", **arrays)
-    flags = "--model", "kulkarni", "--dataset", "large.npz", "--learning-rate", 0.001, "--json"
+    flags = "--model", "kulkarni", "--dataset", "large.npz", "--size", 64, "--seed", 1, "--json"
+    flags += "--optimiser", "adam", "--learning-rate", 0.001, "--batch-size", 16
+    flags += "--epochs", 3, "--best-by", "last"
     threads, records = torch.get_num_threads(), []
     try:
-        for count in 1, 3:
+        for count in 1, 2:
             torch.set_num_threads(count)
             records.append(result(run(*flags)))
     finally:
