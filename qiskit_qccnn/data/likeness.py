@@ -25,6 +25,11 @@ _HASH_BITS, _ROUNDS, _NEIGHBOURS = 256, 16, 2
 _MOST_DIFFERENT_BITS = 56
 """Hashes of near-copies differ in about a tenth of their bits, and others in half."""
 
+_CLOSE_COSINE = 0.85
+
+_Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The first image of each pair, the second, and their cosine."""
+
 
 def sketch(images: np.ndarray) -> np.ndarray:
     """The lowest frequencies of the cosine transform of images ``(N, channels, …)``, in grey."""
@@ -64,26 +69,32 @@ class Likeness:
         count = len(self._sketches)
         if self._sketches.shape[1] < _FEWEST_NUMBERS:
             return np.arange(count)
-        # Mirroring changes only the signs of a sketch, and turning also transposes it.
-        unsigned = np.abs(self._shapes).reshape(count, *self._shape)
-        if self._is_square:
-            rows, columns = np.triu_indices(self._shape[0])
-            unsigned = unsigned[:, rows, columns] + unsigned[:, columns, rows]
-        unsigned = unsigned.reshape(count, -1)
-        proposed = _close_pairs(self._details), _close_pairs(_Whitening(unsigned)(unsigned))
-        first, second = np.divmod(np.union1d(*proposed), count)
-
-        others = self._details[second]
-        turns = self._turns(self._shapes[first])
-        cosines = np.max([_dots(self._whiten(turned), others) for turned in turns], axis=0)
+        found = zip(_close_pairs(self._details), self._turned_pairs(), strict=True)
+        first, second, cosines = map(np.concatenate, found)
         has_shape = _dots(self._shapes, self._shapes) > 0  # all blank images would match
-        least = COPY_COSINE if others.shape[1] >= _ENOUGH_NUMBERS else _SHORT_COPY_COSINE
+        least = COPY_COSINE if self._sketches.shape[1] >= _ENOUGH_NUMBERS else _SHORT_COPY_COSINE
         match = (cosines >= least) & has_shape[first] & has_shape[second]
         first, second, cosines = first[match], second[match], cosines[match]
 
         rivals = self._rival_cosines(np.union1d(first, second), linked(count, first, second))
         stands_out = COPY_MARGIN * (1 - cosines) <= 1 - np.maximum(rivals[first], rivals[second])
         return linked(count, first[stands_out], second[stands_out])
+
+    def _turned_pairs(self) -> _Pairs:
+        """Pairs that may match once one is mirrored or turned, with their best cosine then."""
+        # Mirroring changes only the signs of a sketch, and turning also transposes it.
+        unsigned = np.abs(self._shapes)
+        if self._is_square:
+            places = np.arange(unsigned.shape[1]).reshape(self._shape)
+            upper = np.triu_indices(len(places))
+            unsigned = unsigned.take(places[upper], 1) + unsigned.take(places.T[upper], 1)
+        first, second, cosines = _close_pairs(_Whitening(unsigned)(unsigned))
+        # Trying every turn is slow, so each image tries only its likeliest partner on either side.
+        order = np.argsort(-cosines, kind="stable")
+        best = [order[np.unique(side[order], return_index=True)[1]] for side in (first, second)]
+        first, second = first[np.union1d(*best)], second[np.union1d(*best)]
+        others, turns = self._details[second], self._turns(self._shapes[first])
+        return first, second, np.max([_dots(self._whiten(each), others) for each in turns], axis=0)
 
     def _rival_cosines(self, rows: np.ndarray, matches: np.ndarray) -> np.ndarray:
         """For each of ``rows``, the best cosine with an image that it does not match."""
@@ -143,12 +154,11 @@ class _Whitening:
         return _unit((vectors - self._mean) @ self._matrix)
 
 
-def _close_pairs(vectors: np.ndarray) -> np.ndarray:
-    """Pairs of vectors that point about the same way, found without comparing all with all.
+def _close_pairs(vectors: np.ndarray) -> _Pairs:
+    """Pairs of unit vectors that point about the same way, found without comparing all with all.
 
     A hash has a bit for each of some random planes (Charikar 2002). Sorting by a few of its bytes
-    brings close vectors side by side, in one round or another. A pair ``i < j`` of ``n`` vectors is
-    given as ``i * n + j``.
+    brings close vectors side by side, in one round or another.
     """
     rng, count = np.random.default_rng(0), len(vectors)
     planes = rng.standard_normal((vectors.shape[1], _HASH_BITS), np.float32)
@@ -165,7 +175,11 @@ def _close_pairs(vectors: np.ndarray) -> np.ndarray:
             close = np.flatnonzero(different <= _MOST_DIFFERENT_BITS)
             first, second = order[close], order[close + gap]
             found.append(np.minimum(first, second) * count + np.maximum(first, second))
-    return np.unique(np.concatenate(found))
+    first, second = np.divmod(np.unique(np.concatenate(found)), count)
+    batches = np.array_split(np.arange(len(first)), 1 + len(first) // 2**13)
+    cosines = np.concatenate([_dots(vectors[first[own]], vectors[second[own]]) for own in batches])
+    are_close = cosines >= _CLOSE_COSINE
+    return first[are_close], second[are_close], cosines[are_close]
 
 
 @cache
