@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -84,7 +85,8 @@ def words(name: str) -> list[str]:
         >>> words("ISIC2019_testSet"), words("Xtrain")
         (['isic', 'test', 'set'], ['xtrain'])
     """
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W\d_]+", parted.casefold())
 
 
 def _table(path: Path, title: str, rows: list[Row], is_header: HeaderScore) -> Cells:
@@ -123,8 +125,8 @@ def _bytes(path: Path) -> bytes:
 def _text(path: Path) -> str:
     from bs4.dammit import UnicodeDammit
 
-    text = UnicodeDammit(_bytes(path), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    text = (text or "").replace("\r\n", "\n").replace("\r", "\n")
+    decoded = UnicodeDammit(_bytes(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text = (decoded.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
     # Counting is quick, and spares a huge table the memory of its cells.
     _check_size(path, text.count("\n"), max(map(text.count, _SEPARATORS)))
     return text

@@ -117,6 +117,13 @@ class Sheet:
         columns = self._label_like(asked)
         return len({tuple(row[column] for column in columns) for row in self.rows}) > 1
 
+    def has_a_row_for_each_label(self) -> bool:
+        """Whether no label is in two rows."""
+        columns = self._label_like(None)
+        return len({tuple(row[column] for column in columns) for row in self.rows}) == len(
+            self.rows
+        )
+
     def _label_like(self, asked: Sequence[str] | None) -> list[int]:
         return self.called(asked or [name for group in LABEL_NAMES for name in group])
 
@@ -158,7 +165,7 @@ def names_cases(column: str) -> bool:
 
 def _sheet(path: Path, table: Cells, is_one_of_several: bool) -> Sheet:
     columns, rows = table.columns, table.rows
-    names_a_file = any(image_stem(cell) != cell for cell in columns)
+    names_a_file = any(image_stem(cell) != cell or cell.count("/") > 2 for cell in columns)
     if names_a_file or all(re.fullmatch(r"[-\d.]+", cell) for cell in columns):  # it has no header
         rows = [(table.header_line, columns), *rows]
         columns = [str(number) for number in range(1, len(columns) + 1)]

@@ -81,6 +81,8 @@ def _sheets(
         return bool(sheet.rows and SheetFiles(sheet, folder, listing, settings).best_columns())
 
     labelled = [sheet for sheet in sheets if sheet.has_labels(settings.label_column)]
+    if not needs_sheet:  # with a row for each class, a sheet only describes them
+        labelled = [sheet for sheet in labelled if not sheet.has_a_row_for_each_label()]
     if len(labelled) > 1 or not needs_sheet:
         file_names = [name for group in FILE_NAMES for name in group]
         labelled = [s for s in labelled if lists_images(s) or s.called(file_names)]
@@ -91,5 +93,7 @@ def _sheets(
         return found
     # No sheet has a label column of a known name, so the first that lists the images asks for one.
     listing_images = [sheet for sheet in sheets if len(sheet.columns) > 1 and lists_images(sheet)]
-    listing_images.sort(key=lambda sheet: not sheet.likely_labels())
-    return (listing_images if folders.are_several else listing_images or sheets)[:1]
+    could_label = [sheet for sheet in listing_images if sheet.likely_labels()]
+    if folders.are_several and not (folders.doubt or settings.label_column or settings.file_column):
+        return could_label[:1]
+    return (could_label or listing_images or sheets)[:1]

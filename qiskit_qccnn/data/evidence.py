@@ -175,7 +175,7 @@ def _is_possible(clue: Clue, evidence: Evidence, is_first: bool) -> bool:
             is_suggested = is_strong or clue.is_folder
             are_names = many and evidence.groups >= _MANY_WORDS
             return are_names or (is_first and several and is_suggested)
-    if many or (several and is_strong):
+    if many or (several and is_strong and (is_first or evidence.effective >= FEWEST_GROUPS - 1)):
         return True
     if clue.in_path and is_first:
         return several or (evidence.groups >= 3 and (clue.is_folder or is_strong))

@@ -17,6 +17,7 @@ from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.side_tables import read_side_tables
 
 _SHEET_SETTINGS = "file_column label_column missing_files blank_labels uncertain_labels".split()
+_NUMBERED_CLASS = re.compile(r"(?i)(|[a-z]|class|label|grade|stage|level|type|category)[\W_]*0")
 
 
 class ClassFolders:
@@ -70,7 +71,7 @@ class ClassFolders:
         for path in self.files[:: 1 + len(self.files) // 200]:
             formats[self.classes[_folder(path)]].add(is_dicom(self._listing.root / path))
         differ_in_format = {True} in formats.values() and {False} in formats.values()
-        return differ_in_format or (len(forms) == 1 and forms != {"0"})
+        return differ_in_format or (len(forms) == 1 and not _NUMBERED_CLASS.fullmatch(min(forms)))
 
     def _name(self, folder: str, depth: int) -> str | None:
         return next(iter(self._below[folder][depth:]), None)

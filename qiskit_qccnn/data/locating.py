@@ -12,6 +12,8 @@ from qiskit_qccnn.data.images import image_stem
 from qiskit_qccnn.data.labels import label_key
 from qiskit_qccnn.data.split_names import is_only_a_split, split_named
 
+_MOST_NESTED = 50
+
 Parts = tuple[str, ...]
 Key = tuple[int, str]
 
@@ -74,7 +76,7 @@ class Locator:
         # A path from another computer is matched by as much of its end as is found here.
         for start, part in enumerate(parts):
             for index in indexes:
-                if found := index.find(parts[start:], hints):
+                if found := _outermost(index.find(parts[start:], hints), index.members):
                     return [Target("/".join(each), index.members[each]) for each in found]
             if start == len(parts) - 2 and label_key(part) in self._folder_keys:
                 break  # its folder is here, so a file of that name elsewhere is another image
@@ -96,11 +98,12 @@ class Locator:
 
     @cached_property
     def _numbers(self) -> "_Index":
-        """The files by the first number in their name, as 2 is in ``IXI002-Guys.nii``."""
+        """The files and folders by the first number in their name, as 2 is in ``IXI002-Guys``."""
         return _Index(
-            ((*folders, number[0]), path)
+            ((*parts[:place], number[0]), path)
             for path in self._paths
-            for *folders, name in [path.split("/")]
+            for parts in [path.split("/")]
+            for place, name in enumerate(parts)
             if (number := re.search(r"\d+", name))
         )
 
@@ -145,6 +148,18 @@ def name_the_same(first: str, second: str) -> bool:
     own, other = _split(first), _split(second)
     depth = min(len(own), len(other))
     return _keys(own[-depth:])[1] == _keys(other[-depth:])[1]
+
+
+def _outermost(found: list[Parts], members: dict[Parts, list[str]]) -> list[Parts]:
+    """Without the targets that an earlier one covers, as ``P1`` does ``P1/P1``."""
+    if not 1 < len(found) <= _MOST_NESTED:
+        return found
+    kept, covered = [], set[str]()
+    for parts in sorted(found, key=len):
+        if not covered.issuperset(members[parts]):
+            kept.append(parts)
+            covered.update(members[parts])
+    return sorted(kept)
 
 
 def _folders_of(files: Iterable[str]) -> Iterable[tuple[Parts, str]]:

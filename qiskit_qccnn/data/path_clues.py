@@ -16,8 +16,10 @@ from qiskit_qccnn.data.findings import flag
 from qiskit_qccnn.data.groups import NONE, first_values, grouped, sizes
 from qiskit_qccnn.data.images import image_stem
 
-_FIELD, _GAP = r"[^\W_]++", r"[\W_]++"
+_FIELD, _GAP, _UP_TO_NUMBER = r"[^\W_]++", r"[\W_]++", r"\D*\d++"
 _MOST_PARTS, _MOST_LEVELS, _SAMPLE = 8, 12, 400
+_LATEST_START = 10
+"""Numbers that two folders share from a later start than this are more likely ids than counts."""
 _WHOLE = "(.+)"
 _SAID = {
     Kind.PATIENT: r"(?i:(?<![a-z])((?:patient|person|subject|sub)[-_ ]?\d+))",
@@ -25,6 +27,9 @@ _SAID = {
 }
 _COUNTED = re.compile(r"(?<![a-z])(?:slice|frame|view|tile|patch|aug|image|img)[\W_]*$", re.I)
 """Only ever settles a tie: between patient 3's slice 17 and slice 3 of patient 17."""
+_DATED = re.compile(
+    r"\D*(19|20)\d\d([-_.]?)(0\d|1[012])(\2[0-3]\d([ _T-][\d.:_-]*)?|(?<=[-_.]\d\d))"
+)
 _NUMBER = re.compile(r"\d+")
 _LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
 
@@ -147,21 +152,30 @@ def _patterns(sample: list[str], is_regular: bool) -> Iterator[tuple[str, Kind |
     numbers = min(_MOST_PARTS, max(len(_NUMBER.findall(name)) for name in sample))
     yield _WHOLE, None, False
     for count in range(fields):
-        yield rf"^[\W_]*({_FIELD}(?:{_GAP}{_FIELD}){{0,{count}}})", None, False
-        yield rf"^[\W_]*(?:{_FIELD}{_GAP}){{{count}}}({_FIELD})", None, False
+        yield rf"^[\W_]*({_FIELD}{_times(_GAP + _FIELD, count, or_fewer=True)})", None, False
+        yield rf"^[\W_]*{_times(_FIELD + _GAP, count)}({_FIELD})", None, False
     for count in range(min(fields, 4)):
-        last_fields = rf"(?:{_GAP}{_FIELD}){{{count}}}[\W_]*$"
+        last_fields = rf"{_times(_GAP + _FIELD, count)}[\W_]*$"
         yield rf"^(.*[^\W_]){last_fields}", None, False
         yield rf"(?<![^\W_])({_FIELD}){last_fields}", None, False
     # The digits inside a hash mean nothing.
     for count in range(numbers if is_regular else min(numbers, 2)):
-        yield rf"^((?:\D*+\d++){{{count + 1}}})", None, not is_regular
-        yield rf"^(?:\D*+\d++){{{count}}}\D*+(\d+)", None, not is_regular
-        yield rf"(?<!\d)(\d++)(?:\D++\d++){{{count}}}\D*$", None, not is_regular
+        yield f"^({_times(_UP_TO_NUMBER, count + 1)})", None, not is_regular
+        yield rf"^{_times(_UP_TO_NUMBER, count)}\D*(\d+)", None, not is_regular
+        yield rf"(?<!\d)(\d++){_times(_UP_TO_NUMBER, count)}\D*$", None, not is_regular
     yield r"^(.*\D)\d+$", None, False
     if _ends_in_few_ways(sample):
         for count in 1, 2, 3:
             yield rf"^(.+).{{{count}}}$", None, True
+
+
+def _times(pattern: str, count: int, or_fewer: bool = False) -> str:
+    """A pattern repeated, written as shortly as may be, since users read it."""
+    if count == 0:
+        return ""
+    if or_fewer:
+        return f"(?:{pattern}){{0,{count}}}"
+    return pattern if count == 1 else f"(?:{pattern}){{{count}}}"
 
 
 def _are_mostly_numbered(matches: Sequence[re.Match[str] | None]) -> bool:
@@ -176,7 +190,10 @@ def _has_few_forms(sample: list[str]) -> bool:
 
 def _ends_in_few_ways(sample: list[str]) -> bool:
     """Whether the last characters may be a code of their own, as in 01703 or 9f3aL."""
-    if len({name[-1:] for name in sample}) <= 6:
+    last = {name[-1:] for name in sample}
+    if last <= {*"05"} or last <= {*"02468"}:  # counted in fives or twos
+        return False
+    if len(last) <= 6:
         return True
     endings = {name[-2:] for name in sample}
     return all(map(str.isdecimal, endings)) and 3 * len(endings) <= min(len(set(sample)), 100)
@@ -193,6 +210,12 @@ def _kind(level: _Level, matches: list[re.Match[str]], values: list[str]) -> Kin
     numbered = [(match, found) for match in matches if (found := _NUMBER.findall(match[1]))]
     if not _are_mostly_numbered(matches) or not numbered:
         return Kind.WORD
+    if all(_DATED.fullmatch(match[1]) for match, _ in numbered):
+        return Kind.QUANTITY
+    # In duct_14 and lobe_14, it is the words that differ.
+    forms = {_NUMBER.sub("0", match[1]) for match, _ in numbered}
+    if len({tuple(found) for _, found in numbered}) < len(forms) / 2:
+        return Kind.WORD
     counting = 0
     for match, found in numbered:
         before = match.string[: match.start(1) + match[1].index(found[0])]
@@ -200,7 +223,7 @@ def _kind(level: _Level, matches: list[re.Match[str]], values: list[str]) -> Kin
         is_bare = match[1].isdecimal() and not before[-1:].isalpha()
         if len(found) == 1 and (_COUNTED.search(before) or (ends_file_name and is_bare)):
             counting += 1
-    if 2 * counting > len(numbered) and _count_from_one(_last_numbers(values)):
+    if 2 * counting > len(numbered) and _is_dense(_last_numbers(values), 1):
         return Kind.COUNTER
     return Kind.CODE
 
@@ -237,9 +260,9 @@ def _allow_for_restarts(clue: Clue, classes: np.ndarray, splits: np.ndarray) -> 
     both = classes * (splits.max() + 1) + splits
     for contexts in both, classes, splits:
         distinct = np.unique(contexts[rows])
-        if len(distinct) > 1 and all(
-            _count_from_one(numbers[contexts[rows] == context]) for context in distinct
-        ):
+        each = (numbers[contexts[rows] == context] for context in distinct)
+        start = np.clip(numbers.min(), 1, _LATEST_START)
+        if len(distinct) > 1 and all(_is_dense(own, start) for own in each):
             break
     else:
         return [clue]
@@ -255,8 +278,12 @@ def _allow_for_restarts(clue: Clue, classes: np.ndarray, splits: np.ndarray) -> 
     )
     if len(pairs) == len(sizes(clue.groups)):
         return [within]
+    # Only evidence can show that patient 3 of one class is not patient 3 of the next.
     follows_labels = clue.follows_labels or (by_class and splits.max() > 0)
-    return [within, replace(clue, restarts=True, follows_labels=follows_labels)]
+    return [
+        replace(within, needs_evidence=True),
+        replace(clue, restarts=True, follows_labels=follows_labels),
+    ]
 
 
 def _last_numbers(values: Sequence[str]) -> np.ndarray:
@@ -265,7 +292,11 @@ def _last_numbers(values: Sequence[str]) -> np.ndarray:
     )
 
 
-def _count_from_one(numbers: np.ndarray) -> bool:
-    """Whether numbers start at 0 or 1, and have few gaps."""
+def _is_dense(numbers: np.ndarray, latest_start: int) -> bool:
+    """Whether numbers start early enough, and have few gaps."""
     distinct = np.unique(numbers[numbers != NONE])
-    return len(distinct) > 0 and distinct[0] <= 1 and len(distinct) >= 0.8 * (np.ptp(distinct) + 1)
+    return (
+        len(distinct) > 0
+        and distinct[0] <= latest_start
+        and len(distinct) >= 0.8 * (np.ptp(distinct) + 1)
+    )

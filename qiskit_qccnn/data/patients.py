@@ -53,7 +53,7 @@ class _Candidate(NamedTuple):
     def rank(self) -> tuple:
         evidence = self.evidence
         counts_images = self.clue.kind is Kind.COUNTER
-        is_identifier = self.clue.kind in _IDENTIFIERS
+        is_identifier = self.clue.kind in _IDENTIFIERS or self.clue.in_path
         return (
             self.belief,
             evidence.is_pure,
@@ -63,7 +63,7 @@ class _Candidate(NamedTuple):
             is_identifier,
             evidence.looks > 0,
             not self.clue.needs_evidence,
-            evidence.groups,
+            evidence.effective,
             -self.place,
         )
 
@@ -147,7 +147,7 @@ class _Search:
                 del waiting[place]
                 continue
             belief = believe(clue, evidence, is_first)
-            if self._has_named_patients and not _outweighs_a_name(clue, evidence, belief):
+            if self._has_named_patients and not _outweighs_a_name(clue, evidence, belief, is_first):
                 continue
             if belief is not Belief.UNLIKELY:
                 candidates.append(_Candidate(clue, evidence, belief, place))
@@ -165,7 +165,10 @@ class _Search:
                 patients.passed_over.append(clue)
             return False
         patients.ties = joined(patients.ties, clue.groups)
+        patients.cautious = [each for each in patients.cautious if not _lies_within(each, clue)]
         if self._is_certain(candidate):
+            finer = [taken.clue for taken in self._taken if _lies_within(taken.clue, clue)]
+            patients.certain = [c for c in patients.certain if not any(c is each for each in finer)]
             patients.certain.append(clue)
         else:
             patients.cautious.append(clue)
@@ -198,7 +201,8 @@ class _Search:
             # A few groups that are in every split are as likely to be scanners.
             return clue.in_path or candidate.evidence.has_many_groups or shared <= 0.5
         # Without evidence, codes must form so many small groups that they cannot be sites.
-        are_many = effective >= MANY_GROUPS or counts.mean() <= 3
+        # If most are single images, the few others may have met by chance.
+        are_many = (effective >= MANY_GROUPS or counts.mean() <= 3) and np.median(counts) > 1
         are_fine = clue.is_folder or (are_many and effective**2 >= counts.sum())
         is_code = clue.kind is Kind.CODE and len(counts) >= FEWEST_GROUPS
         return bool(is_code and are_fine and shared <= (0 if clue.restarts else 0.5))
@@ -207,8 +211,8 @@ class _Search:
 def _distinct(clues: Sequence[Clue]) -> list[Clue]:
     """One clue for each grouping: the first, unless a later one has more to say for itself."""
 
-    def merit(clue: Clue) -> tuple[bool, int]:
-        return not clue.needs_evidence, -list(Kind).index(clue.kind)
+    def merit(clue: Clue) -> tuple[bool, int, bool]:
+        return not clue.needs_evidence, -list(Kind).index(clue.kind), not clue.follows_labels
 
     best: dict[bytes, Clue] = {}
     for clue in clues:
@@ -225,6 +229,11 @@ def _distinct(clues: Sequence[Clue]) -> list[Clue]:
     return list(best.values())
 
 
+def _lies_within(fine: Clue, coarse: Clue) -> bool:
+    """Whether ``coarse`` keeps together all that ``fine`` does, and so makes it superfluous."""
+    return joined(fine.groups, coarse.groups).max() == joined(coarse.groups).max()
+
+
 def _without_catch_alls(clue: Clue, ties: np.ndarray) -> Clue:
     """A value that spans far more patients than the others, as the 2 of NORMAL2, is no one's."""
     rows = np.flatnonzero(clue.groups != NONE)
@@ -235,8 +244,12 @@ def _without_catch_alls(clue: Clue, ties: np.ndarray) -> Clue:
     return replace(clue, groups=np.where(np.isin(clue.groups, catch_alls), NONE, clue.groups))
 
 
-def _outweighs_a_name(clue: Clue, evidence: Evidence, belief: Belief) -> bool:
+def _outweighs_a_name(clue: Clue, evidence: Evidence, belief: Belief, is_first: bool) -> bool:
     """Whether a clue counts although the patients are named, as when each visit has a new name."""
+    if is_first:  # no two images have the same name
+        return belief is Belief.LIKELY or clue.in_path
+    if clue.is_folder and clue.kind is Kind.CODE:
+        return evidence.has_many_groups
     is_identifier = clue.kind in _IDENTIFIERS
     return belief is Belief.LIKELY and is_identifier and evidence.effective >= MANY_GROUPS
 
@@ -244,7 +257,8 @@ def _outweighs_a_name(clue: Clue, evidence: Evidence, belief: Belief) -> bool:
 def _have_like_claims(taken: _Candidate, other: _Candidate) -> bool:
     """Whether ``other``, which ranks lower and cannot be honoured too, might be the true one."""
     first, second = taken.evidence, other.evidence
-    if other.clue.kind not in _IDENTIFIERS or other.clue.needs_evidence:
+    are_names = other.clue.is_folder and other.clue.kind is Kind.WORD and second.has_many_groups
+    if not (other.clue.kind in _IDENTIFIERS or are_names) or other.clue.needs_evidence:
         return False
     if second.groups < FEWEST_GROUPS or (first.is_pure and not second.is_pure):
         return False

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -60,7 +60,11 @@ class SheetFiles:
         return best[0]
 
     def items(
-        self, hints: Sequence[Sequence[str]], volumes: bool, findings: Findings
+        self,
+        hints: Sequence[Sequence[str]],
+        volumes: bool,
+        findings: Findings,
+        unlabelled: Container[int] = (),
     ) -> list[tuple[int, Item]]:
         """Each row's number with each of its images, in the sheet's order.
 
@@ -68,8 +72,10 @@ class SheetFiles:
             hints: For each row, the names of folders that its image is likely to be in.
             volumes: Whether the DICOM slices in a folder that a row names are stacked.
             findings: Takes the faults, and what is left out.
+            unlabelled: The rows without a label. One that has no image either is no case at all,
+                but a line of totals or units.
         """
-        targets, root = self._targets(hints, findings), self._listing.root
+        targets, root = self._targets(hints, unlabelled, findings), self._listing.root
         found, in_folders, owners = [], [], []
         for row, target in targets:
             if target.is_file:
@@ -146,7 +152,7 @@ class SheetFiles:
         return locator.reader(self._sheet.cells(self.column), guess=True)
 
     def _targets(
-        self, hints: Sequence[Sequence[str]], findings: Findings
+        self, hints: Sequence[Sequence[str]], unlabelled: Container[int], findings: Findings
     ) -> list[tuple[int, Target]]:
         sheet, cells = self._sheet, self._sheet.cells(self.column)
         read, most = self._reader(cells, guess=True), len(self._settings.include or "*")
@@ -155,7 +161,10 @@ class SheetFiles:
         for row, cell in enumerate(cells):
             is_blank = cell.casefold() in MISSING
             found = [] if is_blank else read(cell, hints[row])
-            if not found and (is_blank or not self._set_aside(cell, [])):
+            if not found and row in unlabelled:
+                reason = "Rows with neither an image nor a label"
+                findings.leave_out(reason, [f"line {sheet.line(row)}"])
+            elif not found and (is_blank or not self._set_aside(cell, [])):
                 absent.append(row)
             elif len(found) > most:
                 unclear[row] = found

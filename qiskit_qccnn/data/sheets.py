@@ -14,7 +14,7 @@ from qiskit_qccnn.data.columns import Sheet, names_cases, open_sheets
 from qiskit_qccnn.data.findings import Findings
 from qiskit_qccnn.data.given_splits import Given, column_splits, combine, path_splits
 from qiskit_qccnn.data.images import ImageSource, entries
-from qiskit_qccnn.data.labels import Labels, label_key
+from qiskit_qccnn.data.labels import MISSING, Labels, label_key
 from qiskit_qccnn.data.listing import LISTS, SHEETS, Item, Listing
 from qiskit_qccnn.data.selection import matcher
 from qiskit_qccnn.data.settings import DataSettings
@@ -85,7 +85,12 @@ def sheet_cases(
         label_columns = sheet.label_columns(settings.label_column)
     with findings.gathering():
         files = SheetFiles(sheet, folder, listing, settings)
-        found = files.items(_hints(sheet, settings), settings.wants_volumes, findings)
+        unlabelled = {
+            number
+            for number, row in enumerate(sheet.rows)
+            if label_columns and all(row[place].casefold() in MISSING for place in label_columns)
+        }
+        found = files.items(_hints(sheet, settings), settings.wants_volumes, findings, unlabelled)
     if findings.is_stuck or not found:
         findings.stop_at_faults()
         raise ValueError(f"None of the images that {sheet.name} lists is left.")

@@ -149,6 +149,35 @@ def test_folders_that_are_parts_of_a_download_do_not_become_classes():
     assert load(label_folder=1).task.classes == ("part_0", "part_1")
 
 
+def test_sheets_about_class_folders_leave_them_classes():
+    cells = [(picture(f"set/grade{k % 2}/{k}.png").name, "FM"[k // 6]) for k in range(12)]
+    plain = load()
+    sheet("set/about.csv", "file,sex", cells)
+    sheet("set/classes.csv", "id,class", [(0, "mild"), (1, "severe")])
+    assert (load().digest, load().task.classes) == (plain.digest, ("grade0", "grade1"))
+
+
+def test_a_sheet_of_studies_with_a_sheet_of_splits():
+    """The cells are the numbers in the folders' names."""
+    studies = [(100 + k // 2, 500 + k, k // 2 % 2) for k in range(20)]
+    for who, study, _ in studies:
+        picture(f"set/files/p{who}/s{study}/{study * 7:x}.png")
+    sheet("set/findings.csv", "subject_id,study_id,label", studies)
+    sheet(
+        "set/more.csv",
+        "study_id,part",
+        [(s, "test" if s < 504 else "train") for _, s, _ in studies],
+    )
+    data = load()
+    assert [name[:9] for name in data.test.names] == [
+        "p100/s500",
+        "p100/s501",
+        "p101/s502",
+        "p101/s503",
+    ]
+    assert data.test.labels.tolist() == [0, 0, 1, 1]
+
+
 def test_classes_inside_the_patients_folders():
     for who, label in np.ndindex(8, 2):
         picture(f"set/{8860 + who}/{label}/x{who}{label}.png")

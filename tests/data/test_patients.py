@@ -49,6 +49,7 @@ def test_random_layouts_without_patients_load_and_claim_none():
         "{label}/angle{k}/Q{who:03}.png",
         "slides/breast/{label}/biopsy/type{kind}/B_09-Q{who:03}/{zoom}X/{serial}.png",
         "{label}/Mass_Q{who:03}_{side}_CC/1.3.{serial}/1-1.png",
+        "{label}/{subtype}/S_{label}_{subtype}_14-Q{who:03}/{zoom}X/{serial}.png",
         "Q{who:03}/{label}/{serial}.png",
         "{label}/Q{who:03}{k:02}.png",
     ],
@@ -57,6 +58,7 @@ def test_patients_in_any_part_of_a_path(layout):
     for who, k in np.ndindex(24, 4):
         label, serial = ["benign", "malignant"][SICK[who]], (who * 4 + k) * 7919 % 1009
         parts = {"kind": SICK[who] * 2 + who % 2, "zoom": 40 + k % 2 * 60, "side": "LR"[k % 2]}
+        parts["subtype"] = ["tube", "duct", "lobe", "gland"][who % 4] + "sy"[SICK[who]]
         picture("set/" + layout.format(label=label, who=who, k=k, serial=serial, **parts))
     data = load()
     assert data.task.classes == ("benign", "malignant")

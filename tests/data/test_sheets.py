@@ -64,6 +64,7 @@ SAVED = {
     "sorted": "\n".join(",".join(row) for row in [HEADER, *ROWS[::-1]]),
     "Windows paths": CLEAN.replace("\n0", "\nC:\\Users\\me\\scans\\0"),
     "dotted paths": CLEAN.replace("\n0", "\n./images/0"),
+    "totals and units": CLEAN.replace("\n", "\n,,(no.)\n", 1) + "Total,,8\n",
     "repeated row": CLEAN + ",".join(ROWS[0]),
     "index column": "\n".join(f"{k or ''},{line}" for k, line in enumerate(CLEAN.splitlines())),
 }
