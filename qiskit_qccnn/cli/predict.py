@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from qiskit_qccnn import workflows
-from qiskit_qccnn.cli import hardware
+from qiskit_qccnn.cli import data_options, hardware
 from qiskit_qccnn.cli.options import (
     AccountName,
     BackendName,
@@ -58,6 +58,12 @@ def predict(
         str | None,
         option("Where an array's channels are: first, last or none. Default: by shape.", _IMAGES),
     ] = None,
+    image_folder: data_options.ImageFolder = None,
+    include: data_options.Include = None,
+    exclude: data_options.Exclude = None,
+    series: data_options.Series = None,
+    file_column: data_options.FileColumn = None,
+    missing_files: data_options.MissingFiles = None,
     model_code: Annotated[
         str | None, option("For a network of your own, its code.", metavar="FILE.py")
     ] = None,

@@ -73,11 +73,6 @@ def read_dicom(source: ImageSource, window: Range | None) -> Image:
     return replace(image, tags=source.tags or describe(frames[0].header))
 
 
-def are_slices(first: Path, last: Path) -> bool:
-    """Whether two files are slices of one volume."""
-    return len(group_dicom([first, last], volumes=True)[0]) == 1
-
-
 def slice_values(path: Path) -> np.ndarray:
     """The rows and columns of one slice, in the modality's units."""
     frame = _read_frames(DicomImage(path, (path,)))[0]

@@ -125,7 +125,7 @@ def _read(path: Path) -> _File:
                 why_left_out = "a map of radiation dose"
             elif "LOCALIZER" in (header.get("ImageType") or ()):
                 why_left_out = _LOCALISER
-            shape = header.get("Rows") or 0, header.get("Columns") or 0
+            shape = int(header.get("Rows") or 0), int(header.get("Columns") or 0)
             frames = count_frames(header)
             # Each frame may become an image, so their number is not taken on trust.
             if not 0 < frames <= path.stat().st_size:

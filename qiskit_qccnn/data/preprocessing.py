@@ -217,15 +217,6 @@ class Preprocessing(Schema):
         raise_faults(survey.faults_of_set(compare_scales and not has_limits))
         raise_faults(survey.faults_for_model(self.kind))
 
-    def resize_files(self, paths: Sequence[Any], progress: bool = False) -> tuple[np.ndarray, list]:
-        """``resize_images`` with each file's patient for its tags."""
-        resized, tags = self.resize_images(paths, progress)
-        return resized, [own.get("PatientID") for own in tags]
-
-    def stream_files(self, paths: Sequence[Any], progress: bool = False) -> Iterator[tuple]:
-        """``stream_images`` with each file's patient for its tags."""
-        return ((x, own.get("PatientID")) for x, own in self.stream_images(paths, progress))
-
     def survey_images(
         self, sources: Sequence[ImageSource], survey: Survey, progress: bool
     ) -> Iterator[tuple[np.ndarray, Tags]]:

@@ -14,12 +14,13 @@ from torch import Tensor
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.arrays_shapes import as_images, axis_for_model
 from qiskit_qccnn.data.cases import raise_faults
-from qiskit_qccnn.data.images import Image, ImageSource
-from qiskit_qccnn.data.listing import folder_images
+from qiskit_qccnn.data.images import Image, ImageSource, is_dicom
+from qiskit_qccnn.data.listing import SHEETS, folder_images
 from qiskit_qccnn.data.npz import npz_images
 from qiskit_qccnn.data.preprocessing import Preprocessing
 from qiskit_qccnn.data.scales import Expected, Extent, odd_for_model
 from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.sheets import sheet_images
 from qiskit_qccnn.data.survey import Survey
 
 Images: TypeAlias = str | Path | Iterable[str | Path] | np.ndarray | Tensor | list[np.ndarray]
@@ -88,6 +89,13 @@ def _odd_scales(extents: list[Extent], steps: Preprocessing) -> list[str]:
     return odd_for_model([extent for extent in extents if extent.bits != 8], expected)
 
 
+def _frames_of(path: Path) -> list[ImageSource]:
+    """Each frame of a DICOM file as a picture. A file that was asked for is never left out."""
+    from qiskit_qccnn.data.dicom_series import group_dicom
+
+    return [*group_dicom([path], volumes=False)[0]] or [path]
+
+
 class _Reader:
     """Resizes images for a model, and keeps what is wrong with any of them in ``survey``."""
 
@@ -146,11 +154,17 @@ class _Reader:
         self.names += map(str, sources)
 
     def _expand(self, path: Path) -> list[ImageSource]:
-        if not path.is_dir():
+        volumes = len(self.steps.size) == 3
+        if path.is_dir():
+            found, notes = folder_images(path, volumes, self.settings)
+        elif path.suffix.lower() in SHEETS:
+            found, notes = sheet_images(path, self.settings, volumes)
+        elif not volumes and is_dicom(path):
+            return _frames_of(path)
+        else:
             return [path]
-        found, notes = folder_images(path, len(self.steps.size) == 3, self.settings)
         if not found:
-            raise ValueError(f"{path} holds no images.")
+            raise ValueError(" ".join([f"{path} holds no images.", *notes]))
         for note in notes:
             _log.warning("Note: %s", note)
         return found

@@ -9,8 +9,9 @@ from qiskit.primitives import BaseEstimatorV2
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._progress import working
 from qiskit_qccnn.data import DataSettings, load_images
+from qiskit_qccnn.data.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
-from qiskit_qccnn.experiments import Predictions, load_model
+from qiskit_qccnn.experiments import Predictions, load_model, load_run
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
@@ -18,7 +19,8 @@ from qiskit_qccnn.report.hardware import DeviceReport
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 
-READING_KEYS = ("pixel_range", "channel_axis")
+_CHOOSING_KEYS = ("file_column", "image_folder", "include", "exclude", "series", "missing_files")
+READING_KEYS = ("pixel_range", "channel_axis", *_CHOOSING_KEYS)
 """The keys of ``DataSettings`` that bear on new images. The model file holds the preprocessing."""
 
 
@@ -53,6 +55,7 @@ def predict(
         progress: Show progress on standard error.
         **reading: How to read the images, by the keys of ``READING_KEYS``. ``pixel_range`` gives
             the values of black and white in images that are on another scale than the model's.
+            For the dataset of a run folder, those that choose files default to the run's.
     """
     if feature_maps:
         from qiskit_qccnn.report import figures  # importing Matplotlib takes a while
@@ -61,12 +64,9 @@ def predict(
     backend = as_estimator(backend)
     device = backend if isinstance(backend, DeviceBackend) else None
     classifier = load_model(model, "torch" if device else backend, model_code=model_code)
+    settings = _settings(model, images, reading)
     names, inputs = load_images(
-        images,
-        classifier.preprocessing,
-        split=split,
-        settings=_settings(reading),
-        progress=progress,
+        images, classifier.preprocessing, split=split, settings=settings, progress=progress
     )
     # Made locally first, so that a model with no maps is refused before anything is spent.
     maps = classifier.feature_maps(inputs[: figures.MAX_ROWS]) if feature_maps else None
@@ -101,18 +101,24 @@ def price_prediction(
     """
     device = require_device(as_estimator(backend))
     classifier = load_model(model, model_code=model_code)
+    settings = _settings(model, images, reading)
     _, inputs = load_images(
-        images,
-        classifier.preprocessing,
-        split=split,
-        settings=_settings(reading),
-        progress=progress,
+        images, classifier.preprocessing, split=split, settings=settings, progress=progress
     )
     with working("Pricing", progress):
         return list_prices(classifier.network, inputs, device, trained=True)
 
 
-def _settings(reading: dict[str, Any]) -> DataSettings:
+def _settings(model: str | Path, images: Images, reading: dict[str, Any]) -> DataSettings:
+    """How to read the images. In a run's own dataset, files are chosen as that run chose them."""
     for key in reading:
         check_name("key", key, READING_KEYS)
+    folder = Path(model) if Path(model).is_dir() else Path(model).parent
+    only = images[0] if isinstance(images, list | tuple) and len(images) == 1 else images
+    if isinstance(only, str | Path) and (folder / "run.json").is_file():
+        trained = load_run(folder).settings
+        dataset, given = (Path(path).expanduser().resolve() for path in (trained["dataset"], only))
+        is_its_sheet = given.parent == dataset and given.suffix.lower() in SHEETS
+        if given == dataset or is_its_sheet:
+            reading = {key: trained[key] for key in _CHOOSING_KEYS if trained.get(key)} | reading
     return DataSettings.checked(reading)

@@ -120,6 +120,13 @@ def test_a_slice_cut_short_anywhere_is_never_left_out(kept):
             read_image(source)
 
 
+def test_a_damaged_header_is_named_and_breaks_nothing_else():
+    series(SCAN, np.zeros((3, 4, 4)), **OWN)
+    placed("odd.dcm", BLANK, 3, Rows=[4, 4])
+    with pytest.raises(ValueError, match=r"^Cannot read scan/odd\.dcm"):
+        read_image(SCAN)
+
+
 def test_what_is_filed_with_a_series_is_left_out_with_its_reason(rng):
     volume = rng.integers(1000, size=(4, 4, 4))
     series(SCAN, volume, **OWN)

@@ -8,12 +8,12 @@ import imagecodecs
 import numpy as np
 import pydicom
 import pytest
-from data.samples import dicom, enhanced, item, lookup_table
+from data.samples import dicom, enhanced, item, lookup_table, raw
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from qiskit_qccnn.data import DataSettings, Preprocessing
+from qiskit_qccnn.data import DataSettings, Preprocessing, load_dataset
 from qiskit_qccnn.data.decoding import read_image
 from qiskit_qccnn.data.images import is_image
 
@@ -127,6 +127,20 @@ def test_padding_is_black_and_sets_no_scale(stored, values, tags):
         file.save_as("a.dcm")
         assert_allclose(prepared(Path("a.dcm")), expected, atol=1e-3)
         assert (prepared(Path("a.dcm"), window="-1500,0")[1:4, :3] == -1500).all()
+
+
+def test_mr_from_two_scanners_is_one_set(rng):
+    stored = rng.integers(1500, size=(24, 8, 8), dtype=np.uint16)
+    slopes = [1, 1, 1.7] * 8
+    for k, slope in enumerate(slopes):
+        tags = {"RescaleSlope": slope, "RescaleIntercept": 0} if slope != 1 else {}
+        dicom(f"set/{'ab'[k % 2]}/{k}.dcm", stored[k], Modality="MR", **tags)
+    assert len(raw(load_dataset("set"))) == 24
+    data = load_dataset(DataSettings(dataset="set", size=8, window="0,1500"))
+    assert (data.preprocessing.centre, data.preprocessing.spread) == (750, 750)
+    for name, pixels in raw(data).items():
+        k = int(Path(name).stem)
+        assert_allclose(pixels[0], (stored[k] * slopes[k]).clip(0, 1500), atol=1e-2)
 
 
 def test_a_padding_value_among_the_tissues_is_ignored():
