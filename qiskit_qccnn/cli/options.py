@@ -75,7 +75,12 @@ Wait = Annotated[
     bool | None, option("Wait for IBM (default), or collect by repeating the command.", HARDWARE)
 ]
 Resubmit = Annotated[
-    bool | None, option("Send the rows of failed and cancelled jobs again.", HARDWARE, "--resubmit")
+    bool | None,
+    option(
+        "Pay again for rows whose job failed, was cancelled, is in doubt or is not in the journal.",
+        HARDWARE,
+        "--resubmit",
+    ),
 ]
 JournalPath = Annotated[
     Path | None, option("The record of jobs. Default: ~/.qiskit_qccnn/journal.sqlite.", HARDWARE)

@@ -1,6 +1,6 @@
 from .analysis import analyze
 from .calibration import calibrate, draw_chip
-from .jobs import cancel_jobs, list_jobs
+from .jobs import cancel_jobs, list_jobs, repair_journal
 from .noise import robustness
 from .prediction import predict, price_prediction
 from .preparation import prepare
@@ -20,6 +20,7 @@ __all__ = [
     "preview_run",
     "price_prediction",
     "price_run",
+    "repair_journal",
     "report",
     "robustness",
     "run",

@@ -30,7 +30,7 @@ from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.scheduler.dispatch import Spending
+from qiskit_qccnn.scheduler.budget import Spending
 from qiskit_qccnn.workflows.epochs import train_epochs
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
