@@ -13,7 +13,8 @@ def check_gates(count: int) -> None:
     """Refuse a circuit that is known to have at least ``count`` gates, if that is too many."""
     if count > MAX_GATES:
         raise ValueError(
-            f"The circuit has {count:,} gates or more, and the limit is {MAX_GATES:,}. {_REMEDY}"
+            f"The circuit is too large: it has {count:,} gates or more, and the limit is "
+            f"{MAX_GATES:,}. {_REMEDY}"
         )
 
 
@@ -21,6 +22,6 @@ def check_angle_table(angles: int, terms: int) -> None:
     """Refuse a circuit with too many angles for the inputs, weights and functions they hold."""
     if angles * terms > MAX_ANGLE_TABLE:
         raise ValueError(
-            f"The circuit has {angles:,} gate angles that depend on {terms:,} values, and the "
-            f"limit on their product is {MAX_ANGLE_TABLE:,}. {_REMEDY}"
+            f"The circuit is too large: {angles:,} gate angles or more depend on {terms:,} values, "
+            f"and the limit on their product is {MAX_ANGLE_TABLE:,}. {_REMEDY}"
         )

@@ -1,6 +1,6 @@
 """Splits a circuit's observables into measurements, one for each basis that they need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +10,9 @@ from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
 
 from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, without_idle_barriers
+
+MAX_TABLE_ENTRIES = 2**23
+"""A larger table of outcomes is made in parts, and is not kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +60,24 @@ class Measurement:
     @cached_property
     def table(self) -> np.ndarray:
         """``(observables, outcomes)``; what each outcome contributes to each observable."""
-        masks = self.strings @ (1 << np.arange(len(self.qubits)))
-        return self.coefficients @ parity_signs(masks, len(self.qubits))
+        return self.coefficients @ parity_signs(self._masks, len(self.qubits))
+
+    def table_parts(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Ranges of outcomes and their columns of ``table``, in bounded memory."""
+        columns = max(1, MAX_TABLE_ENTRIES // max(self.coefficients.shape))
+        low_bits = columns.bit_length() - 1
+        if len(self.qubits) <= low_bits:
+            yield slice(None), self.table
+            return
+        # A term's sign is the product of its signs on an outcome's low bits and on its high bits.
+        low_signs = parity_signs(self._masks, low_bits)
+        for start in range(0, 2 ** len(self.qubits), 2**low_bits):
+            high_signs = 1.0 - 2.0 * (np.bitwise_count(self._masks & start) & 1)
+            yield slice(start, start + 2**low_bits), (self.coefficients * high_signs) @ low_signs
+
+    @cached_property
+    def _masks(self) -> np.ndarray:
+        return self.strings @ (1 << np.arange(len(self.qubits)))
 
     @cached_property
     def angles(self) -> list[int]:

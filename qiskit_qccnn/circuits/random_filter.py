@@ -9,7 +9,7 @@ from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_qccnn.circuits.filter import FilterCircuit
-from qiskit_qccnn.circuits.limits import check_gates
+from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
 from qiskit_qccnn.circuits.reuploading import reuploading_circuit
 
 _SINGLES = "rx", "ry", "rz", "u", "p", "t", "h"
@@ -55,7 +55,9 @@ def random_circuit(
     check_gates(len(gates) + num_singles)
     singles = rng.integers(width, size=(num_singles, 1))
     gates += [(kinds[rng.choice(_SINGLES)], qubit) for qubit in singles]
-    weights = ParameterVector("w", sum(len(kind.params) for kind, _ in gates))
+    count = sum(len(kind.params) for kind, _ in gates)
+    check_angle_table(count, count)
+    weights = ParameterVector("w", count)
     circuit, unused = encoded.circuit, iter(weights)
     for index in rng.permutation(len(gates)):
         kind, qubits = gates[index]

@@ -8,7 +8,7 @@ from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.circuits.filter import FilterCircuit
-from qiskit_qccnn.circuits.limits import check_gates
+from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes, PixelMap, Threshold
 
 
@@ -54,7 +54,9 @@ def reuploading_circuit(
     inputs = ParameterVector("x", pixel_map.num_values if pixel_map else num_inputs)
     upload = encode(inputs, scale)
     count = layers * ansatz_reps * upload.num_qubits * len(trainable.rotations)
-    check_gates(layers * len(upload) + count)
+    cnots = layers * ansatz_reps * (upload.num_qubits - 1)  # at least
+    check_gates(layers * len(upload) + count + cnots)
+    check_angle_table(layers * len(inputs) + count, len(inputs) + count)
     weights = ParameterVector("w", count)
     circuit, unused = upload.copy_empty_like(), iter(weights)
     for layer in range(layers):

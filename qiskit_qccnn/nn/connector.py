@@ -44,15 +44,26 @@ class AngleQNN(EstimatorQNN):
     def jacobian(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """``(rows, outputs, columns)``; the derivatives by the angles listed in ``columns``."""
         jacobian = np.zeros((len(rows), len(columns), *self.output_shape))
-        if jacobian.size and getattr(self.estimator, "gradient", None) == "spsa":
+        if not jacobian.size:
+            return jacobian.swapaxes(1, 2)
+        if getattr(self.estimator, "gradient", None) == "spsa":
             return self._perturbed(rows, list(columns))
-        if jacobian.size:
-            shifts = np.eye(self.num_inputs)[list(columns)] * [[[np.pi / 2]], [[-np.pi / 2]]]
-            size = max(1, MAX_PUB_ANGLES // shifts.size)
-            for start in range(0, len(rows), size):
-                values = self._forward(rows[start : start + size, None, None] + shifts, None)
-                jacobian[start : start + size] = (values[:, 0] - values[:, 1]) / 2
+        # The shifts of all angles at once would take memory for the square of their number.
+        width = max(1, MAX_PUB_ANGLES // (2 * self.num_inputs))
+        for first in range(0, len(columns), width):
+            part = slice(first, first + width)
+            jacobian[:, part] = self._shifted(rows, columns[part])
         return jacobian.swapaxes(1, 2)
+
+    def _shifted(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """``(rows, columns, outputs)``; the shift rule."""
+        shifts = np.zeros((2, len(columns), self.num_inputs))
+        shifts[:, np.arange(len(columns)), list(columns)] = [[np.pi / 2], [-np.pi / 2]]
+        size, slopes = max(1, MAX_PUB_ANGLES // shifts.size), []
+        for start in range(0, len(rows), size):
+            values = self._forward(rows[start : start + size, None, None] + shifts, None)
+            slopes.append((values[:, 0] - values[:, 1]) / 2)
+        return np.concatenate(slopes)
 
     def _perturbed(self, rows: np.ndarray, columns: list[int]) -> np.ndarray:
         """SPSA. Each row has a direction of its own, so the errors average out over windows.

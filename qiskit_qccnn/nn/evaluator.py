@@ -14,6 +14,11 @@ from qiskit_qccnn.simulator.costs import Cost
 
 _MOST_BITS = 20
 MAX_GRID_NODES = 2**_MOST_BITS
+MAX_GRID_VALUES = 2**27
+"""The most nodes times output channels."""
+
+MAX_PASS_VALUES = 2**26
+"""A back end is given a pass in slices of windows, if its angles and results would be more."""
 
 
 class Evaluator:
@@ -79,6 +84,13 @@ class Evaluator:
     def _evaluate(self, windows: Tensor, weights: Tensor) -> Tensor:
         filters = weights.shape[0]
         if (grid := self._grid) and self._grid_pays(grid, filters, windows.shape[2]):
+            channels = filters * self.circuit.num_outputs
+            if self._grid_forced and grid.size * channels > MAX_GRID_VALUES:
+                raise ValueError(
+                    f"grid=True would need {grid.size:,} nodes for each of {channels:,} channels, "
+                    f"and the limit is {MAX_GRID_VALUES:,} in all. Use fewer filters, or leave the "
+                    f"grid off."
+                )
             at_nodes = self._run(grid.nodes.like(weights), weights)
             size, keep = self._interpolation_cost(grid).slicing(windows.device.type, filters)
             values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
@@ -93,13 +105,24 @@ class Evaluator:
         if not self.connector:
             return self.linearised(windows, weights)
         if not self.simulator:
-            return _by_filter(self.connector(*self._rows(windows, weights)), weights)
+            return self._on_backend(windows, weights)
         with torch.no_grad():
-            values = _by_filter(self.connector(*self._rows(windows, weights)), weights)
-        if not (torch.is_grad_enabled() and (windows.requires_grad or weights.requires_grad)):
+            values = self._on_backend(windows, weights)
+        if not _needs_gradient(windows, weights):
             return values
         simulated = self.simulator(windows, weights)
         return values + (simulated - simulated.detach())
+
+    def _on_backend(self, windows: Tensor, weights: Tensor) -> Tensor:
+        def send(windows: Tensor, weights: Tensor) -> Tensor:
+            assert self.connector
+            return _by_filter(self.connector(*self._rows(windows, weights)), weights)
+
+        angles, outputs = len(self.circuit.angles), self.circuit.num_outputs
+        each_row = angles + outputs
+        if _needs_gradient(windows, weights):
+            each_row += angles * outputs  # the Jacobian
+        return chunked(send, windows, weights, max(1, MAX_PASS_VALUES // (len(weights) * each_row)))
 
     def _rows(self, windows: Tensor, weights: Tensor) -> tuple[Tensor, list[int]]:
         """The angles of each filter and window, and those among them that need a gradient."""
@@ -126,6 +149,10 @@ class Evaluator:
         numbers = grid.footprint(outputs)
         calls = 25 + 2 * round(grid.size**0.5)
         return Cost(calls, 0.5 * numbers + 0.1 * grid.products(outputs), numbers // 2, numbers)
+
+
+def _needs_gradient(windows: Tensor, weights: Tensor) -> bool:
+    return torch.is_grad_enabled() and (windows.requires_grad or weights.requires_grad)
 
 
 def _by_filter(values: Tensor, weights: Tensor) -> Tensor:

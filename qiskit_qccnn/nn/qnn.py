@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from qiskit.primitives import BaseEstimatorV2
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 
@@ -16,8 +17,8 @@ from qiskit_qccnn.nn.evaluator import Evaluator
 class FilterQNN(EstimatorQNN):
     """An ``EstimatorQNN`` from windows and weights to a filter's outputs, on any back end.
 
-    It works with the stock ``TorchConnector``. Give that class 2-D input: for more dimensions its
-    input gradients are wrong.
+    It works with the stock ``TorchConnector``. Input gradients are given only for input of up to
+    two dimensions, since that class adds up those of more along the wrong axis.
 
     Args:
         circuit: The filter.
@@ -64,6 +65,17 @@ class FilterQNN(EstimatorQNN):
             yield
         finally:
             self._evaluator = own
+
+    def backward(
+        self, input_data: ArrayLike | None, weights: ArrayLike | None
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The derivatives of each output by the inputs and by the weights."""
+        if self.input_gradients and input_data is not None and np.ndim(input_data) > 2:
+            raise ValueError(
+                f"Input gradients need a row for each window, got the shape "
+                f"{np.shape(input_data)}. Use x.reshape(-1, {self.num_inputs}), or QuantumLinear."
+            )
+        return super().backward(input_data, weights)
 
     def _forward(self, input_data: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
         windows, row = self._tensors(input_data, weights)

@@ -14,6 +14,9 @@ from qiskit_qccnn.circuits.measurements import Measurement
 MAX_QUBITS = 25
 """The widest light cone that is sent to Aer: a state vector of 512 MiB."""
 
+_MAX_BOUND_ANGLES = 2**23
+"""Aer takes angles as Python numbers, so more than these are handed over in parts."""
+
 _MAX_REPEATS = 32
 _MAX_REPEATED_QUBITS = 10
 
@@ -48,6 +51,9 @@ class AerProgram:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The probability of each outcome for each row."""
+        size = max(1, _MAX_BOUND_ANGLES // max(1, rows.shape[1]))
+        if len(rows) > size:
+            return np.concatenate([self(rows[k : k + size]) for k in range(0, len(rows), size)])
         lanes = self._count_lanes(len(rows))
         # Each copy costs Python time in every job, and each experiment saved repays some of it.
         repeats = min(2 ** int(math.log(max(len(rows) / lanes / 4, 1), 4)), _MAX_REPEATS)

@@ -82,27 +82,36 @@ def estimate_rows(
 
     Equal rows are simulated once, but each draws shots of its own.
     """
-    table = measurement.table.T
     if shots and shots <= _SINGLE_SHOTS and np.abs(rows).max(initial=0) <= _SINGLE_RADIANS:
         rows = rows.astype(np.float32)
     distinct, places = merge_rows(rows)
-    means, variances = np.zeros((2, len(rows), table.shape[1]))
-    size = max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES // len(table)))
+    means, variances = np.zeros((2, len(rows), len(measurement.coefficients)))
+    size = max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES >> len(measurement.qubits)))
     for start in range(0, len(distinct), size):
         probabilities = program(distinct[start : start + size])
         usage.jobs += 1
         usage.rows += len(probabilities)
         served = np.flatnonzero((places >= start) & (places < start + size))
         if shots is None:
-            means[served] = _product(probabilities, table)[places[served] - start]
+            means[served] = _moments(measurement, probabilities, [1])[0][places[served] - start]
             continue
         for part in np.split(served, range(size, len(served), size)):
             frequencies = sample_shots(probabilities[places[part] - start], shots, rng)
-            means[part] = mean = _product(frequencies, table)
-            variances[part] = (_product(frequencies, table**2) - mean**2).clip(min=0) / shots
+            mean, mean_square = _moments(measurement, frequencies, [1, 2])
+            means[part] = mean
+            variances[part] = (mean_square - mean**2).clip(min=0) / shots
     usage.rows_requested += len(rows)
     usage.shots += len(rows) * (shots or 0)
     return means, variances
+
+
+def _moments(measurement: Measurement, shares: np.ndarray, powers: list[int]) -> list[np.ndarray]:
+    """The mean of each of these powers of each observable, given each outcome's share in a row."""
+    totals = [np.zeros((len(shares), len(measurement.coefficients))) for _ in powers]
+    for outcomes, table in measurement.table_parts():
+        for total, power in zip(totals, powers, strict=True):
+            total += _product(shares[:, outcomes], table.T**power)
+    return totals
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

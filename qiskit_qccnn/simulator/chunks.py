@@ -30,6 +30,11 @@ def chunked(
     return torch.cat(parts, dim) if len(parts) > 1 else parts[0]
 
 
+def recomputed(function: Function, windows: Tensor, weights: Tensor) -> Tensor:
+    """``function(windows, weights)``, keeping only the arguments for the backward pass."""
+    return _Chunked.apply(function, windows, weights, windows.shape[2], 2)
+
+
 def first_order(backward: Callable[..., Any]) -> Callable[..., Any]:
     """Make a hand-written backward pass refuse to be differentiated.
 

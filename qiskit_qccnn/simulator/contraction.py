@@ -5,7 +5,9 @@ The windows count as one more leg, so the search keeps large tensors free of the
 
 import math
 import random
-from collections.abc import Callable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import chain
 from typing import NamedTuple
@@ -25,8 +27,18 @@ _SEARCH_BUDGET = 3000
 """Trials times tensors."""
 _FIRST_TRIALS, _HOPELESS = 5, 20
 
+_ABSURD_SIZE = 2**128
+"""A greedy search is given up once it has made a tensor this large, as it then slows to a crawl."""
+
+_MOST_FOR_FULL_MERGE = 2000
+"""Merging uses only the start of a search, so with no more tensors than this it is seen through."""
+
 Legs = frozenset[int]
 Score = Callable[..., object]
+
+
+class _LostError(Exception):
+    """A greedy search has reached ``_ABSURD_SIZE``."""
 
 
 class Step(NamedTuple):
@@ -68,16 +80,23 @@ def _search(
     merged = _Order(tensors, list(times), frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
     # Merging neighbours into a tensor no larger than they are is always worthwhile. Doing that
     # first leaves few enough tensors for many randomised trials.
-    merged.greedy(lambda new, a, b, *_: (new > max(a, b), new), while_shrinking=True)
-    count = len(merged.remaining)
-    trials = range(min(count, max(2, _SEARCH_BUDGET // count)))
-    greedy = (merged.copy().greedy(_random_score(random.Random(trial))) for trial in trials)
+    try:
+        merged.greedy(lambda new, a, b, *_: (new > max(a, b), new), while_shrinking=True)
+    except _LostError:
+        merged.absorb()
     costs = []
-    for order in chain([merged.copy().sweep()], greedy):
+    for order in chain([merged.copy().sweep()], _greedy_trials(merged)):
         costs.append((order.steps, _estimate(tensors, order.steps, lengths)))
         if len(costs) == _FIRST_TRIALS and min(cost.work for _, cost in costs) > _HOPELESS * rival:
             break
     return min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
+
+
+def _greedy_trials(start: "_Order") -> Iterator["_Order"]:
+    count = len(start.remaining)
+    for trial in range(min(count, max(2, _SEARCH_BUDGET // count))):
+        with suppress(_LostError):
+            yield start.copy().greedy(_random_score(random.Random(trial)))
 
 
 class _Order:
@@ -97,14 +116,42 @@ class _Order:
 
     def greedy(self, score: Score, while_shrinking: bool = False) -> "_Order":
         """Keep contracting the neighbours with the lowest score."""
+        may_give_up = not while_shrinking or len(self.remaining) > _MOST_FOR_FULL_MERGE
+
+        def watched(new: int, a: int, b: int, *_: object) -> object:
+            if may_give_up and max(a, b) > _ABSURD_SIZE:
+                raise _LostError
+            return score(new, a, b)
+
         numbers, legs = list(self.remaining), list(self.remaining.values())
-        path = ssa_greedy_optimize(legs, self._output, self._lengths, cost_fn=score)
+        path = ssa_greedy_optimize(legs, self._output, self._lengths, cost_fn=watched)
         for left, right in path if len(legs) > 1 else []:
             a, b = self.remaining[numbers[left]], self.remaining[numbers[right]]
             if while_shrinking and self._size(self._result(a, b)) > max(map(self._size, (a, b))):
                 break
             numbers.append(self._contract(numbers[left], numbers[right]))
         return self
+
+    def absorb(self) -> None:
+        """Contract neighbours wherever the result is no larger than the larger of the two."""
+        holders: dict[int, set[int]] = defaultdict(set)
+        for number, legs in self.remaining.items():
+            for leg in legs - self._output:
+                holders[leg].add(number)
+        pending = deque(self.remaining)
+        while pending:
+            number = pending.popleft()
+            if number not in self.remaining:
+                continue
+            legs = self.remaining[number]
+            neighbours = {n for leg in legs - self._output for n in holders[leg]} - {number}
+            for other in sorted(n for n in neighbours if n in self.remaining):
+                theirs = self.remaining[other]
+                if self._size(self._result(legs, theirs)) <= max(map(self._size, (legs, theirs))):
+                    pending.append(self._contract(number, other))
+                    for leg in self.remaining[pending[-1]] - self._output:
+                        holders[leg].add(pending[-1])
+                    break
 
     def sweep(self) -> "_Order":
         """Evolve the state up to the last data, and the observables back to there.

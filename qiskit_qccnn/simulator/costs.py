@@ -36,6 +36,11 @@ class Cost(NamedTuple):
         """The time for ``rows`` windows times filters."""
         return self.calls * _NANOSECONDS_A_CALL + rows * self.work
 
+    @property
+    def most_filters(self) -> int:
+        """How many filters can run side by side on one window."""
+        return max(1, MAX_BYTES // (8 * (self.stored + self.fixed)))
+
     def slicing(self, device: str, filters: int) -> tuple[int, int]:
         """How many windows to run at once, and how many can be kept for the backward pass.
 

@@ -88,9 +88,15 @@ class _Waves:
     def __init__(self, nodes: list[Node], angles: Affine, first_number: int) -> None:
         self.sizes = [len(node.array) for node in nodes]
         self.numbers = range(first_number, first_number + len(nodes))
-        rows = np.array([node.angle for node in nodes for _ in node.array], int)
+        self._rows = np.array([node.angle for node in nodes for _ in node.array], int)
+        self._angles = angles
+
+    @cached_property
+    def _phases(self) -> Affine:
+        """It is large, and so is not made for a network that is only priced."""
+        rows, angles = self._rows, self._angles
         orders, lags = np.hstack([np.zeros((2, 0)), *map(wave_phases, self.sizes)])[:, :, None]
-        self._phases = Affine(
+        return Affine(
             orders * angles.moving.array[rows],
             orders * angles.still.array[rows],
             orders * angles.offset.array[:, rows] - lags,

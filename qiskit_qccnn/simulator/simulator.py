@@ -11,7 +11,7 @@ from torch import Tensor
 from qiskit_qccnn.circuits.angles import Affine, AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes
-from qiskit_qccnn.simulator.chunks import chunked
+from qiskit_qccnn.simulator.chunks import chunked, recomputed
 from qiskit_qccnn.simulator.costs import MAX_BYTES
 from qiskit_qccnn.simulator.loading import after_preparation
 from qiskit_qccnn.simulator.network import Network
@@ -61,12 +61,23 @@ class Simulator:
         """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
         filters = weights.shape[0]
         executors = [choice.best(filters * windows.shape[2]) for choice in self._choices]
+        if filters > 1 and filters > (most := min(e.cost.most_filters for e in executors)):
+            return self._in_groups(windows, weights, most)
         size, keep = min(e.cost.slicing(windows.device.type, filters) for e in executors)
         return chunked(partial(self._run, executors), windows, weights, size, keep=keep)
 
     def nanoseconds(self, rows: int) -> float:
         """The estimated time of a forward and backward pass over ``rows`` windows times filters."""
         return sum(choice.best(rows).cost.nanoseconds(rows) for choice in self._choices)
+
+    def _in_groups(self, windows: Tensor, weights: Tensor, size: int) -> Tensor:
+        """The outputs, found for ``size`` filters at a time."""
+        parts = []
+        for start in range(0, len(weights), size):
+            own = slice(start, start + size)
+            seen = windows if len(windows) == 1 else windows[own]
+            parts.append(recomputed(self, seen, weights[own]))
+        return torch.cat(parts)
 
     def _run(self, executors: list[Executor], windows: Tensor, weights: Tensor) -> Tensor:
         filters, count = weights.shape[0], windows.shape[2]

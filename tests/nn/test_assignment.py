@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 import torch
+from qiskit_machine_learning.connectors import TorchConnector
 from reference import linear_outputs
 from torch.autograd import forward_ad
 
@@ -133,3 +134,9 @@ def test_forward_mode_derivatives_are_refused_at_every_call(encoding, backend):
                     torch.func.functional_call(layer, {"weight": weight}, x)
         with pytest.raises(NotImplementedError, match="no forward-mode"):
             torch.func.jvp(layer, (x,), (x,))
+
+
+def test_the_stock_connector_is_not_left_to_give_wrong_input_gradients():
+    connector = TorchConnector(QuantumLinear(2, 2).to_qnn())
+    with pytest.raises(ValueError, match="a row for each window"):
+        connector(torch.rand(2, 2, 2, requires_grad=True)).sum().backward()
