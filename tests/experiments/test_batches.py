@@ -28,7 +28,7 @@ def trainer(network, batch_size=8):
 
 def test_a_last_batch_of_one_image_does_not_end_a_run_with_batch_norm():
     Path("own.py").write_text(NORMALISED)
-    assert workflows.run(model="own.py", **SMALL).split_sizes["train"] == 41
+    assert workflows.run(model="own.py", batch_size=8, **SMALL).split_sizes["train"] == 41
     with pytest.raises(ValueError, match="batch_size of at least 2"):
         workflows.run(model="own.py", batch_size=1, **SMALL)
 
