@@ -138,10 +138,10 @@ class Dispatcher:
         """Check that ``price`` may be spent, as ``Cap.admit`` does. The journal must be locked."""
         if self.must_reach and self.must_reach not in self._wanted and not self.spending.resubmit:
             raise OSError(
-                f"This run has sent jobs before, with weights that the journal does not hold, and "
-                f"training has now led to others. Nothing was sent. Repeat it on the first "
-                f"machine, with the same number of threads and a new --out; or add --resubmit to "
-                f"pay again. 'qiskit-qccnn jobs list {self.run}' shows its jobs."
+                f"This run has sent jobs before, and now asks for other rows: the journal lacks "
+                f"its weights, or this machine computes differently. Nothing was sent. Repeat it "
+                f"on the first machine, with the same number of threads and a new --out; or add "
+                f"--resubmit to pay again. 'qiskit-qccnn jobs list {self.run}' shows its jobs."
             )
         service = self.tracker.service()
         quota = service.remaining_seconds(self.device)

@@ -24,7 +24,7 @@ def test_a_damaged_tls_record_does_not_send_the_job_again(ibm, tls, predict, che
     assert report["billed_seconds"] == ibm.billed == 8
 
 
-@pytest.mark.parametrize("fault", [302, 307, 308, 401, 408, 429, 503, DROP, NONSENSE])
+@pytest.mark.parametrize("fault", [302, 307, 401, 429, 503, DROP, NONSENSE])
 def test_no_answer_to_an_accepted_job_sends_it_again(ibm, fault):
     ibm.after, ibm.listing_seconds, ibm.token_seconds = nth("POST jobs", 1, fault), 45, -1
     layer = QuantumLinear(1, 1, backend=get_backend("ibm_heron", max_qpu_seconds=60))

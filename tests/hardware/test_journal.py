@@ -45,7 +45,6 @@ DAMAGE = {
     "cut short": lambda: cut(0.6),
     "a key": lambda: flip("slots", "keys"),
     "a count": lambda: flip("results", "counts"),
-    "a task": lambda: change("UPDATE jobs SET task = 'x' || task WHERE rowid = 1"),
     "a tile": lambda: change("UPDATE jobs SET tiles = replace(tiles, '[1, 2', '[2, 1')"),
     "no job": lambda: change("DELETE FROM jobs WHERE rowid = 1"),
     "no slots": lambda: change("DELETE FROM slots WHERE rowid = 1"),

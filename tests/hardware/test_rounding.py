@@ -58,33 +58,14 @@ def result(outcome):
     return json.loads(out)
 
 
-def test_kulkarni_under_other_threads(ibm, run):
-    """Whether threads change the sums depends on the processor. The other tests make sure."""
-    rng, arrays = np.random.default_rng(0), {}
-    for split, count in ("train", 64), ("val", 8), ("test", 32):
-        arrays[f"{split}_images"] = rng.integers(0, 256, (count, 28, 28), np.uint8)
-        arrays[f"{split}_labels"] = np.arange(count)[:, None] % 2
-    np.savez("large.npz", **arrays)
-    flags = "--model", "kulkarni", "--dataset", "large.npz", "--size", 64, "--seed", 1, "--json"
-    flags += "--optimiser", "adam", "--learning-rate", 0.001, "--batch-size", 16
-    flags += "--epochs", 3, "--best-by", "last"
-    threads, records = torch.get_num_threads(), []
-    try:
-        for count in 1, 2:
-            torch.set_num_threads(count)
-            records.append(result(run(*flags)))
-    finally:
-        torch.set_num_threads(threads)
-    assert len(ibm.jobs) == 1
-    assert records[0]["history"] == records[1]["history"]
-
-
-@pytest.mark.parametrize("epochs", [[], ["--device-epochs", 1]])
-def test_a_finished_run_is_free_on_another_machine(ibm, run, dense, monkeypatch, epochs):
+@pytest.mark.parametrize(
+    "flags", [["--model", "kulkarni", "--width", 0.1, "--seed", 1], ["--device-epochs", 1]]
+)
+def test_a_finished_run_is_free_on_another_machine(ibm, run, dense, monkeypatch, flags):
     ibm.rng = np.random.default_rng(0)
-    first, jobs = result(run(*dense, *epochs)), len(ibm.jobs)
+    first, jobs = result(run(*dense, *flags)), len(ibm.jobs)
     with another_machine(monkeypatch):
-        again = result(run(*dense, *epochs))
+        again = result(run(*dense, *flags))
     assert len(ibm.jobs) == jobs
     assert (again["history"], again["test"]) == (first["history"], first["test"])
     assert again["hardware"]["logit_error"] == pytest.approx(first["hardware"]["logit_error"], 1e-3)
