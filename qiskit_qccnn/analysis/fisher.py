@@ -30,6 +30,9 @@ from qiskit_qccnn.simulator import Simulator
 from qiskit_qccnn.simulator.chunks import Function
 from qiskit_qccnn.simulator.network import Network
 
+MAX_ENTRIES = 2**27
+"""The most numbers in a metric's matrices, which grow with the square of the weights."""
+
 _NANOSECONDS_AT_ONCE = 1e7
 _NANOSECONDS_AN_ENTRY = 5
 _NARROW = 9
@@ -65,10 +68,9 @@ def fisher_information(
         seed: A seed or a generator.
         max_seconds: Refuse at once if the estimated time is longer.
     """
-    matrices = []
-    for values, slopes in _slopes(
-        as_filter(circuit), samples, windows, inputs, weights, seed, max_seconds
-    ):
+    circuit, matrices = as_filter(circuit), []
+    _check_entries(check_count("samples", samples) * circuit.num_weights**2)
+    for values, slopes in _slopes(circuit, samples, windows, inputs, weights, seed, max_seconds):
         variances = 1 - values.square()
         scales = (variances > _CERTAIN) / (variances.clamp(min=_CERTAIN) * values.shape[2]).sqrt()
         scores = (slopes * scales[:, None]).flatten(2)
@@ -161,10 +163,19 @@ def weight_effects(
     """
     rng, windows = np.random.default_rng(seed), 16 + 2 * circuit.num_weights
     draws = rng.uniform(-math.pi, math.pi, (3, circuit.num_weights)) * [[1], [1], [0.1]]
+    _check_entries(draws.size * circuit.num_outputs * (windows if circuit.num_inputs else 1))
     parts = _slopes(circuit, len(draws), windows, inputs, draws, rng, max_seconds)
     jacobians = torch.cat([slopes.flatten(2) for _, slopes in parts])
     inert = (jacobians.abs().amax((0, 2)) < _ROUNDING).nonzero().flatten().tolist()
     return inert, int((torch.linalg.svdvals(jacobians) > _ROUNDING).sum(1).max())
+
+
+def _check_entries(count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise ValueError(
+            f"The circuit has too many weights: this would take {count:,} numbers, and the limit "
+            f"is {MAX_ENTRIES:,}."
+        )
 
 
 def _scale(n: int, gamma: float) -> float:

@@ -138,3 +138,10 @@ def test_a_circuit_whose_weights_do_nothing_has_no_dimension():
 def test_bad_arguments_are_named(options):
     with pytest.raises(ValueError, match=f"^{next(iter(options))} must"):
         effective_dimension(reuploading_circuit(2), **options)
+
+
+def test_metrics_whose_matrices_would_not_fit_are_refused():
+    circuit = reuploading_circuit(4, layers=20, ansatz_reps=30)
+    for metric in fisher_information, independent_weights:
+        with pytest.raises(ValueError, match="too many weights"):
+            metric(circuit)
