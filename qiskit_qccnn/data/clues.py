@@ -74,12 +74,11 @@ def column_clue(column: Column) -> Clue:
     kind = kind_by_name(column.name) or _kind_by_values(keys)
     if column.holds_cases and kind is not Kind.PATIENT:
         kind = Kind.PART
-    # Among codes, a word such as "unknown" stands for no one in particular.
-    groups_of_spelt, _ = grouped(
-        None if key in MISSING or (kind is Kind.CODE and not _DIGIT.search(key)) else key
-        for key in keys
-    )
+    groups_of_spelt, _ = grouped(None if key in MISSING else key for key in keys)
     groups = np.append(groups_of_spelt, NONE)[spellings]
+    values = first_values(groups_of_spelt, spelt)
+    if kind is Kind.CODE:
+        groups = without_placeholders(groups, values)
     if kind is Kind.NUMBER and _comes_in_runs(groups):
         kind = Kind.SERIAL
     return Clue(
@@ -87,8 +86,16 @@ def column_clue(column: Column) -> Clue:
         flag=flag("patient_column", column.name),
         kind=kind,
         groups=groups,
-        values=first_values(groups_of_spelt, spelt),
+        values=values,
     )
+
+
+def without_placeholders(groups: np.ndarray, values: Sequence[str]) -> np.ndarray:
+    """Among codes, a word with more images than any of them, such as "unknown", is no one's."""
+    counts = np.bincount(groups[groups != NONE], minlength=len(values))
+    are_words = np.array([value.replace(" ", "").isalpha() for value in values])
+    placeholders = np.flatnonzero(are_words & (counts > 2 * counts[~are_words].max(initial=1)))
+    return np.where(np.isin(groups, placeholders), NONE, groups)
 
 
 def kind_by_name(column: str) -> Kind | None:

@@ -4,33 +4,32 @@ Each is a regular expression, so that the flag which a message offers gives just
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn.data.clues import Clue, Kind
+from qiskit_qccnn.data.clues import Clue, Kind, without_placeholders
 from qiskit_qccnn.data.findings import flag
 from qiskit_qccnn.data.groups import NONE, first_values, grouped, sizes
 from qiskit_qccnn.data.images import image_stem
+from qiskit_qccnn.data.name_patterns import (
+    NUMBER,
+    WHOLE,
+    has_few_forms,
+    name_patterns,
+    pattern_flag,
+)
 
-_FIELD, _GAP, _UP_TO_NUMBER = r"[^\W_]++", r"[\W_]++", r"\D*\d++"
-_MOST_PARTS, _MOST_LEVELS, _SAMPLE = 8, 12, 400
+_MOST_LEVELS, _SAMPLE = 12, 400
 _LATEST_START = 10
 """Numbers that two folders share from a later start than this are more likely ids than counts."""
-_WHOLE = "(.+)"
-_SAID = {
-    Kind.PATIENT: r"(?i:(?<![a-z])((?:patient|person|subject|sub)[-_ ]?\d+))",
-    Kind.PART: r"(?i:(?<![a-z])(case[-_ ]?\d+))",
-}
 _COUNTED = re.compile(r"(?<![a-z])(?:slice|frame|view|tile|patch|aug|image|img)[\W_]*$", re.I)
 """Only ever settles a tie: between patient 3's slice 17 and slice 3 of patient 17."""
 _DATED = re.compile(
     r"\D*(19|20)\d\d([-_.]?)(0\d|1[012])(\2[0-3]\d([ _T-][\d.:_-]*)?|(?<=[-_.]\d\d))"
 )
-_NUMBER = re.compile(r"\d+")
 _LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
 
 
@@ -95,13 +94,13 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
     """Each clue in some names, and where its values lie in a sample of them."""
     if len(level.names) < 2:
         return
-    forms = {_NUMBER.sub("0", name): name for name in level.names}
+    forms = {NUMBER.sub("0", name): name for name in level.names}
     sample = level.names[:: 1 + len(level.names) // _SAMPLE]
-    is_regular = _has_few_forms(sample)
+    is_regular = has_few_forms(sample)
     sample = sample + list(forms.values())[:_SAMPLE]
     tried: set[tuple] = set()
     all_different: list[tuple] = []
-    for pattern, kind, needs_evidence in _patterns(sample, is_regular):
+    for pattern, kind, needs_evidence in name_patterns(sample, is_regular):
         search = re.compile(pattern).search
         matches = list(map(search, sample))
         spans = tuple(match and match.span(1) for match in matches)
@@ -112,9 +111,6 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
         if kind is None and any(_contains(spans, shorter) for shorter in all_different):
             continue
         parts = [match and match[1] for match in map(search, level.names)]
-        if kind is None and pattern != _WHOLE and _are_mostly_numbered(matches):
-            # Where names differ in form, a word in the place of the others' number is no one's.
-            parts = [part if part and not part.isalpha() else None for part in parts]
         of_name, _ = grouped(part and (part.casefold().lstrip("0") or "0") for part in parts)
         values = first_values(of_name, parts)
         groups = np.append(of_name, NONE)[level.groups]
@@ -122,10 +118,14 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
             all_different.append(spans)
             if kind is None:
                 continue
-        is_folder = level.depth is not None and pattern == _WHOLE
+        if kind is None and pattern != WHOLE and _are_mostly_numbered(matches):
+            groups = without_placeholders(groups, values)
+        is_folder = level.depth is not None and pattern == WHOLE
         clue = Clue(
             source=_source(level, is_folder),
-            flag=flag("patient_folder", level.depth) if is_folder else _flag(level, pattern),
+            flag=flag("patient_folder", level.depth)
+            if is_folder
+            else pattern_flag(pattern, level.depth, level.extensions),
             kind=kind or _kind(level, [match for match in matches if match], values),
             groups=groups,
             values=values,
@@ -144,59 +144,9 @@ def _spells_the_label(clue: Clue, classes: np.ndarray) -> bool:
     return len(np.unique(clue.groups * (classes.max() + 1) + classes)) == len(clue.values)
 
 
-def _patterns(sample: list[str], is_regular: bool) -> Iterator[tuple[str, Kind | None, bool]]:
-    """Each part of a name that may be the patient: its pattern, kind, and need of evidence."""
-    for kind, pattern in _SAID.items():
-        yield pattern, kind, False
-    fields = min(_MOST_PARTS, max(len(re.findall(_FIELD, name)) for name in sample))
-    numbers = min(_MOST_PARTS, max(len(_NUMBER.findall(name)) for name in sample))
-    yield _WHOLE, None, False
-    for count in range(fields):
-        yield rf"^[\W_]*({_FIELD}{_times(_GAP + _FIELD, count, or_fewer=True)})", None, False
-        yield rf"^[\W_]*{_times(_FIELD + _GAP, count)}({_FIELD})", None, False
-    for count in range(min(fields, 4)):
-        last_fields = rf"{_times(_GAP + _FIELD, count)}[\W_]*$"
-        yield rf"^(.*[^\W_]){last_fields}", None, False
-        yield rf"(?<![^\W_])({_FIELD}){last_fields}", None, False
-    # The digits inside a hash mean nothing.
-    for count in range(numbers if is_regular else min(numbers, 2)):
-        yield f"^({_times(_UP_TO_NUMBER, count + 1)})", None, not is_regular
-        yield rf"^{_times(_UP_TO_NUMBER, count)}\D*(\d+)", None, not is_regular
-        yield rf"(?<!\d)(\d++){_times(_UP_TO_NUMBER, count)}\D*$", None, not is_regular
-    yield r"^(.*\D)\d+$", None, False
-    if _ends_in_few_ways(sample):
-        for count in 1, 2, 3:
-            yield rf"^(.+).{{{count}}}$", None, True
-
-
-def _times(pattern: str, count: int, or_fewer: bool = False) -> str:
-    """A pattern repeated, written as shortly as may be, since users read it."""
-    if count == 0:
-        return ""
-    if or_fewer:
-        return f"(?:{pattern}){{0,{count}}}"
-    return pattern if count == 1 else f"(?:{pattern}){{{count}}}"
-
-
 def _are_mostly_numbered(matches: Sequence[re.Match[str] | None]) -> bool:
     parts = {match[1] for match in matches if match}
     return 2 * sum(not part.isalpha() for part in parts) > len(parts)
-
-
-def _has_few_forms(sample: list[str]) -> bool:
-    forms = Counter(_NUMBER.sub("0", name) for name in sample)
-    return sum(count for _, count in forms.most_common(8)) >= 0.8 * len(sample)
-
-
-def _ends_in_few_ways(sample: list[str]) -> bool:
-    """Whether the last characters may be a code of their own, as in 01703 or 9f3aL."""
-    last = {name[-1:] for name in sample}
-    if last <= {*"05"} or last <= {*"02468"}:  # counted in fives or twos
-        return False
-    if len(last) <= 6:
-        return True
-    endings = {name[-2:] for name in sample}
-    return all(map(str.isdecimal, endings)) and 3 * len(endings) <= min(len(set(sample)), 100)
 
 
 def _contains(spans: tuple, shorter: tuple) -> bool:
@@ -207,13 +157,13 @@ def _contains(spans: tuple, shorter: tuple) -> bool:
 
 
 def _kind(level: _Level, matches: list[re.Match[str]], values: list[str]) -> Kind:
-    numbered = [(match, found) for match in matches if (found := _NUMBER.findall(match[1]))]
+    numbered = [(match, found) for match in matches if (found := NUMBER.findall(match[1]))]
     if not _are_mostly_numbered(matches) or not numbered:
         return Kind.WORD
     if all(_DATED.fullmatch(match[1]) for match, _ in numbered):
         return Kind.QUANTITY
     # In duct_14 and lobe_14, it is the words that differ.
-    forms = {_NUMBER.sub("0", match[1]) for match, _ in numbered}
+    forms = {NUMBER.sub("0", match[1]) for match, _ in numbered}
     if len({tuple(found) for _, found in numbered}) < len(forms) / 2:
         return Kind.WORD
     counting = 0
@@ -233,22 +183,6 @@ def _source(level: _Level, is_folder: bool) -> str:
         return "a part of the files' names"
     folders = f"the folders at level {level.depth}"
     return folders if is_folder else f"a part of the names of {folders}"
-
-
-def _flag(level: _Level, pattern: str) -> str:
-    """The flag for a pattern that was made for one name, so that it works on the whole path."""
-    if level.depth is None:
-        pattern += "$" if pattern == _WHOLE else ""
-        if pattern.endswith("$"):
-            pattern = f"{pattern[:-1]}{level.extensions}$"
-        return flag("patient_pattern", pattern)
-    inside = pattern.replace(r"[\W_]", r"(?:[^\w/]|_)").replace(r"\D", r"[^\d/]")
-    inside = inside.replace(".", "[^/]")
-    inside = inside[1:] if inside.startswith("^") else f"[^/]*?{inside}"
-    inside = inside[:-1] if inside.endswith("$") else f"{inside}[^/]*"
-    if level.depth > 0:
-        return flag("patient_pattern", f"^(?:[^/]*/){{{level.depth - 1}}}{inside}/")
-    return flag("patient_pattern", f"(?:^|/){inside}(?:/[^/]*){{{-level.depth}}}$")
 
 
 def _allow_for_restarts(clue: Clue, classes: np.ndarray, splits: np.ndarray) -> list[Clue]:

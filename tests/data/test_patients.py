@@ -113,6 +113,14 @@ def test_patients_in_a_column_of_any_name(rng, spell, labels_by):
     assert "the column 'Akte'" in data.split_by
 
 
+def test_a_code_may_lack_digits_but_a_common_word_is_no_patient():
+    codes = ["QXZA", "KLMN", *(f"A{who}ZQ" for who in range(14))]
+    cells = [*np.repeat(codes, 3), *["not known"] * 24]
+    rows = [(name, cells[k], k // 3 % 2) for k, name in enumerate(numbered_images())]
+    sheet("set/labels.csv", "file,code,label", rows)
+    assert sum(len(set(origins.patients)) for origins in load().origins.values()) == 16 + 24
+
+
 def test_patients_in_a_second_sheet_by_image_or_through_a_shared_column():
     files = numbered_images()
     sheet("set/truth.csv", "image,MEL,NV", [(k, SICK[k // 3], 1 - SICK[k // 3]) for k in range(72)])
