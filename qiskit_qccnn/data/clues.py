@@ -117,7 +117,9 @@ def _kind_by_values(keys: list[str]) -> Kind:
     if 2 * (measured + len(numbers)) <= len(with_digits):
         return Kind.CODE
     if measured:
-        return Kind.QUANTITY
+        # Two measurements are not equal to seven digits by chance, so 12.444183 may be a code.
+        are_long = all(_FRACTION.fullmatch(key) and len(key) > 7 for key in with_digits)
+        return Kind.SERIAL if are_long else Kind.QUANTITY
     return Kind.SERIAL if min(numbers) <= 1 or max(numbers) >= 1000 else Kind.NUMBER
 
 
