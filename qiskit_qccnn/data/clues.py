@@ -48,6 +48,7 @@ class Clue:
         values: The value of each group.
         in_path: Whether it comes from the names of files or folders.
         is_folder: Whether its values are the whole names of folders.
+        leads: Whether its values are the starts of names.
         needs_evidence: Whether it is so far-fetched that its form alone counts for nothing.
         follows_labels: Whether its members share a label by its very making.
         restarts: Whether its numbers start again in each class or given split.
@@ -61,6 +62,7 @@ class Clue:
     values: Sequence[str]
     in_path: bool = False
     is_folder: bool = False
+    leads: bool = False
     needs_evidence: bool = False
     follows_labels: bool = False
     restarts: bool = False

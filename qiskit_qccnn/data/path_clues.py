@@ -131,6 +131,7 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
             values=values,
             in_path=True,
             is_folder=is_folder,
+            leads=pattern != WHOLE and all(span is None or span[0] == 0 for span in spans),
             needs_evidence=needs_evidence,
         )
         yield clue, spans

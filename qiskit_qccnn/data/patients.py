@@ -54,6 +54,8 @@ class _Candidate(NamedTuple):
         evidence = self.evidence
         counts_images = self.clue.kind is Kind.COUNTER
         is_identifier = self.clue.kind in _IDENTIFIERS or self.clue.in_path
+        # Later numbers in a name, such as times, also repeat by chance.
+        leads_the_name = self.clue.leads and evidence.has_many_groups and not evidence.strength
         return (
             self.belief,
             evidence.is_pure,
@@ -63,6 +65,7 @@ class _Candidate(NamedTuple):
             is_identifier,
             evidence.looks > 0,
             not self.clue.needs_evidence,
+            leads_the_name,
             evidence.effective,
             -self.place,
         )
@@ -264,10 +267,11 @@ def _have_like_claims(taken: _Candidate, other: _Candidate) -> bool:
         return False
     if first.strength > 0:
         return second.strength >= 0.8 * first.strength
-    # Without evidence, the one with more groups was taken. In a full grid of names that is wrong
-    # if the other comes first, as with 10 patients of 50 slices.
+    # Without evidence, the patient is likely to come first in a name and to have more groups. In a
+    # full grid of names, such as 10 patients of 50 slices, those two may disagree.
     is_grid = first.groups * second.groups <= 1.5 * first.units
-    return is_grid and other.clue.in_path and other.place < taken.place
+    is_favoured = other.place < taken.place or second.groups > first.groups
+    return is_grid and other.clue.in_path and is_favoured
 
 
 def _unsettled(clues: Sequence[Clue]) -> ValueError:

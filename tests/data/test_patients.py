@@ -81,6 +81,13 @@ def test_both_eyes_stay_together_although_their_grades_may_differ(rng):
     assert_apart(load(label_column="level"), r"(\d+)")
 
 
+def test_without_evidence_a_leading_code_wins_over_numbers_that_repeat_by_chance(rng):
+    for who, _ in np.ndindex(24, 5):
+        time, cell = rng.integers(10**5, 10**6), rng.integers(150)
+        picture(f"set/{'ab'[rng.integers(2)]}/C{30 + who}thin_{time}_cell_{cell}.png")
+    assert_apart(load(), r"(C\d+)")
+
+
 def test_names_of_several_forms_in_one_set():
     for who, k in np.ndindex(12, 3):
         picture(f"set/sick/person{who}_{['virus', 'bacteria'][k % 2]}_{3 * who + k}.png")
