@@ -61,7 +61,7 @@ def test_the_melanoma_filter_has_90_weights_and_gives_61_by_61():
         ((3, 6, 5), 3, {"filters": 2}),
         ((1, 4, 4, 4), 2, {}),
         ((1, 28, 28, 28), 2, {"model": "matic3d"}),
-        ((1, 28, 28), 2, {"model": "kulkarni", "width": 0.25, "activation": "tanh"}),
+        ((1, 28, 28), 2, {"model": "kulkarni", "width": 0.25}),
         ((1, 14, 14), 2, {"model": "melanoma", "circuit": "simple_pooling"}),
         ((3, 14, 14), 7, {"model": "melanoma", "kernel_size": 2, "filters": 2}),
         ((1, 4, 4), 2, {"model": "qcnn"}),
@@ -69,6 +69,8 @@ def test_the_melanoma_filter_has_90_weights_and_gives_61_by_61():
     ],
 )
 def test_every_weight_tensor_gets_a_gradient(shape, outputs, settings, classical):
+    if classical and settings.get("model") == "kulkarni":
+        settings = settings | {"activation": "tanh"}  # Its ReLU units may be dead from the start.
     network = build(shape, outputs, classical=classical, **settings)
     logits = network(torch.randn(16, *shape))
     torch.nn.functional.cross_entropy(logits, torch.randint(outputs, (16,))).backward()
