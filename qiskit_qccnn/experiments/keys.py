@@ -32,9 +32,11 @@ MODEL_KEYS = {
 
 _ANY_MODEL = set().union(*MODEL_KEYS.values())
 _ANY_CIRCUIT = set().union(*CIRCUIT_KEYS.values())
-_FILTER_KEYS = _ANY_CIRCUIT | {"circuit", "entangled"}
 
-CONDITIONAL_KEYS = _ANY_MODEL | _FILTER_KEYS | BACKEND_KEYS
+FILTER_KEYS = _ANY_CIRCUIT | {"circuit", "entangled"}
+"""The keys that describe a job's filter."""
+
+CONDITIONAL_KEYS = _ANY_MODEL | FILTER_KEYS | BACKEND_KEYS
 """The keys that only some runs read."""
 
 _UNSCALED_ENCODINGS = "amplitude", "threshold"
@@ -100,8 +102,8 @@ def _unread_by_circuit(settings: Mapping[str, Any]) -> dict[str, str]:
 def _unread_by_twin(settings: Mapping[str, Any]) -> set[str]:
     """A twin takes only its number of outputs from the circuit, and that of qcnn not even that."""
     if settings["model"] == "qcnn":
-        return _FILTER_KEYS | BACKEND_KEYS
+        return FILTER_KEYS | BACKEND_KEYS
     shaping = {"circuit"}
     if settings["circuit"] == "reuploading" and settings["encoding"] == "amplitude":
         shaping.add("encoding")  # It alone has fewer qubits than pixels.
-    return (_FILTER_KEYS - shaping) | BACKEND_KEYS
+    return (FILTER_KEYS - shaping) | BACKEND_KEYS

@@ -1,11 +1,15 @@
 """What a sweep found, as tables and a verdict. Nothing here draws."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from qiskit_qccnn._text import counted
 from qiskit_qccnn.analysis import Verdict, welch_test
+from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep, Variant
 from qiskit_qccnn.report.evidence import sweep_verdict, tested_title
@@ -143,6 +147,46 @@ def welch_table(model: Variant, controls: dict[str, Variant]) -> Table:
     )
 
 
+def more_scores_table(variants: list[Variant]) -> Table:
+    """The test scores that the first table leaves out, for variants on one dataset."""
+    first = variants[0].runs[0]
+    columns: dict[str, Callable[[Run], float | None]] = {
+        "Balanced accuracy": lambda run: run.test.balanced_accuracy
+    }
+    if first.task.binary and first.task.positive is None:
+        about = "Neither class is known to be the positive one."
+        for name in first.task.classes:
+            columns[f"Recall of {name}"] = partial(_recall, name)
+    else:
+        positive = first.test.positive_class
+        about = "Sensitivity is a mean over classes."
+        if positive:
+            about = f"Sensitivity is for the class “{positive}”."
+        columns["Sensitivity"] = lambda run: run.test.sensitivity
+        columns["Specificity"] = lambda run: run.test.specificity
+    header, rows = ["Model", *columns], list[list[object]]()
+    for variant in variants:
+        scores = [list(map(column, variant.runs)) for column in columns.values()]
+        rows.append(
+            [variant.label, *(Spread.of([s for s in own if s is not None]) for own in scores)]
+        )
+    if all(len(variant.runs) == 1 for variant in variants):
+        header.append(f"AUC, 95% interval over {'patients' if first.test.patients else 'images'}")
+        for row, variant in zip(rows, variants, strict=True):
+            interval = variant.runs[0].test.auc_interval
+            row.append(interval and Interval(*interval))
+    images = counted(first.test.count, "test image")
+    if first.test.patients:
+        images += f" of {counted(first.test.patients, 'patient')}"
+    return Table(
+        f"More scores on the {images}, where always giving the commonest answer has an accuracy "
+        f"of {first.test.majority_rate:.3f}. {about}",
+        header,
+        rows,
+        leak_caveat([first]),
+    )
+
+
 def runs_table(sweep: Sweep) -> Table:
     """Every score of every run."""
     return Table(
@@ -161,6 +205,10 @@ def runs_table(sweep: Sweep) -> Table:
         ],
         leak_caveat(sweep.runs),
     )
+
+
+def _recall(name: str, run: Run) -> float | None:
+    return run.test.recalls.get(name)
 
 
 def _mean(scores: list[float]) -> float | None:

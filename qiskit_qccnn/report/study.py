@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn._text import counted, some
+from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis import Profile
 from qiskit_qccnn.analysis.depth import Depth
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep, Variant
 from qiskit_qccnn.report import depth, figures, performance
 from qiskit_qccnn.report.evidence import tested_title
@@ -22,13 +21,14 @@ from qiskit_qccnn.report.findings import (
     Findings,
     contests_table,
     findings,
+    more_scores_table,
     runs_table,
     welch_table,
 )
 from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.series import numeric_settings
-from qiskit_qccnn.report.tables import Interval, Spread, Table
+from qiskit_qccnn.report.tables import Table
 
 MAX_ROWS = 60
 """A figure with a row for each model shows no more than this. The tables show all."""
@@ -196,7 +196,7 @@ class _Part:
         )
         if controls:
             page.table(f"welch{self.suffix}", welch_table(leader, controls))
-        page.table(f"test{self.suffix}", _test_table(shown))
+        page.table(f"test{self.suffix}", more_scores_table(shown))
         self._add_roc(shown)
         self._add_maps(leader, maps_of)
 
@@ -233,49 +233,6 @@ class _Part:
             * (maps.shape[1] > _MOST_MAPS)
             + " Volumes show their middle slice." * (images.ndim == 5),
         )
-
-
-def _test_table(variants: list[Variant]) -> Table:
-    first = variants[0].runs[0]
-    columns: dict[str, Callable[[Run], float | None]] = {
-        "Balanced accuracy": lambda run: run.test.balanced_accuracy
-    }
-    if first.task.binary and first.task.positive is None:
-        about = "Neither class is known to be the positive one."
-        for name in first.task.classes:
-            columns[f"Recall of {name}"] = partial(_recall, name)
-    else:
-        positive = first.test.positive_class
-        about = "Sensitivity is a mean over classes."
-        if positive:
-            about = f"Sensitivity is for the class “{positive}”."
-        columns["Sensitivity"] = lambda run: run.test.sensitivity
-        columns["Specificity"] = lambda run: run.test.specificity
-    header, rows = ["Model", *columns], list[list[object]]()
-    for variant in variants:
-        scores = [list(map(column, variant.runs)) for column in columns.values()]
-        rows.append(
-            [variant.label, *(Spread.of([s for s in own if s is not None]) for own in scores)]
-        )
-    if all(len(variant.runs) == 1 for variant in variants):
-        header.append(f"AUC, 95% interval over {'patients' if first.test.patients else 'images'}")
-        for row, variant in zip(rows, variants, strict=True):
-            interval = variant.runs[0].test.auc_interval
-            row.append(interval and Interval(*interval))
-    images = counted(first.test.count, "test image")
-    if first.test.patients:
-        images += f" of {counted(first.test.patients, 'patient')}"
-    return Table(
-        f"More scores on the {images}, where always giving the commonest answer has an accuracy "
-        f"of {first.test.majority_rate:.3f}. {about}",
-        header,
-        rows,
-        leak_caveat([first]),
-    )
-
-
-def _recall(name: str, run: Run) -> float | None:
-    return run.test.recalls.get(name)
 
 
 def _add_depth(page: Page, device: str, depths: dict[str, list[Depth]]) -> None:

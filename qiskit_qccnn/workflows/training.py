@@ -22,7 +22,7 @@ from qiskit_qccnn.experiments import (
     load_job,
 )
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
-from qiskit_qccnn.experiments.keys import refuse_unread, unread_keys
+from qiskit_qccnn.experiments.keys import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
@@ -180,8 +180,9 @@ def _train_and_test(
     model.save(folder.path / "model.safetensors")
     if simulated.device and simulated.device.snapshot:
         simulated.device.snapshot.save(folder.path / "calibration.json")
+    settings = job.record()
     if model.circuit is not setup.circuit:  # A network of the user's own has brought its filter.
-        job = job.model_copy(update={"circuit": "custom"})
+        settings |= dict.fromkeys(FILTER_KEYS)
     return Run(
         **scored,
         folder=folder.path,
@@ -193,7 +194,7 @@ def _train_and_test(
         split_sizes={split: len(getattr(data, split).labels) for split in SPLITS},
         data_digest=data.digest,
         execution=execution,
-        settings=job.record(),
+        settings=settings,
         versions=versions(),
         history=trainer.history,
     )

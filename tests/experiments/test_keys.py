@@ -292,6 +292,19 @@ def test_an_own_model_refuses_the_keys_that_it_ignores():
         workflows.run(model="own.py", width=2, **SMALL)
 
 
+def test_an_own_model_with_its_own_filter_records_none_of_the_jobs():
+    Path("own.py").write_text(
+        "from torch import nn\n"
+        "from qiskit_qccnn import QuantumConv2d, reuploading_circuit\n"
+        "def model(*_):\n"
+        "    layer = QuantumConv2d(1, 4, 2, 2, circuit=reuploading_circuit(4, encoding='ry'))\n"
+        "    return nn.Sequential(layer, nn.Flatten(), nn.Linear(64, 10))\n"
+    )
+    first = workflows.run(model="own.py", **SMALL)
+    assert first.settings["circuit"] is first.settings["encoding"] is None
+    assert workflows.run(**first.settings).history == first.history
+
+
 @pytest.mark.parametrize("name", [None, "breastmnist"])
 @pytest.mark.parametrize(
     "settings",
