@@ -104,9 +104,12 @@ class Run(Schema):
         stored = read_labelled(self.folder / name, self.task)
         if len(stored.labels) != self.split_sizes[split]:
             raise ValueError(f"A run's {name} does not have a row for each image.")
-        found = accuracy(stored.predictions.logits, stored.labels)
-        if split == "test" and not np.isclose(found, self.test.accuracy):
-            raise ValueError(f"A run's {name} does not give the accuracy that the run recorded.")
+        if split == "test":
+            found = accuracy(stored.predictions.logits, stored.labels)
+            if not np.isclose(found, self.test.accuracy):
+                raise ValueError(
+                    f"A run's {name} does not give the accuracy that the run recorded."
+                )
         return stored
 
 
@@ -147,7 +150,7 @@ class RunFolder:
     """
 
     def __init__(self, path: Path, key: str | None) -> None:
-        self.path, self._key = path, key
+        self.path, self.key = path, key
 
     def obstacle(self) -> str | None:
         """Why this run cannot use the folder, if it cannot."""
@@ -160,14 +163,14 @@ class RunFolder:
             other = (
                 "holds an unfinished run with other settings or data (its own command continues it)"
             )
-            return None if key == self._key else other
+            return None if key == self.key else other
         return "holds other files" if any(self.path.glob("[!.]*")) else None
 
     def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
         """Save what it takes to continue after the trainer's last epoch."""
-        if self._key is None:
+        if self.key is None:
             return
-        fields = {"format_version": CHECKPOINT_VERSION, "key": self._key}
+        fields = {"format_version": CHECKPOINT_VERSION, "key": self.key}
         fields |= {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
         save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))
 

@@ -31,8 +31,8 @@ def train_epochs(
     local_epochs = job.epochs - (job.device_epochs if device else 0)
     sent = None
     if device and device.dispatcher:
-        key = setup.key(device.device.snapshot if device.device else None)
-        sent = SentWeights(device.dispatcher, key, folder, local_epochs, job.epochs)
+        assert folder.key, "Only a sweep's runs have no key, and those never reach IBM."
+        sent = SentWeights(device.dispatcher, folder.key, folder, local_epochs, job.epochs)
     checkpoints = sent or folder
 
     def train(trainer: Trainer, epochs: int) -> None:
