@@ -1,3 +1,4 @@
+from ._checks import InputError
 from .circuits import FilterCircuit, pooling_circuit, reuploading_circuit, simple_pooling_circuit
 from .nn import FilterQNN, QuantumConv2d, QuantumConv3d, QuantumLinear, get_backend
 from .scheduler import PatchScheduler
@@ -7,6 +8,7 @@ __version__: str
 __all__ = [
     "FilterCircuit",
     "FilterQNN",
+    "InputError",
     "PatchScheduler",
     "QuantumConv2d",
     "QuantumConv3d",

@@ -5,6 +5,14 @@ import numbers
 from collections.abc import Iterable
 
 
+class InputError(ValueError):
+    """A file, a setting or an argument cannot be used as it is. The message says why.
+
+    The commands print it as the user's mistake. Any other ``ValueError`` is a bug, and keeps its
+    traceback.
+    """
+
+
 def did_you_mean(name: object, choices: Iterable[str], closeness: float = 0.6) -> str:
     """A question that names the choice which ``name`` most resembles, if it resembles one."""
     choices, text = list(choices), str(name).lower()
@@ -24,12 +32,12 @@ def check_name(kind: str, name: str, choices: Iterable[str]) -> str:
     """Return ``name`` if it is one of ``choices``."""
     choices = list(choices)
     if name not in choices:
-        raise ValueError(unknown_name(kind, name, choices))
+        raise InputError(unknown_name(kind, name, choices))
     return name
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> int:
     """Return ``value`` if it is a whole number of at least ``minimum``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+        raise InputError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
     return int(value)

@@ -11,7 +11,7 @@ from typing import Any, Self, TextIO
 
 import pydantic
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 
 MAX_JSON_BYTES = 2**26
 
@@ -50,7 +50,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
 
 
 def write_csv(target: Path | TextIO, rows: Iterable[Sequence[object]]) -> None:
@@ -77,13 +77,13 @@ def _as_text(cell: object) -> object:
 def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
     """The fields of a file of this ``kind``, in a format no later than ``version``."""
     if path.stat().st_size > MAX_JSON_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{path} is too large for a {kind}: the limit is {MAX_JSON_BYTES >> 20} MiB."
         )
     try:
         fields = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is cut short, or is not a {kind}: {error}.") from None
+        raise InputError(f"{path} is cut short, or is not a {kind}: {error}.") from None
     check_version(path, kind, isinstance(fields, dict) and fields.get("format_version"), version)
     return fields
 
@@ -91,9 +91,9 @@ def read_json(path: Path, kind: str, version: int) -> dict[str, Any]:
 def check_version(path: Path, kind: str, found: object, supported: int) -> None:
     """Refuse a file that is not of this ``kind``, or comes from a later release."""
     if type(found) is not int:
-        raise ValueError(f"{path} is not a {kind} of qiskit_qccnn.")
+        raise InputError(f"{path} is not a {kind} of qiskit_qccnn.")
     if found > supported:
-        raise ValueError(
+        raise InputError(
             f"{path} is a {kind} of format {found}, and this release reads up to format "
             f"{supported}. Upgrade qiskit_qccnn."
         )
@@ -110,7 +110,7 @@ class Schema(pydantic.BaseModel):
         try:
             return cls.model_validate(fields)
         except pydantic.ValidationError as error:
-            raise ValueError(f"{fault} {explain(error, cls)}".lstrip()) from None
+            raise InputError(f"{fault} {explain(error, cls)}".lstrip()) from None
 
 
 def explain(

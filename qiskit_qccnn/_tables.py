@@ -12,6 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from qiskit_qccnn._checks import InputError
+
 MAX_TABLE_BYTES = 2**26
 MAX_ROWS = 2**20
 """As many as a worksheet of Excel has."""
@@ -48,7 +50,7 @@ def read_table(path: Path, is_header: HeaderScore) -> Cells:
     score = is_header(best.columns)
     for table in tables:
         if score and is_header(table.columns) == score and table.rows and table[:2] != best[:2]:
-            raise ValueError(f"{path} has several worksheets that could be the table. Keep one.")
+            raise InputError(f"{path} has several worksheets that could be the table. Keep one.")
     return best
 
 
@@ -64,7 +66,7 @@ def read_tables(path: Path, is_header: HeaderScore) -> list[Cells]:
         readings = {"": _delimited(path, is_header)}
     tables = [_table(path, title, rows, is_header) for title, rows in readings.items() if rows]
     if not tables:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     return tables
 
 
@@ -91,13 +93,13 @@ def words(name: str) -> list[str]:
 
 def _table(path: Path, title: str, rows: list[Row], is_header: HeaderScore) -> Cells:
     if rows[-1][1] == [_UNCLOSED]:
-        raise ValueError(f"{path}, line {rows[-1][0]}: a quotation mark is never closed.")
+        raise InputError(f"{path}, line {rows[-1][0]}: a quotation mark is never closed.")
     place = _find_header(rows, is_header)[1]
     (header_line, columns), body = rows[place], rows[place + 1 :]
     _check_size(path, len(body), len(body) * len(columns))
     for line, cells in body:
         if any(cells[len(columns) :]):
-            raise ValueError(f"{path}, line {line}: the row has more cells than the header.")
+            raise InputError(f"{path}, line {line}: the row has more cells than the header.")
         cells.extend([""] * (len(columns) - len(cells)))
     return Cells(columns, body, header_line, title)
 
@@ -118,7 +120,7 @@ def _find_header(rows: list[Row], is_header: HeaderScore) -> tuple[tuple[int, ..
 
 def _bytes(path: Path) -> bytes:
     if path.stat().st_size > MAX_TABLE_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB.")
+        raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB.")
     return path.read_bytes()
 
 
@@ -147,7 +149,7 @@ def _delimited(path: Path, is_header: HeaderScore) -> list[Row]:
     try:
         return list(rows(max(_SEPARATORS, key=merit)))
     except csv.Error as error:
-        raise ValueError(f"{path} is not a CSV file: {error}.") from None
+        raise InputError(f"{path} is not a CSV file: {error}.") from None
 
 
 def _marking_open_quotation(rows: Iterator[list[str]]) -> Iterator[list[str]]:
@@ -166,7 +168,7 @@ def _worksheets(path: Path) -> dict[str, list[Row]]:
     try:
         with zipfile.ZipFile(content) as archive:
             if sum(member.file_size for member in archive.infolist()) > 8 * MAX_TABLE_BYTES:
-                raise ValueError(f"{path} unpacks to more than {MAX_TABLE_BYTES >> 17} MiB.")
+                raise InputError(f"{path} unpacks to more than {MAX_TABLE_BYTES >> 17} MiB.")
         book = openpyxl.load_workbook(content, read_only=True, data_only=True)
         readings: dict[str, list[Row]] = {}
         earlier_cells = 0
@@ -176,7 +178,7 @@ def _worksheets(path: Path) -> dict[str, list[Row]]:
             earlier_cells += sum(len(cells) for _, cells in readings[sheet.title])
         return readings
     except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
-        raise ValueError(f"{path} is not an xlsx workbook: {error}.") from None
+        raise InputError(f"{path} is not an xlsx workbook: {error}.") from None
 
 
 def _tidy(path: Path, rows: Iterable[Iterable[object]], cell_count: int = 0) -> Iterator[Row]:
@@ -190,6 +192,6 @@ def _tidy(path: Path, rows: Iterable[Iterable[object]], cell_count: int = 0) -> 
 
 def _check_size(path: Path, rows: int, cells: int) -> None:
     if rows > MAX_ROWS:
-        raise ValueError(f"{path} has more rows than the limit of {MAX_ROWS:,}.")
+        raise InputError(f"{path} has more rows than the limit of {MAX_ROWS:,}.")
     if cells > MAX_CELLS:
-        raise ValueError(f"{path} has more cells than the limit of {MAX_CELLS:,}.")
+        raise InputError(f"{path} has more cells than the limit of {MAX_CELLS:,}.")

@@ -19,6 +19,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def assignment(setting: str, value: object) -> str:
+    """A setting with a value, for a message.
+
+    Messages put settings in backticks, and the commands print those as their flags.
+
+    Example:
+        >>> print(assignment("patient_column", "Case ID"))
+        `patient_column='Case ID'`
+    """
+    return f"`{setting}={value!r}`"
+
+
 def in_columns(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
     """Rows in columns of plain text, each set to the left or to the ``right``."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.analysis.sampling import (
     ANGLES,
     PIXELS,
@@ -112,7 +112,7 @@ def dimension_from(eigenvalues: np.ndarray, n: int, gamma: float = 1.0) -> Estim
     scale = _scale(n, gamma)
     count, size = eigenvalues.shape
     if not size:
-        raise ValueError("The circuit has no weights, and so no effective dimension.")
+        raise InputError("The circuit has no weights, and so no effective dimension.")
 
     def dimension(rows: np.ndarray) -> float:
         if rows.mean() < _ROUNDING**2 / _CERTAIN:
@@ -172,7 +172,7 @@ def weight_effects(
 
 def _check_entries(count: int) -> None:
     if count > MAX_ENTRIES:
-        raise ValueError(
+        raise InputError(
             f"The circuit has too many weights: this would take {count:,} numbers, and the limit "
             f"is {MAX_ENTRIES:,}."
         )
@@ -181,9 +181,9 @@ def _check_entries(count: int) -> None:
 def _scale(n: int, gamma: float) -> float:
     n = check_count("n", n, 2)
     if not 0 < gamma <= 1:
-        raise ValueError(f"gamma must be above 0 and at most 1, got {gamma}.")
+        raise InputError(f"gamma must be above 0 and at most 1, got {gamma}.")
     if (scale := gamma * n / (2 * math.pi * math.log(n))) <= 1:
-        raise ValueError(f"n must be large enough that γn / (2π ln n) exceeds 1, got n={n}.")
+        raise InputError(f"n must be large enough that γn / (2π ln n) exceeds 1, got n={n}.")
     return scale
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 import torch
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.analysis.sampling import (
     ANGLES,
     PIXELS,
@@ -94,7 +94,7 @@ def fourier_coefficients(
     circuit = _with_inputs(circuit)
     first, last = interval
     if not -math.inf < first < last < math.inf:
-        raise ValueError(f"interval must be a finite range (low, high), got {interval}.")
+        raise InputError(f"interval must be a finite range (low, high), got {interval}.")
     line = np.linspace(first, last, check_count("points", points, 2))
     draws = _draw_weights(circuit, weights, samples, seed)
     windows = np.tile(line[:, None], circuit.num_inputs)
@@ -126,7 +126,7 @@ def fourier_spectrum(
         max_seconds: Refuse at once if the estimated time is longer.
 
     Raises:
-        ValueError: If the circuit has no fixed frequencies, or more than can be held.
+        InputError: If the circuit has no fixed frequencies, or more than can be held.
 
     Example:
         >>> from qiskit_qccnn import reuploading_circuit
@@ -138,7 +138,7 @@ def fourier_spectrum(
     sizes = [2 * axis.degree + 1 for axis in axes]
     draws = _draw_weights(circuit, weights, samples, seed)
     if (count := math.prod(sizes)) * circuit.num_outputs * samples > MAX_COEFFICIENTS:
-        raise ValueError(
+        raise InputError(
             f"The series could have about 10^{round(math.log10(count))} terms. For these outputs "
             f"and samples the limit is {MAX_COEFFICIENTS // (circuit.num_outputs * samples):,}."
         )
@@ -204,13 +204,13 @@ def _separate(
 ) -> tuple[list[Sum], dict[str, dict[int, float]]]:
     """Each angle without its inputs, and the rate at which each variable turns each angle."""
     if circuit.pixel_map is not None:
-        raise ValueError("Threshold and amplitude encoding have no finite Fourier series.")
+        raise InputError("Threshold and amplitude encoding have no finite Fourier series.")
     sums = read_expressions(lower(circuit.circuit)[1], circuit.input_params, circuit.weight_params)
     found: dict[tuple[str, ...], dict[int, float]] = defaultdict(lambda: defaultdict(float))
     for angle, terms in enumerate(sums):
         for term in [term for term in terms if term and "input" in term.sources]:
             if "weight" in term.sources:
-                raise ValueError("A weight scales an input, so the frequencies are not fixed.")
+                raise InputError("A weight scales an input, so the frequencies are not fixed.")
             factor, names = _factors(term, multivariate)
             found[names][angle] += factor * terms.pop(term)
     rates = {
@@ -219,7 +219,7 @@ def _separate(
         if (own := {angle: rate for angle, rate in found[names].items() if abs(rate) > NULL})
     }
     if not rates:
-        raise ValueError("No gate angle changes with the inputs.")
+        raise InputError("No gate angle changes with the inputs.")
     return sums, rates
 
 
@@ -256,7 +256,7 @@ def _merge(frequencies: np.ndarray, series: torch.Tensor) -> tuple[np.ndarray, n
 def _with_inputs(circuit: Circuit) -> FilterCircuit:
     circuit = as_filter(circuit)
     if not circuit.num_inputs:
-        raise ValueError(
+        raise InputError(
             "A Fourier series needs inputs. Say which parameters they are with "
             "FilterCircuit(circuit, input_params, weight_params)."
         )

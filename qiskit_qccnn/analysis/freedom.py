@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.analysis.sampling import Circuit, as_filter
 
 
@@ -66,7 +67,7 @@ def degrees_of_freedom(circuit: Circuit) -> Freedom:
     data = set(circuit.angles.depending_on(inputs=True, weights=False))
     trained = set(circuit.angles.depending_on(inputs=False, weights=True))
     if not data:
-        raise ValueError("No gate angle changes with the inputs, so there is no series to count.")
+        raise InputError("No gate angle changes with the inputs, so there is no series to count.")
     stages = [0] * circuit.num_qubits  # odd during an upload, and even between uploads
     coupled, pairwise = set[int](), False
     for gate in circuit.gates:

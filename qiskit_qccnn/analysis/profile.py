@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.analysis.fisher import (
     dimension_from,
@@ -100,7 +101,7 @@ def profile(
     circuit = as_filter(circuit)
     draw("inputs", inputs, 1, circuit.num_inputs, np.random.default_rng(seed))  # refuses bad ones
     if max_seconds is not None and not max_seconds > 0:
-        raise ValueError(f"max_seconds must be above 0, got {max_seconds}.")
+        raise InputError(f"max_seconds must be above 0, got {max_seconds}.")
     samples: dict[str, int] = {}
     skipped: dict[str, str] = {}
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Sum, Term
@@ -57,7 +58,7 @@ class Estimate(float):
         return f"{self:.{digits}f} ± {self.error:.{digits}f}"
 
 
-class TooSlowError(ValueError):
+class TooSlowError(InputError):
     """A metric was not begun, because it is estimated to take longer than it was allowed."""
 
 
@@ -87,12 +88,12 @@ def draw(name: str, values: Values, count: int, size: int, rng: np.random.Genera
     """``(count, size)`` draws. An array of exactly that shape is taken as it is."""
     array = np.asarray(values, dtype=float)
     if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinite values.")
+        raise InputError(f"{name} must be finite, but holds NaN or infinite values.")
     if array.shape == (2,) and array[0] <= array[1]:
         return rng.uniform(array[0], array[1], (count, size))
     if array.ndim != 2 or array.shape[1] != size or not len(array):
         found = array.tolist() if array.size <= 4 else f"shape {array.shape}"
-        raise ValueError(
+        raise InputError(
             f"{name} must be a range (low, high) or an array of shape (draws, {size}), got {found}."
         )
     return array if len(array) == count else array[rng.integers(len(array), size=count)]
@@ -118,7 +119,7 @@ def joint_terms(circuit: FilterCircuit, windows: Tensor, weights: Tensor) -> Ten
     """All the terms, for windows ``(1, K, W)`` that each have their own weights ``(1, P, W)``."""
     terms = torch.cat(circuit.angles.terms(windows, weights), 1)
     if not terms.isfinite().all():
-        raise ValueError(
+        raise InputError(
             "A gate angle is not finite for some of the values drawn. Give ranges of inputs and "
             "weights on which the circuit's expressions are defined."
         )

@@ -8,7 +8,7 @@ import torch
 from qiskit.circuit.library import UGate
 from torch import Tensor
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.analysis.sampling import (
     ANGLES,
     PIXELS,
@@ -142,7 +142,7 @@ class _States:
         )
         self._executor = StateVector(everything, per_window_angles(circuit).affine, True)
         if not self._executor.cost.fits:
-            raise ValueError(f"A state of {width} qubits at this depth is too large to simulate.")
+            raise InputError(f"A state of {width} qubits at this depth is too large to simulate.")
 
     def nanoseconds(self, count: int) -> float:
         return self._executor.cost.nanoseconds(count) / 2

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.analysis.influence import PatientScore
 
 _SAME = 1e-12
@@ -74,7 +75,7 @@ def patient_test(
     if not (model and control):
         return welch_test(a, b)
     if len({(score.images, len(score.influence)) for score in (*model, *control)}) > 1:
-        raise ValueError("model and control must be scored on the same images and patients.")
+        raise InputError("model and control must be scored on the same images and patients.")
     if model[0].freedom < 1:
         reason = "A class has too few patients to show their scatter, so there is no p-value."
         return replace(_means(a, b), reason=reason)
@@ -101,7 +102,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """
     values = np.array([1.0 if p is None else p for p in p_values])
     if not ((values >= 0) & (values <= 1)).all():
-        raise ValueError(f"p_values must lie between 0 and 1, got {list(p_values)}.")
+        raise InputError(f"p_values must lie between 0 and 1, got {list(p_values)}.")
     order = values.argsort()
     values[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
     pairs = zip(p_values, values.clip(max=1).tolist(), strict=True)
@@ -115,7 +116,7 @@ def rank_correlation(x: ArrayLike, y: ArrayLike) -> tuple[float, float] | None:
     """
     a, b = (scipy.stats.rankdata(_scores("x and y", side).round(12)) for side in (x, y))
     if len(a) != len(b):
-        raise ValueError(f"x and y must be equally long, got {len(a)} and {len(b)} values.")
+        raise InputError(f"x and y must be equally long, got {len(a)} and {len(b)} values.")
     if len(a) < 3 or not (a.std() and b.std()):
         return None
     a, b = scipy.stats.zscore(a), scipy.stats.zscore(b)
@@ -180,11 +181,11 @@ def _hedges_g(a: np.ndarray, b: np.ndarray) -> float | None:
 def _scores(name: str, scores: ArrayLike) -> np.ndarray:
     values = np.asarray(scores, dtype=float)
     if values.ndim != 1 or not np.isfinite(values).all():
-        raise ValueError(f"{name} must be a list of finite numbers, got {scores!r:.80}.")
+        raise InputError(f"{name} must be a list of finite numbers, got {scores!r:.80}.")
     return values
 
 
 def _quantile(level: float, freedom: float) -> float:
     if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, got {level}.")
+        raise InputError(f"level must lie between 0 and 1, got {level}.")
     return float(scipy.stats.t.ppf((1 + level) / 2, freedom))

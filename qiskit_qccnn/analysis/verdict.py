@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import listed, some
 from qiskit_qccnn.analysis.influence import PatientScore
 from qiskit_qccnn.analysis.statistics import Comparison, holm, patient_test, welch_test
@@ -77,7 +78,7 @@ def judge(
         'No evidence of an advantage.'
     """
     if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, got {alpha}.")
+        raise InputError(f"alpha must lie between 0 and 1, got {alpha}.")
     by_patient = any(isinstance(score, PatientScore) for own in scores.values() for score in own)
     test: Any = patient_test if by_patient else welch_test
     tests = {

@@ -15,6 +15,8 @@ from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
 from qiskit.synthesis import LieTrotter, TwoQubitWeylDecomposition
 
+from qiskit_qccnn._checks import InputError
+
 MAX_COMPARED_QUBITS = 8
 """The widest gate whose definition is compared with its matrix."""
 
@@ -44,11 +46,11 @@ def written_definition(operation: Operation) -> QuantumCircuit:
                 qubits_initially_zero=False,
             )
     except (QiskitError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"The circuit's '{operation.name}' cannot be written in standard gates: {error}"
         ) from None
     if definition is None:
-        raise ValueError(f"The circuit's '{operation.name}' has no definition in standard gates.")
+        raise InputError(f"The circuit's '{operation.name}' has no definition in standard gates.")
     return definition
 
 
@@ -56,7 +58,7 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
     """Gates that do what ``operation`` does, up to a global phase.
 
     Raises:
-        ValueError: If it has no definition, or an approximate one that the user did not choose.
+        InputError: If it has no definition, or an approximate one that the user did not choose.
     """
     definition = written_definition(operation)
     if isinstance(operation, UnitaryGate):
@@ -69,7 +71,7 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
     elif isinstance(operation, PauliEvolutionGate):
         is_settled = _has_chosen_synthesis(operation) or _terms_commute(operation)
         if not is_settled and not _agree(operation, definition):
-            raise ValueError(
+            raise InputError(
                 f"The terms of the circuit's {operation.label or operation.name:.80} do not "
                 f"commute, so its default definition, one Trotter step, is only an approximation. "
                 f"Choose one, as in PauliEvolutionGate(..., synthesis=SuzukiTrotter(reps=4)), or "
@@ -78,7 +80,7 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
     elif _has_matrix_of_the_users(operation) and not _agree(operation, definition):
         wide = operation.num_qubits > MAX_COMPARED_QUBITS
         fault = "is too wide to be compared with" if wide else "is not the same operation as"
-        raise ValueError(
+        raise InputError(
             f"The definition of the circuit's '{operation.name}' {fault} its matrix. If the "
             f"definition is what you mean, put gate.definition in the circuit instead."
         )

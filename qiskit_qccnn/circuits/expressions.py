@@ -10,6 +10,8 @@ import torch
 from qiskit.circuit import Parameter, ParameterExpression, ParameterVector
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
+
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     name: getattr(torch, name)
     for name in "mul div pow sin cos tan asin acos atan exp log abs sign".split()
@@ -67,7 +69,7 @@ def read_expressions(
         try:
             sums.append(_read(ast.parse(text, mode="eval").body, leaves))
         except (SyntaxError, ValueError):
-            raise ValueError(f"The gate angle {expression} is not a real expression.") from None
+            raise InputError(f"The gate angle {expression} is not a real expression.") from None
     return sums
 
 
@@ -85,7 +87,7 @@ def _read(node: ast.expr, leaves: list[Term]) -> Sum:
             return _apply(name, _read(operand, leaves))
         case ast.BinOp(left=left, op=op, right=right):
             return _combine(op, _read(left, leaves), _read(right, leaves))
-    raise ValueError(ast.dump(node))
+    raise InputError(ast.dump(node))
 
 
 def _combine(op: ast.operator, left: Sum, right: Sum) -> Sum:
@@ -106,7 +108,7 @@ def _combine(op: ast.operator, left: Sum, right: Sum) -> Sum:
             return _apply("div", left, right)
         case ast.Pow():
             return _apply("pow", left, right)
-    raise ValueError(ast.dump(op))
+    raise InputError(ast.dump(op))
 
 
 def _scale(terms: Sum, factor: float) -> Sum:

@@ -12,6 +12,7 @@ from qiskit.circuit import Parameter
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.limits import check_angle_table
@@ -37,7 +38,7 @@ class FilterCircuit:
         pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding use.
 
     Raises:
-        ValueError: If the circuit is not unitary or is too large, a gate's definition is only
+        InputError: If the circuit is not unitary or is too large, a gate's definition is only
             approximate, a parameter has no role or two, or an observable is not Hermitian or does
             not fit the circuit.
 
@@ -62,7 +63,7 @@ class FilterCircuit:
         if not isinstance(circuit, QuantumCircuit):
             raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
         if not circuit.num_qubits:
-            raise ValueError("circuit must have at least one qubit.")
+            raise InputError("circuit must have at least one qubit.")
         self._circuit = circuit.copy()
         self.input_params = tuple(input_params)
         self.weight_params = tuple(weight_params)
@@ -161,7 +162,7 @@ def pause_spelling(circuit: FilterCircuit) -> list[tuple]:
 def _check_delays(gates: list[Gate]) -> None:
     for operation, _, _ in gates:
         if operation.name == "delay" and not isinstance(operation.duration, numbers.Real):
-            raise ValueError(
+            raise InputError(
                 f"A delay's duration must be a number, not a parameter or a stretch; "
                 f"got {operation.duration}."
             )
@@ -171,7 +172,7 @@ def _check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
     if not all(hasattr(pixel_map, name) for name in ("__call__", "num_pixels", "num_values")):
         raise TypeError(f"pixel_map must be a Threshold or an Amplitudes, got {pixel_map!r}.")
     if pixel_map.num_values != num_params:
-        raise ValueError(
+        raise InputError(
             f"{pixel_map} feeds {pixel_map.num_values} parameters, "
             f"but input_params lists {num_params}."
         )
@@ -185,12 +186,12 @@ def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None
             )
     counts = Counter(listed)
     if repeated := [p.name for p, count in counts.items() if count > 1]:
-        raise ValueError(
+        raise InputError(
             f"Each parameter must be listed once in input_params or weight_params, "
             f"but these are listed twice: {', '.join(repeated)}."
         )
     if unlisted := [p.name for p in circuit.parameters if p not in counts]:
-        raise ValueError(
+        raise InputError(
             f"These parameters of the circuit are in neither input_params nor weight_params: "
             f"{', '.join(unlisted)}. List them there, or fix them with assign_parameters()."
         )
@@ -205,7 +206,7 @@ def _read_observables(
         return tuple(SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in qubits)
     listed = [observables] if isinstance(observables, Observable) else list(observables)
     if not listed:
-        raise ValueError("observables must hold at least one observable.")
+        raise InputError("observables must hold at least one observable.")
     return tuple(_read_observable(observable, width) for observable in listed)
 
 
@@ -215,12 +216,12 @@ def _read_observable(observable: Observable, width: int) -> SparsePauliOp:
             observable = SparsePauliOp.from_sparse_observable(observable)
         operator = SparsePauliOp(observable, copy=True).simplify(atol=0)
     except (QiskitError, TypeError):
-        raise ValueError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
+        raise InputError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
     if operator.num_qubits != width:
-        raise ValueError(
+        raise InputError(
             f"An observable must act on the circuit's {width} qubits, got one on "
             f"{operator.num_qubits}. After transpiling, use apply_layout(circuit.layout)."
         )
     if operator.coeffs.dtype == object or not np.allclose(operator.coeffs.imag, 0):
-        raise ValueError(f"An observable must have real coefficients, got {operator.to_list()}.")
+        raise InputError(f"An observable must have real coefficients, got {operator.to_list()}.")
     return operator

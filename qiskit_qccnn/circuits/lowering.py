@@ -23,6 +23,7 @@ from qiskit.circuit import (
 )
 from qiskit.circuit.library import RYGate, RZGate
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.definitions import alone, exact_definition
 from qiskit_qccnn.circuits.limits import check_gates
 
@@ -74,7 +75,7 @@ def lower_timed(
     """The gates and pauses of ``circuit``, up to a global phase, and the expression of each angle.
 
     Raises:
-        ValueError: If the circuit measures, resets, branches, has too many gates, or holds one for
+        InputError: If the circuit measures, resets, branches, has too many gates, or holds one for
             which ``define`` finds no definition.
     """
     gates: list[Gate] = []
@@ -128,7 +129,7 @@ def _unroll(
         qubits = tuple(wire[qubit] for qubit in instruction.qubits)
         if isinstance(operation, Measure | Reset | ControlFlowOp):
             hint = "; remove_final_measurements() drops final ones" * isinstance(operation, Measure)
-            raise ValueError(
+            raise InputError(
                 f"The circuit contains '{operation.name}', but it must be unitary, without "
                 f"measurements, resets or control flow{hint}."
             )

@@ -6,7 +6,7 @@ import math
 from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import SparseObservable
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits.filter import FilterCircuit
 from qiskit_qccnn.circuits.reuploading import reuploading_circuit
 
@@ -30,7 +30,7 @@ def qcnn_circuit(
     circuit, alive = encoded.circuit, list(range(encoded.num_qubits))
     needed = (check_count("classes", classes, 2) - 1).bit_length()
     if len(alive) < needed:
-        raise ValueError(
+        raise InputError(
             f"{classes} classes need {needed} qubits, but {num_inputs} pixels in {encoding} "
             f"encoding give {len(alive)}. Use larger images."
         )

@@ -8,6 +8,7 @@ from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import SparsePauliOp
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.filter import FilterCircuit
 from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
 from qiskit_qccnn.circuits.reuploading import reuploading_circuit
@@ -41,7 +42,7 @@ def random_circuit(
         1
     """
     if not 0 <= connection <= 1:
-        raise ValueError(f"connection is a chance from 0 to 1, got {connection}.")
+        raise InputError(f"connection is a chance from 0 to 1, got {connection}.")
     encoded = reuploading_circuit(num_inputs, encoding=encoding, scale=scale, ansatz_reps=0)
     rng, width, kinds = (
         np.random.default_rng(seed),

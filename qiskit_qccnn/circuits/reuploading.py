@@ -4,7 +4,7 @@ import math
 
 from qiskit.circuit import ParameterVector
 
-from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.circuits.filter import FilterCircuit
@@ -44,7 +44,7 @@ def reuploading_circuit(
     encode = ENCODINGS[check_name("encoding", encoding, ENCODINGS)]
     trainable = ANSATZE[check_name("ansatz", ansatz, ANSATZE)]
     if not math.isfinite(scale + threshold):
-        raise ValueError(f"scale and threshold must be finite, got {scale} and {threshold}.")
+        raise InputError(f"scale and threshold must be finite, got {scale} and {threshold}.")
     pixel_maps: dict[str, PixelMap] = {
         "amplitude": Amplitudes(num_inputs),
         "threshold": Threshold(num_inputs, threshold),

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._terminal import escaped, escaped_output
 from qiskit_qccnn.cli.analyze import analyze
 from qiskit_qccnn.cli.jobs import jobs
@@ -75,6 +76,6 @@ def _call(application: typer.Typer, arguments: list[str] | None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application(arguments)
-    except (ValueError, OSError) as error:
+    except (InputError, OSError) as error:
         print(escaped(f"Error: {error}"), file=sys.stderr)
         raise SystemExit(1) from None

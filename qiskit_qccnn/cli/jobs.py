@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qiskit_qccnn import workflows
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._text import counted, in_columns
 from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
 
@@ -38,13 +38,13 @@ def jobs(
     """
     if check_name("action", action, _ACTIONS) == "repair":
         if names:
-            raise ValueError("repair takes no names. Give the journal's file as --journal.")
+            raise InputError("repair takes no names. Give the journal's file as --journal.")
         _repair(journal, as_json)
         return
     if action != "list" and not names:
-        raise ValueError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
+        raise InputError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
     if action == "cancel" and offline:
-        raise ValueError("Jobs cannot be cancelled offline.")
+        raise InputError("Jobs cannot be cancelled offline.")
     from qiskit_qccnn.scheduler.journal import Journal
 
     if action == "cancel":

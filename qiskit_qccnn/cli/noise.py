@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import circuits, noise, workflows
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli.options import (
     CalibrationName,
     Json,
@@ -47,9 +48,9 @@ def calibrate(
 ) -> None:
     """Write a calibration snapshot, list the snapshots, or show one."""
     if sum(map(bool, [source, list_them, show])) > 1:
-        raise ValueError("Give only one of a source, --list and --show.")
+        raise InputError("Give only one of a source, --list and --show.")
     if (date and not source) or (qubits and not show) or (out and not (source or show)):
-        raise ValueError("--date needs a source, --qubits needs --show, and --out needs either.")
+        raise InputError("--date needs a source, --qubits needs --show, and --out needs either.")
     if source:
         snapshot, path = workflows.calibrate(source, date=date, out=out)
         print(f"{_summary(snapshot)}\nSaved in {path}")

@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
+from qiskit_qccnn._checks import InputError
+
 T = TypeVar("T")
 
 
@@ -24,7 +26,7 @@ def numbers(name: str, text: str | None, kind: Callable[[str], T]) -> list[T] | 
     try:
         return None if text is None else [kind(part) for part in text.split(",")]
     except ValueError:
-        raise ValueError(f"--{name} takes numbers separated by commas, got {text!r}.") from None
+        raise InputError(f"--{name} takes numbers separated by commas, got {text!r}.") from None
 
 
 def refuse_to_overwrite(*paths: Path | None) -> None:

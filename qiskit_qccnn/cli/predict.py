@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli import data_options, hardware
 from qiskit_qccnn.cli.options import (
     AccountName,
@@ -91,7 +92,7 @@ def predict(
     targets = [path.resolve() for path in outputs if path]
     if len(set(targets)) < len(targets):
         twice = max(targets, key=targets.count)
-        raise ValueError(
+        raise InputError(
             f"--out, --feature-maps and a device's record must be different files, got {twice} "
             f"for two of them."
         )

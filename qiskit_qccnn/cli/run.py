@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.data_options import (
     FILES,
@@ -256,11 +257,11 @@ def run(
     }
     if is_sweep(job, **settings):
         if names := [name for name in hardware.SPENDING if name in flags]:
-            raise ValueError(f"--{names[0].replace('_', '-')} applies to a single run on a device.")
+            raise InputError(f"--{names[0].replace('_', '-')} applies to a single run on a device.")
         run_sweep(settings | {"dry_run": dry_run}, as_json)
         return
     if workers or scheduler:
-        raise ValueError("--workers and --scheduler apply to sweeps. Add --seeds or --controls.")
+        raise InputError("--workers and --scheduler apply to sweeps. Add --seeds or --controls.")
     settings |= hardware.spending(flags, str(backend or read_job_file(job).get("backend")))
     if dry_run:
         from qiskit_qccnn.workflows.preview import preview_run

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import counted
 from qiskit_qccnn.cli.preview import describe_data
 
@@ -49,7 +50,7 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     if failed := [(v.label, *failure) for v in result.variants for failure in v.failures.items()]:
         for label, seed, reason in failed[:_MOST_FAILURES]:
             print(f"Failed: {label}, seed {seed}: {reason}", file=sys.stderr)
-        raise ValueError(f"{len(failed)} of the runs failed. The same command tries them again.")
+        raise InputError(f"{len(failed)} of the runs failed. The same command tries them again.")
 
 
 def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.data.cases import Cases
 from qiskit_qccnn.data.findings import Findings
 from qiskit_qccnn.data.labels import Labels
@@ -45,7 +45,7 @@ def named_cases(name: str, settings: DataSettings, findings: Findings) -> Cases:
             return npz_cases(local[name], settings, findings)
         known = dict.fromkeys(["digits", *medmnist.INFO, *local])
         unknown = unknown_name("dataset", name, known)
-        raise ValueError(f"{unknown} Nor is it a file or folder. {OVERRIDE}")
+        raise InputError(f"{unknown} Nor is it a file or folder. {OVERRIDE}")
     source = getattr(medmnist, info["python_class"])
     options = {"size": int(size) if size else None}
     path = local.get(name) or Path.home() / ".medmnist" / f"{name}.npz"

@@ -5,6 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
+
 ChannelAxis: TypeAlias = Literal["first", "last", "none"]
 
 _MOST_LIKELY_CHANNELS = 15
@@ -20,13 +22,13 @@ def as_images(array: np.ndarray, name: str, channel_axis: ChannelAxis | None = N
         channel_axis: Where each image has its channels. Without it, the shape must tell.
     """
     if array.ndim not in (3, 4, 5) or not array.size:
-        raise ValueError(f"{name} must be shaped {_SHAPES}, got {array.shape}.")
+        raise InputError(f"{name} must be shaped {_SHAPES}, got {array.shape}.")
     if array.dtype.kind not in "buif" or not np.isfinite([array.min(), array.max()]).all():
-        raise ValueError(f"{name} holds NaN, infinite or non-numeric pixels.")
+        raise InputError(f"{name} holds NaN, infinite or non-numeric pixels.")
     if channel_axis is None:
         return _by_shape(array, name)
     if array.ndim == (5 if channel_axis == "none" else 3):
-        raise ValueError(
+        raise InputError(
             f"{name} has the shape {array.shape}, which --channel-axis {channel_axis} does not "
             f"fit. Images are {_SHAPES}."
         )
@@ -62,7 +64,7 @@ def _by_shape(array: np.ndarray, name: str) -> np.ndarray:
     shape = array.shape
     if array.ndim == 3:
         if shape[2] in (1, 3, 4) and shape[1] > 4:
-            raise ValueError(
+            raise InputError(
                 f"{name} has the shape {shape}, which looks like one image. Add a first axis."
             )
         return array[:, None]
@@ -80,7 +82,7 @@ def _by_shape(array: np.ndarray, name: str) -> np.ndarray:
     if array.ndim == 5:
         if first != last:
             return array if first else np.moveaxis(array, -1, 1)
-        raise ValueError(
+        raise InputError(
             f"{name} has the shape {shape}, and either end could be the channels of its volumes. "
             f"Give --channel-axis first or --channel-axis last."
         )
@@ -88,7 +90,7 @@ def _by_shape(array: np.ndarray, name: str) -> np.ndarray:
         return array[:, None]
     axis, length = ("first", shape[1]) if first else ("last", shape[3])
     alpha = " If they are RGBA, drop the alpha." if last and length == 4 else ""
-    raise ValueError(
+    raise InputError(
         f"{name} has the shape {shape}, which could be pictures of {length} channels or volumes "
         f"of {length} slices. Give --channel-axis {axis} for pictures, or --channel-axis none for "
         f"volumes.{alpha}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.images import ImageSource
 from qiskit_qccnn.data.labels import Labels
 
@@ -56,4 +57,4 @@ def raise_faults(faults: list[str]) -> None:
     if len(faults) > _MOST_FAULTS:
         faults = [*faults[:_MOST_FAULTS], f"And {len(faults) - _MOST_FAULTS:,} more."]
     if faults:
-        raise ValueError("\n".join(faults))
+        raise InputError("\n".join(faults))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._tables import Cells, plain, read_tables
 from qiskit_qccnn.data.clues import Kind, kind_by_name
 from qiskit_qccnn.data.findings import flag
@@ -83,9 +83,9 @@ class Sheet:
         found = [place for place, own in enumerate(self.columns) if own == name]
         found = found or self.called([name])
         if not found:
-            raise ValueError(f"{self.name}: {unknown_name('column', name, self.columns)}")
+            raise InputError(f"{self.name}: {unknown_name('column', name, self.columns)}")
         if len(found) > 1:
-            raise ValueError(f"{self.name} has several columns called {name!r}. Keep one.")
+            raise InputError(f"{self.name} has several columns called {name!r}. Keep one.")
         return found[0]
 
     def label_columns(self, asked: Sequence[str] | None) -> list[int]:
@@ -95,14 +95,14 @@ class Sheet:
         found = next(filter(None, map(self.called, LABEL_NAMES)), [])
         if len(found) > 1:
             names = ", ".join(self.columns[place] for place in found)
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has several columns that could be the label: {names}. Keep one, or "
                 f"name it with --label-column."
             )
         if not found:
             choices = " or ".join(flag("label_column", name) for name in self.likely_labels()[:4])
             hint = f" By their values, try {choices}." if choices else ""
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has no label column of a usual name. Choose one with --label-column "
                 f"from: {', '.join(self.columns):.300}.{hint}"
             )

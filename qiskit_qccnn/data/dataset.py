@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.cases import SPLITS, Cases
 from qiskit_qccnn.data.classes import absent_classes, drop_rare, refuse_measurements, refuse_rare
 from qiskit_qccnn.data.discovery import find_cases
@@ -94,7 +95,7 @@ def load_dataset(
     source = open_source(cases, settings, progress)
     if len(set(source.digests)) == 1:
         hint = f" after the window {settings.window}" if settings.window else ""
-        raise ValueError(f"All images of {settings.dataset} are equal{hint}.")
+        raise InputError(f"All images of {settings.dataset} are equal{hint}.")
     ties = find_ties(cases, source, given, declared, settings, findings)
     names, made = source.names, missing_splits(given)
     findings.leave_out("In no given split, so not used", _chosen(names, given == LEFT_OUT))
@@ -167,7 +168,7 @@ def _settle_rare_classes(
     if settings.rare_classes == "drop":
         labels, given = drop_rare(labels, given, ties.patients.ties, findings)
         if len(labels.classes) < 2:
-            raise ValueError(f"Without its rare classes, {_one_class(labels, settings)}")
+            raise InputError(f"Without its rare classes, {_one_class(labels, settings)}")
         return labels, given
     remedy = ""
     if ties.patients.certain:
@@ -195,7 +196,7 @@ def _assign_splits(
         indices, count = np.flatnonzero(splits == split), getattr(settings, f"{split}_size")
         if len(indices) < (count or 1):
             asked = f", fewer than {split}_size={count}" if count else ""
-            raise ValueError(f"{settings.dataset} has {len(indices)} images for {split}{asked}.")
+            raise InputError(f"{settings.dataset} has {len(indices)} images for {split}{asked}.")
         if count:
             rng = np.random.default_rng([settings.split_seed, number])
             splits[np.setdiff1d(indices, take_subset(indices, labels, count, rng))] = LEFT_OUT

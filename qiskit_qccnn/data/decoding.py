@@ -11,6 +11,7 @@ import PIL.Image
 import PIL.ImageOps
 from numpy.lib.recfunctions import structured_to_unstructured
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.images import (
     NEW_SCALE,
     SIXTEEN_BIT_STEP,
@@ -49,7 +50,7 @@ def read_image(
         flat: Whether a volume of one slice is a picture.
 
     Raises:
-        ValueError: Naming the file, if it is missing, corrupt or too large.
+        InputError: Naming the file, if it is missing, corrupt or too large.
     """
     with reading(source):
         if isinstance(source, DicomImage) or source.is_dir() or is_dicom(source):
@@ -70,11 +71,11 @@ def _fill_background(image: Image, window: Range | None) -> Image:
     if np.isfinite(image.pixels).all():
         return image
     if np.isinf(image.pixels).any():
-        raise ValueError("it holds infinite pixels")
+        raise InputError("it holds infinite pixels")
     is_blank = np.isnan(image.pixels)
     sides = tuple(range(1, is_blank.ndim))
     if is_blank.all(sides).any():
-        raise ValueError("it holds nothing but NaN or padding")
+        raise InputError("it holds nothing but NaN or padding")
     black = np.float32(window[0]) if window else np.nanmin(image.pixels, sides, keepdims=True)
     return replace(image, pixels=np.where(is_blank, black, image.pixels))
 
@@ -84,7 +85,7 @@ def _read_picture(
 ) -> Image:
     with PIL.Image.open(path) as file:
         if file.format == "TIFF" and getattr(file, "n_frames", 1) > 1:
-            raise ValueError("it has several pages; save a volume as NIfTI or DICOM")
+            raise InputError("it has several pages; save a volume as NIfTI or DICOM")
         white_is_zero = getattr(file, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == _WHITE_IS_ZERO
         # Pillow keeps only the upper byte of 16-bit colour, and forgets that once it has loaded.
         has_16_bits = bool(file.tile) and ";16" in str(file.tile[0].args) and file.format != "BMP"
@@ -132,7 +133,7 @@ def _read_volume(path: Path, flat: bool) -> Image:
 
     file: Any = nibabel.load(path)
     if isinstance(file, nibabel.Cifti2Image):
-        raise ValueError("it is a CIFTI file, which holds values on a surface and not an image")
+        raise InputError("it is a CIFTI file, which holds values on a surface and not an image")
     check_pixels(math.prod(map(int, file.shape)))
     image = _voxels(file)
     affine = file.affine
@@ -155,7 +156,7 @@ def _voxels(file: Any) -> Image:
 
     stored = file.get_data_dtype()
     if stored.kind == "c":
-        raise ValueError("its voxels are complex numbers; save their magnitude")
+        raise InputError("its voxels are complex numbers; save their magnitude")
     if stored.names:  # red, green, blue and perhaps alpha
         voxels = structured_to_unstructured(np.asarray(file.dataobj))[..., :3]
     else:

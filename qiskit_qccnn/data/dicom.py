@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from pydicom import Dataset
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data import dicom_values as values
 from qiskit_qccnn.data.dicom_codecs import stored_values
@@ -84,7 +85,7 @@ def _only_series(folder: Path) -> DicomImage:
     if len(images) != 1:
         # A slice that is too damaged to be placed counts as an image, and is the likelier fault.
         _read_frames(DicomImage(folder, tuple(each.path for each in images if not each.files[1:])))
-        raise ValueError(f"it must hold one DICOM series, but holds {len(images)} images")
+        raise InputError(f"it must hold one DICOM series, but holds {len(images)} images")
     return images[0]
 
 
@@ -107,7 +108,7 @@ def _read_frames(source: DicomImage) -> list[_Frame]:
         except ValueError as error:
             faults.append(str(error))
     if faults:
-        raise ValueError(some(faults, separator=" "))
+        raise InputError(some(faults, separator=" "))
     return frames
 
 
@@ -115,11 +116,11 @@ def _open_image(path: Path, copies: int = 1) -> Dataset:
     """A file that holds pixels, unless ``copies`` of its size are more than an image may have."""
     file = open_dicom(path)
     if what := why_no_image(file):
-        raise ValueError(f"it is {what}")
+        raise InputError(f"it is {what}")
     if "Rows" not in file or not any(name in file for name in _PIXEL_TAGS):
-        raise ValueError("it holds no pixels")
+        raise InputError("it holds no pixels")
     if "TotalPixelMatrixRows" in file and count_frames(file) > 1:
-        raise ValueError("it holds the tiles of a whole slide; save the regions as pictures")
+        raise InputError("it holds the tiles of a whole slide; save the regions as pictures")
     check_pixels(copies * count_frames(file) * file.Rows * file.Columns)
     return file
 
@@ -212,7 +213,7 @@ def _volume(frames: list[_Frame], window: Range | None) -> Image:
     places = (corners - first.corner) @ first.normal / (step @ first.normal)
     strays = np.linalg.norm(corners - first.corner - np.outer(places, step), axis=1)
     if strays.max() > max(1, np.linalg.norm(first.across)):
-        raise ValueError(f"its slices are shifted against each other by {strays.max():.3g} mm")
+        raise InputError(f"its slices are shifted against each other by {strays.max():.3g} mm")
     affine = np.eye(4)
     affine[:3] = np.column_stack([first.across, first.down, step, first.corner])
     return upright_volume(image, np.diag([-1, -1, 1, 1]) @ affine, places)
@@ -239,14 +240,14 @@ def _sort_slices(
     heights = np.array(sorted(at_height))
     slices = [at_height[height] for height in heights]
     if len({len(channels) for channels in slices}) > 1:
-        raise ValueError("some of its slices are at the same position, and others are not")
+        raise InputError("some of its slices are at the same position, and others are not")
     if len(slices[0]) > 1:
         for channels in slices:
             channels.sort(key=lambda pair: _channel_rank(pair[0].header))
     gaps = np.diff(heights)
     beside = np.maximum(np.append(gaps[1:], 0), np.append(0, gaps[:-1]))
     if len(gaps) > 1 and (holes := gaps[gaps > _WIDEST_GAP * beside]).size:
-        raise ValueError(
+        raise InputError(
             f"its slices are {np.median(gaps):g} mm apart but for a gap of {holes.max():g} mm, "
             f"so some are missing"
         )

@@ -11,6 +11,8 @@ from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder, pixel_array
 from pydicom.pixels.decoders.base import DecodeRunner
 
+from qiskit_qccnn._checks import InputError
+
 _PLUGIN = "qiskit_qccnn"
 _JPEG = [uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1]
 _JPEG_2000 = [
@@ -31,7 +33,7 @@ def stored_values(file: Dataset, frame: int | None = None) -> np.ndarray:
         stored = pixel_array(file, index=frame, decoding_plugin=plugin)
     except RuntimeError as error:
         cause = str(error).rpartition(f"{plugin}: ")[2] if plugin else error
-        raise ValueError(f"its pixels cannot be decoded: {cause}") from error
+        raise InputError(f"its pixels cannot be decoded: {cause}") from error
     return stored.reshape(-1, file.Rows, file.Columns, file.SamplesPerPixel)
 
 
@@ -55,7 +57,7 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     import imagecodecs
 
     if _END_OF_IMAGE not in encoded:  # libjpeg would fill in the rest with grey
-        raise ValueError("the frame is cut short")
+        raise InputError("the frame is cut short")
     shape = runner.rows, runner.columns, runner.samples_per_pixel
     # With a buffer to fill, a frame that claims to be larger than its header says is refused.
     room: Any = bytearray(4 * shape[0] * shape[1] * shape[2])
@@ -70,7 +72,7 @@ def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
         if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
             runner.set_option("photometric_interpretation", "RGB")
     if np.atleast_3d(frame).shape != shape:
-        raise ValueError(f"the frame has the shape {frame.shape}, and its header says {shape}")
+        raise InputError(f"the frame has the shape {frame.shape}, and its header says {shape}")
     runner.set_option("bits_allocated", 8 * frame.itemsize)
     runner.set_option("planar_configuration", 0)
     return frame.tobytes()

@@ -11,6 +11,7 @@ import pydicom
 from pydicom import Dataset, FileDataset, uid
 from pydicom.tag import Tag
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.images import IDENTIFYING_TAGS, starts_as_dicom
 
 DESCRIBING_TAGS = (*IDENTIFYING_TAGS, "Modality", "SeriesDescription", "SeriesNumber")
@@ -62,7 +63,7 @@ def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
     is_zipped = path.suffix.lower() == ".gz"
     with gzip.open(path) if is_zipped else path.open("rb") as stream:
         if not starts_as_dicom(stream.read(132)):
-            raise ValueError("it is not a DICOM file")
+            raise InputError("it is not a DICOM file")
         stream.seek(0)
         file = pydicom.dcmread(
             stream,

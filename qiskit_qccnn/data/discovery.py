@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.arrays import OVERRIDE, is_built_in, named_cases
 from qiskit_qccnn.data.cases import Cases
 from qiskit_qccnn.data.columns import FILE_NAMES, Sheet, open_sheets
@@ -31,7 +32,7 @@ def find_cases(settings: DataSettings, findings: Findings) -> Cases:
         return npz_cases(path, settings, findings)
     if path.suffix.lower() in SHEETS:
         return named_sheet_cases(path, settings, findings)
-    raise ValueError(
+    raise InputError(
         f"A dataset must be a folder, or a .npz, .csv, .tsv or .xlsx file; got {path}."
     )
 
@@ -53,7 +54,7 @@ def _in_folder(folder: Path, settings: DataSettings, findings: Findings) -> Case
     except ValueError as error:
         if sheets[0].has_labels(settings.label_column) or folders.doubt or not folders.are_several:
             raise
-        raise ValueError(
+        raise InputError(
             f"{error}\nIf the folders of {root} are the classes after all, give their level, as "
             f"in {flag('label_folder', 1)}."
         ) from None

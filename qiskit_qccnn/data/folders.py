@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.cases import Cases
 from qiskit_qccnn.data.columns import names_cases
@@ -110,7 +111,7 @@ def folder_cases(
     root = listing.root
     findings.refuse_unread(settings, [*_SHEET_SETTINGS, "channel_axis"], "a folder of classes")
     if not folders.files:
-        raise ValueError(f"{root} must hold a folder of images for each class, but holds none.")
+        raise InputError(f"{root} must hold a folder of images for each class, but holds none.")
     if folders.doubt:
         findings.faults.append(folders.doubt)
         findings.stop_at_faults()
@@ -140,7 +141,7 @@ def folder_cases(
     items = listing.items(files, settings.wants_volumes, findings)
     if not items:
         findings.stop_at_faults()
-        raise ValueError(f"No image is left in {root}. {' '.join(findings.notes())}")
+        raise InputError(f"No image is left in {root}. {' '.join(findings.notes())}")
     names = [str(folders.classes[item.folder]) for item in items]
     ask_about_kinds(items, names, settings, findings, owners_are_cases=False)
     paths = [item.path for item in items]

@@ -10,6 +10,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from PIL import UnidentifiedImageError
 
+from qiskit_qccnn._checks import InputError
+
 MAX_PIXELS = 2**28
 """The most values in one image, over all its channels."""
 
@@ -176,10 +178,10 @@ def reading(path: ImageSource) -> Iterator[None]:
         elif isinstance(error, ModuleNotFoundError):
             cause = f"its format needs `pip install {error.name}`"
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
-        raise ValueError(f"{prefix}{cause}.") from error
+        raise InputError(f"{prefix}{cause}.") from error
 
 
 def check_pixels(count: int) -> None:
     """Refuse an image by its header, before it is decoded."""
     if count > MAX_PIXELS:
-        raise ValueError(f"it has {count:,} pixels, and the limit is {MAX_PIXELS:,}")
+        raise InputError(f"it has {count:,} pixels, and the limit is {MAX_PIXELS:,}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.data.task import Task, evident_positive
 
 MISSING = {"", *"na n/a <na> nan null ? - #n/a #ref! #value! #name? #div/0! #num! #null!".split()}
@@ -63,7 +63,7 @@ class Labels:
         keys = [label_key(name) for name in self.classes]
         if self.values.ndim == 2 or len(keys) != 2:
             if positive_class is not None:
-                raise ValueError("positive_class applies only to a task with two classes.")
+                raise InputError("positive_class applies only to a task with two classes.")
             return Task(classes=self.classes, multilabel=self.values.ndim == 2)
         if positive_class is None:
             positive = evident_positive(keys)
@@ -71,7 +71,7 @@ class Labels:
                 positive = 1
             return Task(classes=self.classes, positive=positive)
         if label_key(positive_class) not in keys:
-            raise ValueError(unknown_name("positive_class", positive_class, self.classes))
+            raise InputError(unknown_name("positive_class", positive_class, self.classes))
         return Task(classes=self.classes, positive=keys.index(label_key(positive_class)))
 
 

@@ -12,6 +12,8 @@ from matplotlib.path import Path as Polygon
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from qiskit_qccnn._checks import InputError
+
 READERS = 4
 MAX_XML_BYTES = 2**26
 
@@ -60,7 +62,7 @@ class Outline:
 def annotated_series(path: Path) -> str | None:
     """The CT series that an XML file annotates, or ``None`` if it is about something else."""
     if path.stat().st_size > MAX_XML_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_XML_BYTES >> 20} MiB.")
+        raise InputError(f"{path} is larger than the limit of {MAX_XML_BYTES >> 20} MiB.")
     try:
         with path.open("rb") as file:
             events = ElementTree.iterparse(file, ["start", "end"])
@@ -70,8 +72,8 @@ def annotated_series(path: Path) -> str | None:
                 if event == "end" and element.tag.lower().endswith("seriesinstanceuid"):
                     return (element.text or "").strip()
     except ElementTree.ParseError as error:
-        raise ValueError(f"Cannot read {path}: {error}.") from None
-    raise ValueError(f"{path} names no series.")
+        raise InputError(f"Cannot read {path}: {error}.") from None
+    raise InputError(f"{path} names no series.")
 
 
 def read_annotations(path: Path) -> list[Annotation]:
@@ -84,7 +86,7 @@ def read_annotations(path: Path) -> list[Annotation]:
             if rating and contours:
                 annotations.append(Annotation(rating, contours))
     except (ElementTree.ParseError, ValueError) as error:
-        raise ValueError(f"Cannot read {path}: {error}.") from None
+        raise InputError(f"Cannot read {path}: {error}.") from None
     return annotations
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import FileDataset
 from scipy.interpolate import make_interp_spline
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.dicom import slice_values
 from qiskit_qccnn.data.dicom_files import PLANE_TAGS, open_dicom
 from qiskit_qccnn.data.images import entries, is_dicom, reading
@@ -66,7 +67,7 @@ class Scan:
     def __init__(self, paths: Sequence[Path]) -> None:
         headers = [_read_header(path, _NEEDED) for path in paths]
         if len({header.SeriesInstanceUID for header in headers}) > 1:
-            raise ValueError("it holds several series")
+            raise InputError("it holds several series")
         # Some scans repeat a position, and the slice with the lower number is kept.
         headers.sort(key=lambda header: header.get("InstanceNumber") or 0)
         heights, kept, places = np.unique(
@@ -77,7 +78,7 @@ class Scan:
         first = headers[0]
         self._directions = np.array(first.ImageOrientationPatient, float)[[0, 4]].round(3)
         if len(kept) < 2 or (abs(self._directions) != 1).any():
-            raise ValueError("it is not a stack of axial slices")
+            raise InputError("it is not a stack of axial slices")
         steps = self._directions * np.array(first.PixelSpacing, float)[::-1]
         columns, rows = (
             float(first.ImagePositionPatient[axis]) + steps[axis] * np.arange(count)
@@ -114,10 +115,10 @@ class Scan:
     def _find_slice(self, contour: Contour) -> int:
         sides = [len(axis) for axis in self.axes[:2]]
         if not len(contour.points) or (contour.points % sides != contour.points).any():
-            raise ValueError(f"its outline at z = {contour.height:g} is empty or off the image")
+            raise InputError(f"its outline at z = {contour.height:g} is empty or off the image")
         distances = abs(self.axes[2] - contour.height)
         if contour.slice_uid not in self._places and distances.min() > self.thickness / 4:
-            raise ValueError(f"its annotated slice at z = {contour.height:g} is missing")
+            raise InputError(f"its annotated slice at z = {contour.height:g} is missing")
         return int(self._places.get(contour.slice_uid, distances.argmin()))
 
 
@@ -125,7 +126,7 @@ def _read_header(path: Path, needed: Sequence[str] = ()) -> FileDataset:
     with reading(path):
         header = open_dicom(path, _HEADER)
         if absent := [name for name in needed if not header.get(name)]:
-            raise ValueError(f"as a slice of a volume it needs {', '.join(absent)}")
+            raise InputError(f"as a slice of a volume it needs {', '.join(absent)}")
     return header
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.findings import Findings, flag
 from qiskit_qccnn.data.images import (
@@ -76,7 +77,7 @@ class Listing:
         self._walk(root, "", found)
         chosen = [path for path in found if is_included(path) and not self._is_excluded(path)]
         if found and not chosen:
-            raise ValueError(
+            raise InputError(
                 f"None of the {len(found):,} images in {root}, such as {found[0]}, is left by "
                 f"{' and '.join(map(flag, settings.changed(['include', 'exclude'])))}."
             )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, words
 from qiskit_qccnn.data.arrays_shapes import as_images
 from qiskit_qccnn.data.cases import SPLITS, Cases, Column
@@ -50,7 +51,7 @@ def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     parts = _image_arrays(arrays)
     if "train" not in parts:
         keys = ", ".join(array.key for array in arrays)
-        raise ValueError(f"{path} must hold train_images and train_labels, but holds: {keys}.")
+        raise InputError(f"{path} must hold train_images and train_labels, but holds: {keys}.")
     targets = {split: _label_array(path, arrays, own, settings) for split, own in parts.items()}
     rest = [array for array in arrays if array not in [*parts.values(), *targets.values()]]
     with _opened(path) as file:
@@ -89,7 +90,7 @@ def npz_images(path: Path, split: str) -> tuple[str, np.ndarray]:
         if found is None and "train" in parts and parts["train"].split is None:
             found = parts["train"]
         if found is None:
-            raise ValueError(f"it holds no {split}_images, only {', '.join(file)}")
+            raise InputError(f"it holds no {split}_images, only {', '.join(file)}")
         return found.key, file[found.key]
 
 
@@ -107,7 +108,7 @@ def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     with reading(path):
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_DATASET_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_DATASET_BYTES / 2**30:.1f} GiB")
+                raise InputError(f"it unpacks to more than {MAX_DATASET_BYTES / 2**30:.1f} GiB")
         with np.load(path) as file:
             yield file
 
@@ -160,7 +161,7 @@ def _label_array(
     ]
     fitting = [a for a in own if a.shape[:1] == images.shape[:1] and len(a.shape) <= 2]
     if settings.label_column and len(roles) > 1:
-        raise ValueError(
+        raise InputError(
             f"In {path}, --label-column names one array, which may have several columns."
         )
     if not found and not settings.label_column and len(fitting) == 1:
@@ -168,7 +169,7 @@ def _label_array(
     if not found:
         prefix = f"{images.split}_" if images.split else ""
         choices = " or ".join(flag("label_column", array.role) for array in fitting)
-        raise ValueError(
+        raise InputError(
             f"{path} holds {images.key}, but no {prefix}{(settings.label_column or _LABELS)[0]}."
             + (f" Name the labels with {choices}." if choices else "")
         )
@@ -188,17 +189,17 @@ def _join(
     for split, own in images.items():
         shaped.append(as_images(own, f"{path}: {parts[split].key}", settings.channel_axis))
         if own.shape[:1] != labels[split].shape[:1]:
-            raise ValueError(
+            raise InputError(
                 f"{path}: {split} has {len(own)} images, but labels of shape {labels[split].shape}."
             )
         if labels[split].dtype.kind in "US":
             for index, text in enumerate(labels[split].astype(str).flat):
                 if label_key(text) in MISSING:
-                    raise ValueError(f"{path}: {targets[split].key}[{index}] is empty.")
+                    raise InputError(f"{path}: {targets[split].key}[{index}] is empty.")
         values.append(labels[split].reshape(len(own), -1))
     forms = {(x.shape[1:], x.dtype.kind, y.shape[1]) for x, y in zip(shaped, values, strict=True)}
     if len(forms) > 1:
-        raise ValueError(
+        raise InputError(
             f"{path}: the splits differ in the shape or type of their images or labels."
         )
     return np.concatenate(shaped) if len(shaped) > 1 else shaped[0], np.concatenate(values)
@@ -234,7 +235,7 @@ def _lists_and_columns(
 def _to_labels(path: Path, values: np.ndarray) -> Labels:
     names = medmnist_info(path.stem).get("label", {})
     if values.dtype.kind == "f" and (np.mod(values, 1) != 0).any():
-        raise ValueError(
+        raise InputError(
             f"{path}: the labels must be whole numbers or text, without NaN. Measurements must be "
             f"sorted into classes first."
         )
@@ -243,7 +244,7 @@ def _to_labels(path: Path, values: np.ndarray) -> Labels:
     elif np.isin(values, [0, 1]).all():
         labels = Labels.from_flags(values, [str(column) for column in range(values.shape[1])])
     else:
-        raise ValueError(f"{path}: labels of shape (N, {values.shape[1]}) must be 0 or 1.")
+        raise InputError(f"{path}: labels of shape (N, {values.shape[1]}) must be 0 or 1.")
     if not names.keys() >= set(labels.classes):
         return labels
     return Labels(labels.values, tuple(names[name] for name in labels.classes), numbered=True)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.clues import Clue, Kind
 from qiskit_qccnn.data.evidence import (
@@ -84,7 +85,7 @@ def find_patients(
         scales: Weighs a clue.
 
     Raises:
-        ValueError: If two clues have a like claim, and cannot both be honoured.
+        InputError: If two clues have a like claim, and cannot both be honoured.
     """
     search = _Search(Patients(copies), labels, given, scales)
     search.take_the_rest(search.take_the_named(_distinct(clues)))
@@ -283,4 +284,4 @@ def _unsettled(clues: Sequence[Clue]) -> ValueError:
         groups = f"{len(sizes(clue.groups)):,} groups, such as {some(list(clue.values), 3)}"
         lines.append(f"  {clue.flag} for {clue.source} ({groups})")
     lines.append(f"  {flag('no_patients')} if no two images are of one patient")
-    return ValueError("\n".join(lines))
+    return InputError("\n".join(lines))

@@ -11,6 +11,7 @@ import psutil
 import torch
 from pydantic import BeforeValidator, Field
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._threads import thread_pool
@@ -87,11 +88,11 @@ class Preprocessing(Schema):
         is_grey_picture = count == 1 and len(size) == 2
         if settings.colour and count != 3 and not is_grey_picture:
             what = "volumes" if count == 1 else f"of {count} channels"
-            raise ValueError(f"colour applies only to pictures, and these images are {what}.")
+            raise InputError(f"colour applies only to pictures, and these images are {what}.")
         if settings.spacing and not example.spacing:
-            raise ValueError("spacing applies only to NIfTI volumes and DICOM series.")
+            raise InputError("spacing applies only to NIfTI volumes and DICOM series.")
         if settings.window and settings.pixel_range:
-            raise ValueError("window and pixel_range both say what is black and white; give one.")
+            raise InputError("window and pixel_range both say what is black and white; give one.")
         is_separate = example.separate_channels or bool(settings.channel_axis and count > 1)
         is_separate = is_separate and not (settings.colour and len(size) == 2)
         # Volumes that were cut to such a shape, as 128×128×64, keep their voxels and fill it.
@@ -151,7 +152,7 @@ class Preprocessing(Schema):
         is_even = [high - low <= 1e-5 * abs(high) for low, high in ranges]
         if all(is_even):
             hint = f" after the window {self.window}" if self.window else ""
-            raise ValueError(f"All pixels of the training images are equal{hint}.")
+            raise InputError(f"All pixels of the training images are equal{hint}.")
         centres, spreads = [], []
         for part, (low, high) in zip(parts, ranges, strict=True):
             if self.window:
@@ -208,7 +209,7 @@ class Preprocessing(Schema):
         """The steps before normalisation for each file of a dataset, and its DICOM tags.
 
         Raises:
-            ValueError: After the last file, naming those that cannot be read, are of another kind
+            InputError: After the last file, naming those that cannot be read, are of another kind
                 than most or, with ``compare_scales``, are on another scale.
         """
         survey = Survey()
@@ -270,7 +271,7 @@ class Preprocessing(Schema):
         """Room for ``count`` resized images, unless they would not fit in memory."""
         shape = count, self.channels, *self.size
         if 4 * math.prod(shape) > MAX_DATASET_BYTES:
-            raise ValueError(
+            raise InputError(
                 f"{count:,} images of size {self.size} would take {math.prod(shape) / 2**28:.1f} "
                 f"GiB, and the limit is {MAX_DATASET_BYTES / 2**30:.1f} GiB, three quarters of "
                 f"this machine's memory. Use a smaller size."

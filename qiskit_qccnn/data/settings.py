@@ -13,7 +13,7 @@ from pydantic import (
     field_validator,
 )
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
 
 MAX_SIDE = 1024
@@ -109,14 +109,14 @@ class DataSettings(Schema):
         cls, ends: tuple[float, float] | None, field: ValidationInfo
     ) -> tuple[float, float] | None:
         if ends and ends[0] >= ends[1]:
-            raise ValueError(f"{field.field_name} is the lowest and the highest value, got {ends}.")
+            raise InputError(f"{field.field_name} is the lowest and the highest value, got {ends}.")
         return ends
 
     @field_validator("label_folder", "patient_folder")
     @classmethod
     def _check_level(cls, level: int | None, field: ValidationInfo) -> int | None:
         if level == 0:
-            raise ValueError(
+            raise InputError(
                 f"{field.field_name} counts from 1 for the top folders, or from -1 for those that "
                 f"hold the images; got 0."
             )
@@ -127,7 +127,7 @@ class DataSettings(Schema):
     def _check_split_names(cls, pairs: tuple[str, ...] | None) -> tuple[str, ...] | None:
         for pair in pairs or ():
             if not re.fullmatch(r".*=(train|val|test|drop)", pair):
-                raise ValueError(
+                raise InputError(
                     f"split_names takes VALUE=train, val, test or drop, as in 0=test,*=train; got "
                     f"{pair!r}."
                 )
@@ -139,7 +139,7 @@ class DataSettings(Schema):
         try:
             re.compile(pattern or "")
         except re.error as error:
-            raise ValueError(f"patient_pattern is not a regular expression: {error}.") from None
+            raise InputError(f"patient_pattern is not a regular expression: {error}.") from None
         return pattern
 
 
@@ -147,5 +147,5 @@ def read_size(size: object, dims: int) -> tuple[int, ...]:
     """The ``dims`` sides that a size such as ``64`` or ``"64x48"`` stands for."""
     sides = DataSettings.checked({"size": size}).size or ()
     if len(sides) not in (1, dims):
-        raise ValueError(f"size must be one number or {dims} for these images, got {sides}.")
+        raise InputError(f"size must be one number or {dims} for these images, got {sides}.")
     return sides * (dims // len(sides))

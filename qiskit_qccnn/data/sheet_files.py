@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain
 from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.data.columns import FILE_NAMES, Sheet, names_cases
@@ -45,14 +46,14 @@ class SheetFiles:
         best = self.best_columns()
         if len({self._first_targets(place) for place in best}) > 1:
             choices = " or ".join(flag("file_column", sheet.columns[place]) for place in best)
-            raise ValueError(f"{sheet.name} has several columns of images. Choose {choices}.")
+            raise InputError(f"{sheet.name} has several columns of images. Choose {choices}.")
         if not best:  # a column that should name them, so that its files are reported as absent
             first_row = sheet.rows[0]
             likely = [p for p, cell in enumerate(first_row) if image_stem(cell) != cell]
             likely += [p for p, name in enumerate(sheet.columns) if _rank(name) < _UNUSUAL]
             best = sorted(likely, key=lambda place: _rank(sheet.columns[place]))
         if not best:
-            raise ValueError(
+            raise InputError(
                 f"No column of {sheet.name} names images below {self._listing.root}. Say where "
                 f"they are with --image-folder, or choose a column with --file-column from: "
                 f"{', '.join(sheet.columns):.300}."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, words
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.cases import Cases, Column
@@ -58,7 +59,7 @@ def label_sheets(sheets: Sequence[Sheet], settings: DataSettings, fault: str) ->
         ] or found
     whole = [sheet for sheet in found if not sheet.splits[0]]
     if len(whole) > 1:
-        raise ValueError(f"{fault}: {some([sheet.name for sheet in whole])}. Name or keep one.")
+        raise InputError(f"{fault}: {some([sheet.name for sheet in whole])}. Name or keep one.")
     return whole or found
 
 
@@ -93,7 +94,7 @@ def sheet_cases(
         found = files.items(_hints(sheet, settings), settings.wants_volumes, findings, unlabelled)
     if findings.is_stuck or not found:
         findings.stop_at_faults()
-        raise ValueError(f"None of the images that {sheet.name} lists is left.")
+        raise InputError(f"None of the images that {sheet.name} lists is left.")
 
     rows = sorted({row for row, _ in found})
     rows, labels = sheet_labels(sheet, label_columns, rows, settings, findings)
@@ -101,7 +102,7 @@ def sheet_cases(
     found = [(row, item) for row, item in found if row in label_of_row]
     if not found:
         findings.stop_at_faults()
-        raise ValueError(f"No row of {sheet.name} is left with a label.")
+        raise InputError(f"No row of {sheet.name} is left with a label.")
     rows, items = _once_each(sheet, found, label_of_row, settings, findings)
     labels = Labels(np.array([label_of_row[row] for row in rows]), labels.classes)
     paths = [item.path for item in items]
@@ -147,7 +148,7 @@ def sheet_images(
 def _stacked(sheets: Sequence[Sheet]) -> Sheet:
     sheet = Sheet.stacked(sheets)
     if not sheet.rows:
-        raise ValueError(f"{sheet.name} has no rows below its header.")
+        raise InputError(f"{sheet.name} has no rows below its header.")
     return sheet
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, read_lines, words
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.cases import Column
@@ -124,7 +125,7 @@ def _open(file: Path, settings: DataSettings) -> list[Sheet]:
     try:
         content = json.loads("\n".join(lines))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{file} is not JSON ({error}).") from None
+        raise InputError(f"{file} is not JSON ({error}).") from None
     if isinstance(content, dict):
         named = [(own, content[key]) for key, own in splits_named(list(content)).items()]
     else:

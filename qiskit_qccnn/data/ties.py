@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._tables import plain
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.cases import Cases, Column
@@ -113,8 +113,8 @@ def _by_column(columns: Sequence[Column], settings: DataSettings, may_fail: bool
         return None
     if columns:
         unknown = unknown_name("column", name, [column.name for column in columns])
-        raise ValueError(f"{settings.dataset}, for --patient-column: {unknown}")
-    raise ValueError(
+        raise InputError(f"{settings.dataset}, for --patient-column: {unknown}")
+    raise InputError(
         f"{settings.dataset} has no sheet, array or DICOM tag for {flag('patient_column', name)}. "
         f"Patients in the names of folders or files take --patient-folder or --patient-pattern."
     )
@@ -124,7 +124,7 @@ def _by_folder(paths: Sequence[str], level: int) -> Clue:
     groups, names = grouped(folder_names(paths, level))
     if (groups == NONE).any():
         shallow = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
-        raise ValueError(f"For --patient-folder, these have no folder at level {level}: {shallow}.")
+        raise InputError(f"For --patient-folder, these have no folder at level {level}: {shallow}.")
     source = f"the folders at level {level}"
     return Clue(
         source,
@@ -146,7 +146,7 @@ def _by_pattern(paths: Sequence[str], pattern: str) -> Clue:
     groups, names = grouped(found)
     if (groups == NONE).any():
         unmatched = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
-        raise ValueError(f"patient_pattern {pattern!r} does not match {unmatched}.")
+        raise InputError(f"patient_pattern {pattern!r} does not match {unmatched}.")
     source = "a pattern in the files' names"
     return Clue(
         source,

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
 from qiskit_qccnn.data.arrays_shapes import as_images, axis_for_model
 from qiskit_qccnn.data.cases import raise_faults
@@ -49,7 +50,7 @@ def load_images(
         progress: Show a bar on standard error while files are read.
 
     Raises:
-        ValueError: Naming every image that cannot be read, or that is of another kind or on
+        InputError: Naming every image that cannot be read, or that is of another kind or on
             another scale than the training images.
     """
     settings = settings or DataSettings()
@@ -112,7 +113,7 @@ class _Reader:
             raise FileNotFoundError(f"{some(absent)} {'do' if absent[1:] else 'does'} not exist.")
         sources = [source for path in paths for source in self._expand(path)]
         if not sources:
-            raise ValueError("No images were given.")
+            raise InputError("No images were given.")
         for is_npz, group in groupby(sources, lambda each: str(each).lower().endswith(".npz")):
             if is_npz:
                 for path in group:
@@ -164,7 +165,7 @@ class _Reader:
         else:
             return [path]
         if not found:
-            raise ValueError(" ".join([f"{path} holds no images.", *notes]))
+            raise InputError(" ".join([f"{path} holds no images.", *notes]))
         for note in notes:
             _log.warning("Note: %s", note)
         return found

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from nibabel import affines, orientations
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.images import Image, check_pixels
 
 _LEAST_TILT = np.sin(np.radians(0.5))
@@ -24,7 +25,7 @@ def upright_volume(image: Image, affine: np.ndarray, places: np.ndarray | None =
         places: Where each slice really lies, in steps of that even spacing from the first.
     """
     if not np.linalg.norm(affine[:3, :3], axis=0).all():
-        raise ValueError("its header gives a voxel no size along one axis")
+        raise InputError("its header gives a voxel no size along one axis")
     even = np.arange(image.pixels.shape[-1], dtype=float)
     if places is not None and abs(places - even).max() >= _LEAST_UNEVENNESS:
         image, affine = _level(image, affine, places, is_even=False)
@@ -32,7 +33,7 @@ def upright_volume(image: Image, affine: np.ndarray, places: np.ndarray | None =
         image, affine = _level(image, affine, even, is_even=True)
     turn = orientations.io_orientation(affine)
     if np.isnan(turn).any():
-        raise ValueError("its header gives two of its axes the same direction")
+        raise InputError("its header gives two of its axes the same direction")
     spacing = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
     channels_last = orientations.apply_orientation(np.moveaxis(image.pixels, 0, -1), turn)
     return replace(image, pixels=np.moveaxis(channels_last, -1, 0), spacing=tuple(spacing))
@@ -45,7 +46,7 @@ def upright_slice(image: Image, affine: np.ndarray) -> Image:
     """
     turn = orientations.io_orientation(affine[:, [0, 1, 3]])
     if np.isnan(turn).any():
-        raise ValueError("its header gives a pixel no size along one axis")
+        raise InputError("its header gives a pixel no size along one axis")
     turn[:, 0] = np.argsort(turn[:, 0])
     if not np.array_equal(turn, [[0, 1], [1, 1]]):
         image = replace(image, changes=(*image.changes, "a flat volume is turned upright"))

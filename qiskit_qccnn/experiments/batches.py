@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d, QuantumLinear
 from qiskit_qccnn.nn.placement import placed
 
@@ -24,7 +25,7 @@ def batch_sizes(network: nn.Module, images: Tensor, batch_size: int) -> list[int
     Nothing is run on the network's own back end, and nothing in the network changes.
 
     Raises:
-        ValueError: If the network needs two images at a time, and no batch has them.
+        InputError: If the network needs two images at a time, and no batch has them.
     """
     full, rest = divmod(len(images), batch_size)
     sizes = [batch_size] * full
@@ -33,7 +34,7 @@ def batch_sizes(network: nn.Module, images: Tensor, batch_size: int) -> list[int
     if sizes[-1] > 1 or not _needs_two_images(network, images[:1]):
         return sizes
     if sizes[0] == 1:
-        raise ValueError(
+        raise InputError(
             "The network normalises over each batch, so it cannot train on one image at a time. "
             "Use a batch_size of at least 2."
         )

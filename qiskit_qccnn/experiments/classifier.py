@@ -10,6 +10,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, check_version
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
@@ -53,7 +54,7 @@ class Classifier:
         layers.sort(key=lambda layer: not isinstance(layer, quantum))
         layer = next((layer for layer in layers if isinstance(layer, quantum | ordinary)), None)
         if layer is None:
-            raise ValueError(f"The model {self.architecture.model!r} has no feature maps.")
+            raise InputError(f"The model {self.architecture.model!r} has no feature maps.")
         place = next(k for k, part in enumerate(self.network) if layer in part.modules())
         maps = []
         with layer.register_forward_hook(
@@ -95,7 +96,7 @@ def load_model(
     tensors, description, circuit = _read_model_file(path)
     if (description.architecture.model == "custom") != bool(model_code):
         need = "takes no" if model_code else "is a network of your own. Give its .py file as"
-        raise ValueError(f"{path} {need} --model-code.")
+        raise InputError(f"{path} {need} --model-code.")
     probe = {
         name.removeprefix(_PROBE): tensors.pop(name)
         for name in list(tensors)
@@ -108,9 +109,9 @@ def load_model(
         network.load_state_dict(tensors)
     except RuntimeError:
         fault = f"was not trained with {model_code}" if model_code else "is damaged"
-        raise ValueError(f"{path} {fault}: its weights do not fit the network.") from None
+        raise InputError(f"{path} {fault}: its weights do not fit the network.") from None
     if probe and not passes_probe(network, description.architecture.input_shape, probe):
-        raise ValueError(
+        raise InputError(
             f"{path} was not trained with {model_code} as it is now: the network gives other "
             f"logits than it did then. Use the code as it was. If it is unchanged, it draws random "
             f"values that are not in its state_dict(); keep those with register_buffer()."
@@ -128,7 +129,7 @@ def load_filter(path: str | Path) -> FilterCircuit:
     """The filter in a model file or a run folder, without the network around it."""
     _, description, circuit = _read_model_file(path)
     if not is_quantum(description.architecture.model, description.architecture.classical):
-        raise ValueError(f"{path} is a classical model, and has no filter.")
+        raise InputError(f"{path} is a classical model, and has no filter.")
     return circuit
 
 
@@ -150,7 +151,7 @@ def load_tensors(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor]
             fields = dict(json.loads((file.metadata() or {}).get("qiskit_qccnn", "{}")))
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or is not a {kind}: {error}.") from None
+        raise InputError(f"{path} is damaged, or is not a {kind}: {error}.") from None
     check_version(path, kind, fields.get("format_version"), version)
     return tensors, fields
 

@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from qiskit_qccnn import circuits
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import explain
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
@@ -127,11 +127,11 @@ class Job(DataSettings):
     @model_validator(mode="after")
     def _check_device_epochs(self) -> Self:
         if self.device_epochs and not is_device(self.backend):
-            raise ValueError(
+            raise InputError(
                 f"device_epochs needs an ibm_* or fake_* backend, got {self.backend!r}."
             )
         if self.device_epochs > self.epochs:
-            raise ValueError(
+            raise InputError(
                 f"device_epochs counts among the {self.epochs} epochs, got {self.device_epochs}."
             )
         return self
@@ -161,7 +161,7 @@ class Job(DataSettings):
     def make_circuit(self, window: int, classes: int = 2) -> circuits.FilterCircuit:
         """The filter, for windows of this many pixels."""
         if window > MAX_WINDOW:
-            raise ValueError(
+            raise InputError(
                 f"The filter would take {window} pixels, and the limit is {MAX_WINDOW}. Use a "
                 f"smaller {'size' if self.model == 'qcnn' else 'kernel_size'}."
             )
@@ -215,7 +215,7 @@ def load_job(source: Job | str | Path | None = None, **overrides: Any) -> Job:
 def make_job(values: dict[str, Any]) -> Job:
     """The job with these values, whether or not its run reads them all."""
     if keys := sorted(values.keys() & SWEEP_KEYS):
-        raise ValueError(f"A job with {keys[0]!r} is a sweep. Run it with workflows.sweep().")
+        raise InputError(f"A job with {keys[0]!r} is a sweep. Run it with workflows.sweep().")
     try:
         return Job.model_validate(
             {key: str(v) if isinstance(v, Path) else v for key, v in values.items()}
@@ -225,7 +225,7 @@ def make_job(values: dict[str, Any]) -> Job:
         faults = [fault for fault in error.errors() if fault["type"] != "extra_forbidden"]
         if any(isinstance(f["input"], list) and f["type"].endswith("_type") for f in faults):
             message += " To try several values, put the key under [sweep]."
-        raise ValueError(message) from None
+        raise InputError(message) from None
 
 
 def given_keys(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._files import read_text, shipped
 from qiskit_qccnn.data.listing import SHEETS
 from qiskit_qccnn.experiments.sources import source_file
@@ -19,19 +19,19 @@ def read_job_file(source: str | Path | None) -> dict[str, Any]:
     path, known = Path(source), shipped("jobs", ".toml")
     if not path.is_file():
         if str(source) not in known:
-            raise ValueError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
+            raise InputError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
         path = known[str(source)]
     if path.suffix.lower() in (".npz", *SHEETS):
-        raise ValueError(f"{path} is a dataset, not a job file. Use --dataset {path}.")
+        raise InputError(f"{path} is a dataset, not a job file. Use --dataset {path}.")
     if path.stat().st_size > MAX_JOB_BYTES:
-        raise ValueError(f"{path} is too large for a job file: the limit is 1 MiB.")
+        raise InputError(f"{path} is too large for a job file: the limit is 1 MiB.")
     try:
         values = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         hint = ' Text needs quotes, as in encoding = "ry".' * ("Invalid value" in str(error))
-        raise ValueError(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     if not values:
-        raise ValueError(f"The job file {path} sets nothing.")
+        raise InputError(f"The job file {path} sets nothing.")
     return _beside(path.parent, "", values)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import listed
 
 BACKEND_KEYS = {"backend", "shots", "calibration", "gradient", "grid", "qubits", "mitigation"}
@@ -84,7 +85,7 @@ def refuse_unread(keys: Iterable[str], unread: Mapping[str, str]) -> None:
         for reader, own in by_reader.items()
     ]
     if sentences:
-        raise ValueError(" ".join([*sentences, "Leave out what is not read."]))
+        raise InputError(" ".join([*sentences, "Leave out what is not read."]))
 
 
 def _unread_by_circuit(settings: Mapping[str, Any]) -> dict[str, str]:

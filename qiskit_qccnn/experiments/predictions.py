@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import read_text, unquoted, write_csv
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.data.origins import Origins
@@ -80,7 +81,7 @@ def read_labelled(path: Path, task: Task) -> Labelled:
             origins = Origins([unquoted(cell) for cell in columns["patient"]], leaked)
         names = [unquoted(cell) for cell in columns["image"]]
     except (csv.Error, KeyError, ValueError):
-        raise ValueError(f"A run's {path.name} is not as the run wrote it.") from None
+        raise InputError(f"A run's {path.name} is not as the run wrote it.") from None
     labels = torch.tensor([meanings[cell] for cell in cells])
     return Labelled(Predictions(names, torch.from_numpy(logits), task), labels, origins)
 
@@ -94,5 +95,5 @@ def _read_label(cell: str, task: Task) -> int | list[int]:
         flags.append(int(rest.startswith(f"{name}|")))
         rest = rest.removeprefix(f"{name}|")
     if rest:
-        raise ValueError(f"{cell!r} names an unknown class.")
+        raise InputError(f"{cell!r} names an unknown class.")
     return flags

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.scores import accuracy, decisions
@@ -48,7 +49,7 @@ def measure_robustness(
 ) -> Iterator[Trial]:
     """Score ``model`` on the device of each strength, exactly and with each shot count."""
     if not quantum_layers(model.network):
-        raise ValueError("A classical model has no shots or noise to vary.")
+        raise InputError("A classical model has no shots or noise to vary.")
 
     def runs(device: Device | None, count: int | None) -> Sequence[Tensor]:
         rng = np.random.default_rng([seed, count or 0])  # whatever else is tried

@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import computed_field
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
@@ -103,11 +104,11 @@ class Run(Schema):
         name = f"{split}_predictions.csv"
         stored = read_labelled(self.folder / name, self.task)
         if len(stored.labels) != self.split_sizes[split]:
-            raise ValueError(f"A run's {name} does not have a row for each image.")
+            raise InputError(f"A run's {name} does not have a row for each image.")
         if split == "test":
             found = accuracy(stored.predictions.logits, stored.labels)
             if not np.isclose(found, self.test.accuracy):
-                raise ValueError(
+                raise InputError(
                     f"A run's {name} does not give the accuracy that the run recorded."
                 )
         return stored

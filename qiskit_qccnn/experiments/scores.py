@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.analysis.influence import PatientScore, Term, mean_auc, sum_of_means
 from qiskit_qccnn.data import Task
@@ -132,7 +132,7 @@ def patient_score(
     check_name("metric", metric, get_args(Metric))
     if not len(logits) == len(labels) == len(patients):
         sizes = f"{len(logits)}, {len(labels)} and {len(patients)}"
-        raise ValueError(f"logits, labels and patients must be equally long, got {sizes}.")
+        raise InputError(f"logits, labels and patients must be equally long, got {sizes}.")
     if not len(labels):
         return None
     flags = class_flags(labels, task)

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from qiskit.primitives import BaseEstimatorV2
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.circuits.filter import pause_spelling, spelling
 from qiskit_qccnn.data import Dataset
@@ -109,7 +110,7 @@ class Setup:
                 "cuda" if torch.cuda.is_available() and self._gains_from_gpu(network) else "cpu"
             )
         elif device != "cpu" and int(device[5:] or 0) >= torch.cuda.device_count():
-            raise ValueError(f"device={device!r} is not available: torch sees no such GPU.")
+            raise InputError(f"device={device!r} is not available: torch sees no such GPU.")
         return Classifier(
             network.to(device), self.architecture, circuit, data.preprocessing, data.task
         )

@@ -11,7 +11,7 @@ from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Instruction, Parameter
 from torch import nn
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._files import read_text
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.models import Builder
@@ -55,12 +55,12 @@ def load_circuit(
     if isinstance(circuit, FilterCircuit):
         return circuit
     if not isinstance(circuit, QuantumCircuit):
-        raise ValueError(f"{spec} gives a {type(circuit).__name__}, not a circuit.")
+        raise InputError(f"{spec} gives a {type(circuit).__name__}, not a circuit.")
     circuit = circuit.remove_final_measurements(inplace=False)
     parameters = sorted(circuit.parameters, key=_by_number)
     inputs = [each for each in parameters if _INPUT_NAME.fullmatch(each.name)]
     if needs_inputs and not inputs:
-        raise ValueError(
+        raise InputError(
             f"The circuit in {path} has no inputs. Name them x[0], x[1] and so on, or give a "
             f"FilterCircuit(circuit, input_params, weight_params) in a .py file."
         )
@@ -71,7 +71,7 @@ def load_builder(spec: str | Path) -> Builder:
     """The function ``model``, or ``NAME`` in ``FILE.py:NAME``, of a Python file, which is run."""
     path, builder = _existing(spec), _python_object(spec, "model")
     if isinstance(builder, nn.Module):
-        raise ValueError(
+        raise InputError(
             f"{spec} gives a network. It must give a function or a class that makes one from "
             f"(architecture, circuit, backend)."
         )
@@ -82,12 +82,12 @@ def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
     """The one circuit in ``content``, which came from ``path``."""
     try:
         if qpy.get_qpy_version(io.BytesIO(content)) < _OLDEST_SAFE_QPY:
-            raise ValueError("its format is too old")
+            raise InputError("its format is too old")
         circuit, *others = qpy.load(io.BytesIO(content))
     except Exception as error:  # QPY reports damage with many different exceptions
-        raise ValueError(f"The circuit in {path} cannot be read: {error}.") from None
+        raise InputError(f"The circuit in {path} cannot be read: {error}.") from None
     if others:
-        raise ValueError(f"{path} must hold one circuit, but has {1 + len(others)}.")
+        raise InputError(f"{path} must hold one circuit, but has {1 + len(others)}.")
     return circuit
 
 
@@ -95,7 +95,7 @@ def _refuse_lost_units(circuit: QuantumCircuit, path: Path) -> None:
     """QPY reads every delay as a number of dt. One that was a time still has a float for it."""
     for instruction in circuit.data:
         if instruction.name == "delay" and isinstance(instruction.params[0], float):
-            raise ValueError(
+            raise InputError(
                 f"{path} has a delay whose unit QPY does not keep. Give its duration in dt, or "
                 f"give the circuit as a .py or .qasm file."
             )
@@ -115,13 +115,13 @@ def _parse_qasm(text: str) -> QuantumCircuit:
 
 def _existing(spec: str | Path) -> Path:
     if not (path := source_file(spec)):
-        raise ValueError(f"{spec} must be a .py, .qpy or .qasm file.")
+        raise InputError(f"{spec} must be a .py, .qpy or .qasm file.")
     if not path.is_file():
         raise FileNotFoundError(f"{path} does not exist.")
     if not path.stat().st_size:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     if path.stat().st_size > MAX_SOURCE_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
+        raise InputError(f"{path} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
     return path
 
 
@@ -131,7 +131,7 @@ def _python_object(spec: str | Path, default: str) -> Any:
     defined = _calling(path, runpy.run_path, str(path))
     if name not in defined:
         public = [each for each in defined if not each.startswith("_")]
-        raise ValueError(f"In {path}: {unknown_name('name', name, public)}")
+        raise InputError(f"In {path}: {unknown_name('name', name, public)}")
     return defined[name]
 
 
@@ -139,7 +139,7 @@ def _calling(path: Path, function: Any, *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:  # a user's code can raise anything
-        raise ValueError(f"In {path}: {type(error).__name__}: {error}") from error
+        raise InputError(f"In {path}: {type(error).__name__}: {error}") from error
 
 
 def _by_number(parameter: Parameter) -> list[int | str]:

@@ -10,6 +10,7 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Delay, Parameter
 from qiskit.quantum_info import SparsePauliOp
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
 from qiskit_qccnn.circuits.definitions import written_definition
@@ -32,7 +33,7 @@ class StoredPixelMap(Schema):
             return cls(name="threshold", num_pixels=step.num_pixels, threshold=step.threshold)
         if type(step) is Amplitudes:
             return cls(name="amplitudes", num_pixels=step.num_pixels)
-        raise ValueError(
+        raise InputError(
             f"A model file holds no code, so it cannot hold the pixel_map {type(step).__name__}, "
             f"only Threshold and Amplitudes. Write the step into the gates' angles, or make it a "
             f"layer in a network of your own."

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, field_validator
 
-from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.experiments.job import Job, all_settings, given_keys, make_job, needless_keys
 from qiskit_qccnn.experiments.job_file import read_job_file
@@ -89,12 +89,12 @@ class SweepPlan(Schema):
     def _check_lists(cls, sweep: object) -> object:
         for key, values in sweep.items() if isinstance(sweep, dict) else ():
             if key in SWEEP_KEYS or not isinstance(values, list | tuple | range):
-                raise ValueError(
+                raise InputError(
                     f"{key} is under [sweep], where each key lists values to try. Move it above "
                     f"that line."
                 )
             if not values:
-                raise ValueError(f"The sweep lists no values for {key}.")
+                raise InputError(f"The sweep lists no values for {key}.")
         return sweep
 
     def points(self) -> Iterator[Point]:
@@ -102,12 +102,12 @@ class SweepPlan(Schema):
         for values in itertools.chain(*map(self._combinations, self.variants)):
             job = make_job(self.base | values)
             if is_live(job.backend):
-                raise ValueError(
+                raise InputError(
                     f"A sweep does not run on {job.backend}, where each run costs money. Sweep "
                     f"with calibration={job.backend!r}, then run the best model on the device."
                 )
             if "bounded" in self.controls and job.model != "kulkarni":
-                raise ValueError("The control 'bounded' applies only to the model 'kulkarni'.")
+                raise InputError("The control 'bounded' applies only to the model 'kulkarni'.")
             controls = {
                 name: self._seeded(job, CONTROLS[name]) for name in self._controls_of(dict(job))
             }
@@ -133,9 +133,9 @@ class SweepPlan(Schema):
     def _combinations(self, variant: dict[str, Any]) -> Iterator[dict[str, Any]]:
         count = len(self.variants) * math.prod(map(len, self.sweep.values()))
         if count * len(self.seeds) * (1 + len(self.controls)) > MAX_RUNS:
-            raise ValueError(f"The sweep has more runs than the limit of {MAX_RUNS:,}.")
+            raise InputError(f"The sweep has more runs than the limit of {MAX_RUNS:,}.")
         if twice := sorted(variant.keys() & {*self.sweep, "seed"}):
-            raise ValueError(f"{twice[0]} is swept, so a variant cannot set it too.")
+            raise InputError(f"{twice[0]} is swept, so a variant cannot set it too.")
         for chosen in itertools.product(*self.sweep.values()):
             yield variant | dict(zip(self.sweep, chosen, strict=True))
 
@@ -175,7 +175,7 @@ def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> Sweep
     A key that none of its runs reads is refused, unless an override made the file's key needless.
     """
     if overrides.keys() >= {"seed", "seeds"}:
-        raise ValueError("Give seed for one seed or seeds for several, but not both.")
+        raise InputError("Give seed for one seed or seeds for several, but not both.")
     plan, excused = _read_plan(source, overrides), set()
     if unread := plan.unread():
         with suppress(ValueError):  # The overrides may replace what is wrong in the file.

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn.data import Split
 from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
 from qiskit_qccnn.experiments.optimisers import Optimiser
@@ -72,7 +72,7 @@ class Trainer:
         if not any(
             parameter.requires_grad and parameter.numel() for parameter in network.parameters()
         ):
-            raise ValueError("The network has no weights to train.")
+            raise InputError("The network has no weights to train.")
         self._batch_sizes = batch_sizes(network, train.images, batch_size)
         fixed = next(place for place, module in enumerate(network) if not _is_fixed(module))
         if not _may_apply_once(network[:fixed], train, val):
@@ -116,7 +116,7 @@ class Trainer:
         pairs = (torch.cat(outputs), labels), validation
         figures = [figure for pair in pairs for figure in (loss(*pair).item(), accuracy(*pair))]
         if not all(map(math.isfinite, figures)):
-            raise ValueError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
+            raise InputError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
         self.history.append(Epoch(number, *figures))
         if self.best.epoch == number:
             self._best = {name: t.clone() for name, t in self.network.state_dict().items()}

@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 import loky
 import psutil
 
+from qiskit_qccnn._checks import InputError
+
 T = TypeVar("T")
 
 Tasks = dict[str, tuple[Any, Any]]
@@ -69,7 +71,7 @@ def run_on_dask(
     try:
         import distributed
     except ImportError:
-        raise ValueError("A cluster needs Dask: pip install distributed.") from None
+        raise InputError("A cluster needs Dask: pip install distributed.") from None
     with distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         if not client.nthreads():
             logging.getLogger(__name__).warning("Waiting for a worker to join %s.", address)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.models.architecture import Architecture
 from qiskit_qccnn.models.stack import Stack
@@ -111,12 +111,12 @@ def qcnn(architecture: Architecture, circuit: FilterCircuit, backend: Estimator)
         stack.flatten()
         return stack.finish()
     if architecture.multilabel or circuit.num_outputs != architecture.outputs:
-        raise ValueError(
+        raise InputError(
             f"The model 'qcnn' needs one label an image, and a circuit that gives the probability "
             f"of each of the {architecture.outputs} classes."
         )
     if not architecture.trainable:
-        raise ValueError("The model 'qcnn' cannot be frozen, as nothing else in it learns.")
+        raise InputError("The model 'qcnn' cannot be frozen, as nothing else in it learns.")
     stack.flatten()
     layer = QuantumLinear(stack.channels, architecture.outputs, circuit=circuit, backend=backend)
     stack.add(layer, "features")
@@ -167,7 +167,7 @@ def build_network(
     chosen = as_estimator(backend)
     network = builder(architecture, circuit, chosen)
     if not isinstance(network, nn.Module):
-        raise ValueError(f"A model must be a torch.nn.Module, got {type(network).__name__}.")
+        raise InputError(f"A model must be a torch.nn.Module, got {type(network).__name__}.")
     # A network of the user's own may have made its layers without regard to these two.
     for layer in quantum_layers(network):
         layer.trainable = layer.trainable and architecture.trainable
@@ -185,7 +185,7 @@ class _Logarithm(nn.Module):
 
 def _require_dims(architecture: Architecture, dims: int) -> None:
     if architecture.dims != dims:
-        raise ValueError(
+        raise InputError(
             f"The model {architecture.model!r} takes {dims}D images, got the size "
             f"{architecture.input_shape[1:]}."
         )

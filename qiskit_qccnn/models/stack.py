@@ -6,6 +6,7 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.models.architecture import Architecture
 
 MAX_DENSE_WEIGHTS = 2**28
@@ -51,7 +52,7 @@ class Stack:
     def dense(self, features: int, name: str | None = None) -> None:
         """Add a linear layer."""
         if self.channels * features > MAX_DENSE_WEIGHTS:
-            raise ValueError(
+            raise InputError(
                 f"A linear layer would have {self.channels * features:,} weights, and the limit is "
                 f"{MAX_DENSE_WEIGHTS:,}. Use a smaller size, fewer filters or a larger stride."
             )
@@ -75,7 +76,7 @@ class Stack:
     def _slide(self, kernel_size: int, stride: int, padding: int) -> None:
         if min(self.sides) + 2 * padding < kernel_size:
             architecture = self._architecture
-            raise ValueError(
+            raise InputError(
                 f"Images of size {architecture.input_shape[1:]} are too small for the model "
                 f"{architecture.model!r} with kernel_size={architecture.kernel_size} and "
                 f"stride={architecture.stride}."

@@ -8,7 +8,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Term
 from qiskit_qccnn.circuits.measurements import Measurement
@@ -144,12 +144,12 @@ def get_backend(
         return DeviceBackend(name, **hardware)
     check_name("backend", name, [*_RUNNERS, "fake_*", "ibm_*"])
     if hardware:
-        raise ValueError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
+        raise InputError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
     if qubits is not None or mitigation:
         if calibration is None:
-            raise ValueError("qubits and mitigation need a calibration.")
+            raise InputError("qubits and mitigation need a calibration.")
         if isinstance(calibration, Device):
-            raise ValueError("Give qubits and mitigation to the Device itself.")
+            raise InputError("Give qubits and mitigation to the Device itself.")
         calibration = Device(calibration, qubits=qubits, mitigation=bool(mitigation))
     return Backend(
         name, shots=shots, calibration=calibration, seed=seed, gradient=gradient, grid=grid

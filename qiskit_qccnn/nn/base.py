@@ -9,6 +9,7 @@ from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
@@ -44,7 +45,7 @@ class QuantumLayer(nn.Module):
     ) -> None:
         super().__init__()
         if bias:
-            raise ValueError(_NO_BIAS)
+            raise InputError(_NO_BIAS)
         self._weight_shape = filters, circuit.num_weights
         self.evaluator = Evaluator(circuit, as_estimator(backend))
         weight = torch.empty(self._weight_shape, device=device, dtype=dtype)
@@ -64,7 +65,7 @@ class QuantumLayer(nn.Module):
                 f"fit each other. Make a new {type(self).__name__}."
             )
         if name == "weight" and isinstance(value, Tensor) and value.shape != self._weight_shape:
-            raise ValueError(
+            raise InputError(
                 f"weight must have the shape (filters, weights) = {self._weight_shape}, "
                 f"got {tuple(value.shape)}."
             )
@@ -122,7 +123,7 @@ class QuantumLayer(nn.Module):
                 f"become angles, so scale them first: x / 127.5 - 1 maps 0 to 255 onto [-1, 1]."
             )
         if input.device != weight.device:
-            raise ValueError(
+            raise InputError(
                 f"The input is on {input.device}, but the layer is on {weight.device}."
             )
         if unpack_dual(input).tangent is not None or unpack_dual(weight).tangent is not None:
@@ -132,7 +133,7 @@ class QuantumLayer(nn.Module):
             )
         # On a GPU this check would stall the step, so there NaN passes through, as in Conv2d.
         if input.is_cpu and not math.isfinite(input.detach().sum()) and not input.isfinite().all():
-            raise ValueError(f"The input of {type(self).__name__} holds NaN or infinite values.")
+            raise InputError(f"The input of {type(self).__name__} holds NaN or infinite values.")
         if evaluator.connector is not None:
             return self._evaluate(input, weight)
         return evaluator.replayer(
@@ -174,7 +175,7 @@ def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str)
     """The filter for windows of ``num_inputs`` pixels. ``remedy`` says how to make them smaller."""
     if circuit is None:
         if num_inputs > MAX_DEFAULT_QUBITS:
-            raise ValueError(
+            raise InputError(
                 f"A window of {num_inputs} values would need {num_inputs} qubits, and the default "
                 f"circuit is limited to {MAX_DEFAULT_QUBITS}. Use {remedy}, or pass circuit="
                 f"reuploading_circuit({num_inputs}, encoding='amplitude'), which has "
@@ -187,7 +188,7 @@ def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str)
             f"as FilterCircuit(circuit, input_params, weight_params)."
         )
     if circuit.num_inputs != num_inputs:
-        raise ValueError(
+        raise InputError(
             f"The circuit takes {circuit.num_inputs} inputs, but a window of this layer has "
             f"{num_inputs} values."
         )
@@ -199,7 +200,7 @@ def count_filters(name: str, outputs: int, circuit: FilterCircuit, groups: int =
     unit = groups * circuit.num_outputs
     if outputs % unit:
         each = f"{circuit.num_outputs} outputs" + f" for each of {groups} groups" * (groups > 1)
-        raise ValueError(
+        raise InputError(
             f"{name} must be a multiple of {unit}, because a filter gives {each}; got {outputs}. "
             f"The next that works is {round_up(outputs, unit)}."
         )

@@ -11,7 +11,7 @@ from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor
 from torch.nn.functional import pad
 
-from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.nn.base import (
     MAX_DEFAULT_QUBITS,
@@ -96,7 +96,7 @@ class _QuantumConvNd(QuantumLayer):
             stride=stride, padding=padding, dilation=dilation, padding_mode=padding_mode
         )
         if in_channels % groups:
-            raise ValueError(
+            raise InputError(
                 f"in_channels must be a multiple of groups={groups}, got {in_channels}."
             )
         window = self.in_channels // self.groups * math.prod(self.kernel_size)
@@ -155,7 +155,7 @@ class _QuantumConvNd(QuantumLayer):
         dims, name = self._dims, type(self).__name__
         if input.dim() - dims not in (1, 2) or input.shape[-dims - 1] != self.in_channels:
             axes = ", ".join("DHW"[-dims:])
-            raise ValueError(
+            raise InputError(
                 f"{name} expects {self.in_channels} input channels, in the shape "
                 f"(N, {self.in_channels}, {axes}) or ({self.in_channels}, {axes}); "
                 f"got {tuple(input.shape)}."
@@ -165,7 +165,7 @@ class _QuantumConvNd(QuantumLayer):
         if any(self._margins):
             input = pad(input, self._margins, _PAD_MODES[self.padding_mode])
         if any(size < extent for size, extent in zip(input.shape[2:], self._extent, strict=True)):
-            raise ValueError(
+            raise InputError(
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
             )
@@ -205,7 +205,7 @@ class _QuantumConvNd(QuantumLayer):
     def _per_axis(self, name: str, value: Size, minimum: int = 1) -> tuple[int, ...]:
         values = list(value) if isinstance(value, Sequence) else [value] * self._dims
         if len(values) != self._dims:
-            raise ValueError(f"{name} must be one number or {self._dims}, got {value!r}.")
+            raise InputError(f"{name} must be one number or {self._dims}, got {value!r}.")
         return tuple(check_count(name, each, minimum) for each in values)
 
     def _smaller_windows(self) -> str:
@@ -240,7 +240,7 @@ def _find_margins(
     elif check_name("padding", padding, ["same", "valid"]) == "valid":
         totals = []
     elif max(stride) > 1:
-        raise ValueError(f"padding='same' needs a stride of 1, got {stride}.")
+        raise InputError(f"padding='same' needs a stride of 1, got {stride}.")
     else:
         totals = [each - 1 for each in extent]
     return [end for total in reversed(totals) for end in (total // 2, total - total // 2)]

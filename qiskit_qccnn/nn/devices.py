@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_qccnn._checks import did_you_mean, unknown_name
+from qiskit_qccnn._checks import InputError, did_you_mean, unknown_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
@@ -163,7 +163,7 @@ class DeviceBackend(Backend):
         shots: int | None,
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         if shots is None:
-            raise ValueError("A device cannot give exact values: the precision must be above 0.")
+            raise InputError("A device cannot give exact values: the precision must be above 0.")
         device = self.name if self.dispatcher else self.offline_chip().snapshot.device
         settings: dict[str, Any] = {"device": device, "rules": self.rules, "shots": shots}
         asked = {
@@ -211,18 +211,18 @@ def is_narrow(circuits: Iterable[FilterCircuit]) -> bool:
 def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
     known = [*TileRules.model_fields, *Spending.model_fields]
     for name in options.keys() - known:
-        raise ValueError(unknown_name("option", name, known))
+        raise InputError(unknown_name("option", name, known))
     rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
     return TileRules.checked(rules), Spending.checked(options)
 
 
 def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
     if not isinstance(calibration, Calibration):
-        raise ValueError(f"The calibration of {name} must be a snapshot, or its name or path.")
+        raise InputError(f"The calibration of {name} must be a snapshot, or its name or path.")
     snapshot = load_snapshot(calibration)
     if snapshot.device != (own := live_name(name)):
         renamed = " Only its file's name says which device an export is of, so restore that name."
-        raise ValueError(
+        raise InputError(
             f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}."
             + renamed * (snapshot.date is None)
         )
@@ -238,7 +238,7 @@ def _offline(name: str) -> Snapshot:
 
     if name == own and fake_name(name) not in fake_backends():
         hint = did_you_mean(name, map(live_name, fake_backends()), closeness=0.85)
-        raise ValueError(
+        raise InputError(
             f"There is no snapshot of {name} to work from offline.{hint} Make one with "
             f"'qiskit-qccnn calibrate {name}', or give --calibration."
         )

@@ -4,6 +4,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, Grid, Threshold, find_grid
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.patterns import Patterns
@@ -86,7 +87,7 @@ class Evaluator:
         if (grid := self._grid) and self._grid_pays(grid, filters, windows.shape[2]):
             channels = filters * self.circuit.num_outputs
             if self._grid_forced and grid.size * channels > MAX_GRID_VALUES:
-                raise ValueError(
+                raise InputError(
                     f"grid=True would need {grid.size:,} nodes for each of {channels:,} channels, "
                     f"and the limit is {MAX_GRID_VALUES:,} in all. Use fewer filters, or leave the "
                     f"grid off."
@@ -163,7 +164,7 @@ def _by_filter(values: Tensor, weights: Tensor) -> Tensor:
 def _usable_grid(circuit: FilterCircuit, required: bool) -> Grid | None:
     grid = find_grid(circuit)
     if required and grid is None:
-        raise ValueError(
+        raise InputError(
             "grid=True needs a circuit in which each input turns gates by whole multiples of one "
             "fixed scale, as in RX or RY encoding. Products of inputs, trainable scales, and "
             "threshold and amplitude encoding have no grid."
@@ -171,7 +172,7 @@ def _usable_grid(circuit: FilterCircuit, required: bool) -> Grid | None:
     if grid is None or grid.size <= MAX_GRID_NODES:
         return grid
     if required:
-        raise ValueError(
+        raise InputError(
             f"grid=True would need {grid.size:,} nodes, and the limit is {MAX_GRID_NODES:,}. "
             f"Use fewer inputs or layers, or leave the grid off."
         )

@@ -4,7 +4,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.nn.base import QuantumLayer, count_filters, resolve_circuit
 
@@ -56,7 +56,7 @@ class QuantumLinear(QuantumLayer):
 
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         if input.shape[-1:] != (self.in_features,):
-            raise ValueError(
+            raise InputError(
                 f"QuantumLinear expects {self.in_features} features on the last axis, "
                 f"got an input of shape {tuple(input.shape)}."
             )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from qiskit.primitives import BaseEstimatorV2
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
@@ -71,7 +72,7 @@ class FilterQNN(EstimatorQNN):
     ) -> tuple[np.ndarray | None, np.ndarray | None]:
         """The derivatives of each output by the inputs and by the weights."""
         if self.input_gradients and input_data is not None and np.ndim(input_data) > 2:
-            raise ValueError(
+            raise InputError(
                 f"Input gradients need a row for each window, got the shape "
                 f"{np.shape(input_data)}. Use x.reshape(-1, {self.num_inputs}), or QuantumLinear."
             )
@@ -106,7 +107,7 @@ class FilterQNN(EstimatorQNN):
         windows = np.zeros((1, 0)) if input_data is None else input_data
         row = np.zeros(0) if weights is None else weights
         if (windows.shape[1], len(row)) != (self.num_inputs, self.num_weights):
-            raise ValueError(
+            raise InputError(
                 f"The filter takes {self.num_inputs} inputs and {self.num_weights} weights, "
                 f"got {windows.shape[1]} and {len(row)}."
             )

@@ -13,6 +13,7 @@ from qiskit.circuit import Instruction, Parameter
 from qiskit.circuit.library import XGate, ZGate
 from qiskit.quantum_info import SuperOp
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, lower, without_idle_barriers
 from qiskit_qccnn.circuits.measurements import Measurement
@@ -135,7 +136,7 @@ class _Fuser:
                 if term is None:
                     self.add_channel(SuperOp(piece.operation.base_class(factor)), own)
                 elif term.operands or abs(abs(factor) - 1) > 1e-12:
-                    raise ValueError(f"The device's '{operation.name}' gate is not supported.")
+                    raise InputError(f"The device's '{operation.name}' gate is not supported.")
                 else:
                     self._add_rotation(piece._replace(angle=used[term.index]), own, factor < 0)
         return None

@@ -13,6 +13,7 @@ from qiskit.quantum_info import Kraus, SuperOp
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit_aer.noise import NoiseModel, QuantumError
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise.delays import delay_seconds
 from qiskit_qccnn.noise.snapshot import Coupling, Snapshot
 
@@ -43,9 +44,9 @@ class CalibratedChip:
         name = self.snapshot.name
         for number in named or []:
             if number >= self.size:
-                raise ValueError(f"{name} has qubits 0 to {self.size - 1}, so not qubit {number}.")
+                raise InputError(f"{name} has qubits 0 to {self.size - 1}, so not qubit {number}.")
             if fault := self.snapshot.qubits[number].fault:
-                raise ValueError(f"Qubit {number} of {name} cannot be used: {fault}.")
+                raise InputError(f"Qubit {number} of {name} cannot be used: {fault}.")
         if named and len(self._components(named)) == 1:
             return sorted(named)
         components = self._components(list(self._qubits))
@@ -53,7 +54,7 @@ class CalibratedChip:
             return sorted(set().union(*(each for each in components if each & set(named))))
         largest = max(components, key=len, default=set())
         if len(largest) < width:
-            raise ValueError(
+            raise InputError(
                 f"The circuit needs {width} connected qubits, but once the dead qubits and "
                 f"couplings of {name} are set aside, at most {len(largest)} are connected."
             )

@@ -5,6 +5,7 @@ import math
 import re
 from pathlib import Path
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, read_table
 from qiskit_qccnn.noise.snapshot import Snapshot, make_snapshot
 
@@ -78,14 +79,14 @@ class _Export:
         names = [re.sub(r".*xsxerror", "xsxerror", plain(name)) for name in table.columns]
         self._columns = {name: place for place, name in enumerate(names)}
         if not self.rows:
-            raise ValueError(f"{path} lists no qubits.")
+            raise InputError(f"{path} lists no qubits.")
         numbers = [
             self.number(self.cell(row, "Qubit"), row, "Qubit", None)
             for row in range(len(self.rows))
         ]
         by_number = dict(zip(numbers, self.rows, strict=True))
         if absent := [number for number in range(len(numbers)) if number not in by_number]:
-            raise ValueError(
+            raise InputError(
                 f"{path} must have one row for each qubit, but has none for qubit {absent[0]}."
             )
         self.rows = [by_number[number] for number in range(len(numbers))]
@@ -95,13 +96,13 @@ class _Export:
 
     def cell(self, row: int, column: str) -> str:
         if not self.has(column):
-            raise ValueError(
+            raise InputError(
                 f"{self.path} is not a calibration export: it has no column {column!r}."
             )
         return self.rows[row][1][self._columns[plain(column)]]
 
     def fault(self, row: int, column: str, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, line {self.rows[row][0]}: {column!r} {problem}")
+        return InputError(f"{self.path}, line {self.rows[row][0]}: {column!r} {problem}")
 
     def number(self, text: str, row: int, column: str, unit: float | None) -> float | None:
         """A cell's value, or ``None`` if it is blank. A unit of 1 marks an error rate."""

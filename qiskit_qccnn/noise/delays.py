@@ -9,6 +9,7 @@ from qiskit.circuit import Delay
 from qiskit.transpiler import Target
 from qiskit.utils import apply_prefix
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise.names import fake_name
 
 
@@ -16,7 +17,7 @@ def delay_seconds(delay: Delay, device: str) -> float:
     """The duration of a delay on the device of this name.
 
     Raises:
-        ValueError: If it is counted in steps of a clock that is not known.
+        InputError: If it is counted in steps of a clock that is not known.
     """
     if delay.unit == "dt":
         return delay.duration * _time_step(device)
@@ -38,7 +39,7 @@ def delays_in_steps(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
             steps = operation.duration
             if operation.unit != "dt":
                 if not target.dt:
-                    raise ValueError("The device reports no dt, so give each delay in dt.")
+                    raise InputError("The device reports no dt, so give each delay in dt.")
                 steps = apply_prefix(operation.duration, operation.unit) / target.dt
             operation = Delay(multiple * round(steps / multiple))
         converted.append(instruction.replace(operation=operation))
@@ -55,7 +56,7 @@ def _time_step(device: str) -> float:
         warnings.simplefilter("ignore", UserWarning)  # remarks on its error rates
         step = getattr(kind().configuration(), "dt", None) if kind else None
     if not step:
-        raise ValueError(
+        raise InputError(
             f"The circuit has a delay in units of dt, and the dt of {device} is not known. Give "
             f"its duration as a time, as in circuit.delay(200, 0, unit='ns')."
         )

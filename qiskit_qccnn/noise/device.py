@@ -13,7 +13,7 @@ from qiskit.transpiler.passes import GateDirection
 from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
@@ -59,14 +59,14 @@ class Device:
     ) -> None:
         self._qubits = None if qubits is None else [check_count("A qubit", q, 0) for q in qubits]
         if self._qubits is not None and len(set(self._qubits)) != max(len(self._qubits), 1):
-            raise ValueError(f"qubits must name each qubit once, got {self._qubits}.")
+            raise InputError(f"qubits must name each qubit once, got {self._qubits}.")
         if not (math.isfinite(strength) and strength >= 0):
-            raise ValueError(f"The noise strength must be 0 or more, got {strength}.")
+            raise InputError(f"The noise strength must be 0 or more, got {strength}.")
         self.snapshot: Snapshot | None = None
         self._chip: CalibratedChip | ModelledChip
         if isinstance(calibration, NoiseModel):
             if strength != 1:
-                raise ValueError("The noise strength can be changed only for a snapshot.")
+                raise InputError("The noise strength can be changed only for a snapshot.")
             self._chip = ModelledChip(calibration)
         elif not isinstance(calibration, Calibration):
             raise TypeError(
@@ -140,7 +140,7 @@ class Device:
     def _place(self, logical: QuantumCircuit, wires: Sequence[int]) -> QuantumCircuit:
         named = self._qubits
         if named is not None and len(named) <= max(wires):
-            raise ValueError(
+            raise InputError(
                 f"qubits names {len(named)} qubits, but the circuit needs {max(wires) + 1}."
             )
         if named is None and self.snapshot is None:
@@ -162,7 +162,7 @@ class Device:
         except TranspilerError as error:
             hint = f" {chip.coverage()}" if isinstance(chip, ModelledChip) else ""
             reason = error.message.partition(". ")[0].rstrip(".")
-            raise ValueError(f"The circuit cannot be run on {self!r}: {reason}.{hint}") from None
+            raise InputError(f"The circuit cannot be run on {self!r}: {reason}.{hint}") from None
         native = QuantumCircuit(max(self._chip.size, region[-1] + 1))
         native.add_register(*logical.cregs)
         native.compose(placed, region[: placed.num_qubits], inplace=True)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.console_csv import read_console_csv
 from qiskit_qccnn.noise.names import FAKE
@@ -47,7 +47,7 @@ def load_snapshot(source: Calibration) -> Snapshot:
     dated = list_snapshots()
     known = {re.sub(r"_\d{4}-\d\d-\d\d$", "", stem): file for stem, file in dated.items()} | dated
     if name not in known:
-        raise ValueError(
+        raise InputError(
             f"{unknown_name('calibration', name, known)} 'qiskit-qccnn calibrate' makes more."
         )
     return read_snapshot(known[name])

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.measurements import Measurement
 
 MAX_MITIGATED_QUBITS = 16
@@ -25,7 +26,7 @@ def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -
     up, down = np.array(matrices)[:, 0, 1], np.array(matrices)[:, 1, 0]
     a, b = 1 - up - down, down - up
     if np.abs(a).min() < 1e-9 or measurement.strings.sum(1).max() > MAX_MITIGATED_QUBITS:
-        raise ValueError(
+        raise InputError(
             f"Readout mitigation needs readouts that are better than chance, and terms on no more "
             f"than {MAX_MITIGATED_QUBITS} qubits."
         )

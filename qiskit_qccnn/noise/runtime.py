@@ -16,7 +16,7 @@ from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
 from requests import RequestException
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.names import fake_name, live_name
 from qiskit_qccnn.noise.snapshot import Snapshot, make_snapshot
@@ -57,12 +57,12 @@ class Account:
                 )
         except AccountNotFoundError:
             missing = f"No IBM account is saved as {name!r}" if name else "No IBM account was found"
-            raise ValueError(
+            raise InputError(
                 f"{missing}. Store one with {_SAVE}. --dry-run, fake_* backends and the shipped "
                 f"snapshots need none."
             ) from None
         except json.JSONDecodeError:
-            raise ValueError(f"{_ACCOUNTS} is not valid JSON. Save the account again.") from None
+            raise InputError(f"{_ACCOUNTS} is not valid JSON. Save the account again.") from None
         except (QiskitError, OSError) as error:  # only the kind, because the text may hold the key
             raise ConnectionError(
                 f"Could not log in to IBM ({type(error).__name__}). Check the network, and that "
@@ -83,7 +83,7 @@ class Account:
                     self._instance = self.service.active_instance()
                 except QiskitBackendNotFoundError:
                     self.service.usage()  # the client takes a failed request for an empty list
-                    raise ValueError(_not_listed(name, self.devices())) from None
+                    raise InputError(_not_listed(name, self.devices())) from None
         return self._backends[name]
 
     def devices(self) -> str:
@@ -99,7 +99,7 @@ class Account:
         with self.calling():
             properties = backend.properties(refresh, date)
         if properties is None:
-            raise ValueError(f"IBM has no calibration of {name}{' for that date' * bool(date)}.")
+            raise InputError(f"IBM has no calibration of {name}{' for that date' * bool(date)}.")
         return _from_properties(backend, properties, _SOURCE, [])
 
     def snapshot_of(self, job: Any) -> Snapshot | None:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, read_json, write_text
 
 FORMAT_VERSION = 1
@@ -93,13 +94,13 @@ class Snapshot(Schema):
     def _check_couplings(self) -> Self:
         for pair in (coupling.qubits for coupling in self.couplings):
             if max(pair) >= len(self.qubits) or pair[0] == pair[1]:
-                raise ValueError(
+                raise InputError(
                     f"couplings: the pair {pair} is not two of the {len(self.qubits)} qubits. "
                     f"Is the file cut short?"
                 )
         counts = Counter((coupling.gate, coupling.qubits) for coupling in self.couplings)
         if twice := [pair for (_, pair), count in counts.items() if count > 1]:
-            raise ValueError(f"couplings: the pair {twice[0]} is listed twice.")
+            raise InputError(f"couplings: the pair {twice[0]} is listed twice.")
         return self
 
     @property

@@ -15,6 +15,7 @@ from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel, QuantumError
 from qiskit_aer.noise.noiseerror import NoiseError
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise.chips import GATES, VIRTUAL_GATES
 
 _UNIVERSAL = {1: {"sx", "rx", "ry", "r", "u", "u2", "u3"}, 2: {"cx", "cz", "ecr"}}
@@ -31,12 +32,12 @@ class ModelledChip:
     def __init__(self, model: NoiseModel) -> None:
         self._model = model
         if labels := sorted(set(model.noise_instructions) - GATES.keys()):
-            raise ValueError(
+            raise InputError(
                 f"The noise model has errors for '{labels[0]}', which is not a standard gate. "
                 f"Circuits are rewritten in standard gates, so attach the errors to those."
             )
         if any(len(qubits) > 1 for qubits in model._local_readout_errors):
-            raise ValueError("Readout errors that are correlated between qubits are not supported.")
+            raise InputError("Readout errors that are correlated between qubits are not supported.")
         self._noisy = sorted(set(model.noise_instructions) - {"measure", "reset", "delay", "id"})
         self._basis = {*model.basis_gates, "rz"} & GATES.keys() - {"measure"}
         for width, enough in _UNIVERSAL.items():
@@ -72,7 +73,7 @@ class ModelledChip:
         if name in (*VIRTUAL_GATES, "id", "delay") or len(qubits) not in widths:
             return
         if self._error(name, qubits) is None:
-            raise ValueError(
+            raise InputError(
                 f"The circuit needs '{name}' on qubits {list(qubits)}, which would run without "
                 f"noise. {self.coverage()}"
             )
@@ -104,7 +105,7 @@ class ModelledChip:
             try:
                 circuit = passes.run(circuit)
             except NoiseError as error:
-                raise ValueError(f"The noise model cannot time a delay: {error.message}") from None
+                raise InputError(f"The noise model cannot time a delay: {error.message}") from None
         for instruction in circuit.data:
             if instruction.name != "delay":
                 channel = channel.compose(SuperOp(instruction.operation))

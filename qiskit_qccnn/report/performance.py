@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from sklearn.metrics import auc, roc_curve
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.analysis.verdict import Contest
 from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.scores import class_flags
@@ -111,7 +112,7 @@ def read_curves(run: Run) -> Curves:
         if members.any() and not members.all():
             curves[number] = roc_curve(members, scores[:, number])[:2]
     if not curves:
-        raise ValueError("The test split has only one class.")
+        raise InputError("The test split has only one class.")
     return curves
 
 

@@ -8,6 +8,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
 
@@ -39,7 +40,7 @@ class AerProgram:
         self._width = measurement.num_qubits * (1 + measurement.noisy)  # of the state, in bits
         if self._width > MAX_QUBITS:
             limit = f"{MAX_QUBITS // 2} for a density matrix" if measurement.noisy else MAX_QUBITS
-            raise ValueError(
+            raise InputError(
                 f"The circuit is too wide for Aer: its outputs depend on {measurement.num_qubits} "
                 f"qubits, and the limit is {limit}. Use fewer qubits (a smaller kernel, more "
                 f"groups, or amplitude encoding), or the 'torch' backend if the circuit is shallow."

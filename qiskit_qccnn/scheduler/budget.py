@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.scheduler.packing import JOB_OVERHEAD, MAX_JOB_SECONDS, Price
 
@@ -57,12 +58,12 @@ class Cap:
             The seconds that the cap has left.
 
         Raises:
-            ValueError: If the price is more than the cap or the quota has left.
+            InputError: If the price is more than the cap or the quota has left.
         """
         seconds, confirm = price.qpu_seconds, self._spending.confirm
         cost = f"The work costs about {seconds:,} QPU seconds on {self._device}"
         if seconds > quota:
-            raise ValueError(
+            raise InputError(
                 f"{cost}, and your IBM quota has {quota:,.0f} left, so it was not sent. "
                 f"{_what_fits(price, quota, shots, grid)}"
             )
@@ -76,7 +77,7 @@ class Cap:
                 sent = "The grid sends no pixel values."
             question = f"{cost} (plan: {plan()}). {sent} Spend up to {roomy:,} seconds?"
             if not (confirm and confirm(question)):
-                raise ValueError(
+                raise InputError(
                     f"{cost}, and nothing is sent without a cap. To go ahead, give "
                     f"--max-qpu-seconds {math.ceil(spent + roomy)}. {sent}"
                 )
@@ -84,7 +85,7 @@ class Cap:
         left = self._seconds - spent
         if seconds > left:
             used = f", of which this run has spent or reserved {spent:,.0f}" if spent else ""
-            raise ValueError(
+            raise InputError(
                 f"{cost}, and the cap is {self._seconds:,g}{used}, so it was not sent. "
                 f"{_what_fits(price, left, shots, grid)} "
                 f"For all of it, give --max-qpu-seconds {math.ceil(spent + seconds)} or more; "

@@ -10,6 +10,7 @@ from qiskit_ibm_runtime import Batch
 from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNotFound
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.noise.delays import delays_in_steps
 from qiskit_qccnn.noise.runtime import Account, Refusal
@@ -59,13 +60,13 @@ class Service(Account):
         """What is left of the instance's quota. It may be infinite.
 
         Raises:
-            ValueError: If the device takes no jobs.
+            InputError: If the device takes no jobs.
         """
         backend = self.backend(device)
         with self.calling():
             status, usage = backend.status(), self.service.usage()
         if not status.operational:
-            raise ValueError(
+            raise InputError(
                 f"{device} is offline ({status.status_msg}), and nothing was sent. Repeat the "
                 f"command later, or choose from your devices: {self.devices()}."
             )
@@ -86,7 +87,7 @@ class Service(Account):
             return
         plan, paid = self.plan()
         if paid:
-            raise ValueError(
+            raise InputError(
                 f"Your IBM account names none of its instances, and {device} would run on a paid "
                 f"one (plan: {plan}), so nothing was sent. To use it, save the account with "
                 f"instance={self.instance!r}, or set QISKIT_IBM_INSTANCE beside QISKIT_IBM_TOKEN."
@@ -119,7 +120,7 @@ class Service(Account):
             target = backend.target
         for operation, qubits in (gate for tile in load.tiles for gate in tile.gates):
             if not target.instruction_supported(operation.name, qubits):
-                raise ValueError(
+                raise InputError(
                     f"{device} lists a calibration for {operation.name} on qubits {qubits}, but "
                     f"does not offer that gate. Choose other qubits with --qubits."
                 )

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import filelock
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, check_version
 from qiskit_qccnn.scheduler import journal_tables as tables
 from qiskit_qccnn.scheduler.journal_tables import APPLICATION_ID, FORMAT_VERSION, Database, Row
@@ -141,7 +142,7 @@ class JournalFile:
                 found = version if owner == APPLICATION_ID and version > 0 else None
                 check_version(self.path, "journal", found, FORMAT_VERSION)
             except ValueError as error:
-                raise ValueError(f"{error} If it should be readable: {self._remedy()}") from None
+                raise InputError(f"{error} If it should be readable: {self._remedy()}") from None
             if damage := tables.find_damage(database, version):
                 raise _Damage(damage)
         if version == FORMAT_VERSION:

@@ -10,6 +10,7 @@ from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import RZGate
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.scheduler.steps import merge_rows
@@ -152,7 +153,7 @@ def pack(request: Request, missing: np.ndarray, chip: Chip, job_seconds: float) 
     most = min(MAX_EXECUTIONS, int((MAX_JOB_SECONDS - JOB_OVERHEAD) / each))
     if shots > most:
         limit = most * (count if request.spread else 1)
-        raise ValueError(f"A job can give a row at most {limit:,} shots, got {request.shots:,}.")
+        raise InputError(f"A job can give a row at most {limit:,} shots, got {request.shots:,}.")
     values = sum(len(tile.turning) for tile in tiles)
     executions = min(most, int((job_seconds - JOB_OVERHEAD) / each))
     size = max(1, min(executions // shots, MAX_JOB_VALUES // max(values, 1)))

@@ -14,7 +14,7 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Calibration, Device
@@ -170,7 +170,7 @@ class PatchScheduler(BaseEstimatorV2):
         inputs = torch.from_numpy(values).to(torch.float64).T[None]
         angles = prepared.circuit.angles(inputs, inputs[:, :0, :1])[0].T.numpy()
         if not np.isfinite(angles).all():
-            raise ValueError("Gate angles must be finite, but some are NaN or infinite.")
+            raise InputError("Gate angles must be finite, but some are NaN or infinite.")
         needed = {m: wanted[:, m.coefficients.any(1)].any(1) for m in prepared.programs}
         rows = {m: angles[:, m.angles][own] for m, own in needed.items()}
         shares = self._measure(prepared.programs, rows, shots)

@@ -16,6 +16,7 @@ from qiskit import transpile
 from qiskit.circuit import Barrier, ParameterVector
 from qiskit.transpiler import CouplingMap
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import to_circuit
@@ -132,7 +133,7 @@ class Chip:
         """As many tiles as fit with an idle qubit between any two, the best first.
 
         Raises:
-            ValueError: If not even one fits.
+            InputError: If not even one fits.
         """
         if (key := digest(measurement)) not in self._layouts:
             self._layouts[key] = self._find_layouts(measurement)
@@ -150,18 +151,18 @@ class Chip:
         width, snapshot, rules = measurement.num_qubits, self.snapshot, self.rules
         smaller = "Use a smaller kernel, more groups or amplitude encoding"
         if width > len(snapshot.qubits):
-            raise ValueError(
+            raise InputError(
                 f"The filter needs {width} qubits, and {snapshot.device} has "
                 f"{len(snapshot.qubits)}. {smaller}."
             )
         if len(measurement.qubits) > MAX_MEASURED_QUBITS:
-            raise ValueError(
+            raise InputError(
                 f"The filter measures {len(measurement.qubits)} qubits, and the limit on a device "
                 f"is {MAX_MEASURED_QUBITS}. {smaller}."
             )
         if named := rules.qubits:
             if len(named) <= max(measurement.wires):
-                raise ValueError(
+                raise InputError(
                     f"qubits names {len(named)} qubits, but the circuit needs "
                     f"{max(measurement.wires) + 1}."
                 )
@@ -176,7 +177,7 @@ class Chip:
             # The error grows with the gates, and the price falls with the tiles.
             if found := [(gates, layouts) for gates, layouts in found if layouts]:
                 return min(found, key=lambda each: each[0] / len(each[1]))[1]
-        raise ValueError(
+        raise InputError(
             f"The filter needs {width} connected qubits, and {snapshot.name} has no place for them "
             f"with gate errors up to {rules.max_gate_error:g} and readout errors up to "
             f"{rules.max_readout_error:g} (at most {len(largest)} are connected). {smaller}, or "

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qiskit_qccnn._checks import unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler.journal import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
 from qiskit_qccnn.scheduler.tags import job_tags
@@ -144,7 +144,7 @@ class Tracker:
         known = {name for entry in entries for name in (entry.job_id, entry.tag, entry.run)}
         for name in wanted - known:
             ids = [entry.name for entry in entries] or ["none so far"]
-            raise ValueError(unknown_name("job", name, ids))
+            raise InputError(unknown_name("job", name, ids))
         return [e for e in entries if not wanted or wanted & {e.job_id, e.tag, e.run}]
 
     def _look_up(self, entry: Entry) -> Entry:

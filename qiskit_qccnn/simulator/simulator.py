@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.angles import Affine, AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes
@@ -39,7 +40,7 @@ class Simulator:
             gradients, instead of the observables.
 
     Raises:
-        ValueError: If no executor can hold one window in memory.
+        InputError: If no executor can hold one window in memory.
     """
 
     def __init__(
@@ -112,7 +113,7 @@ class _Choice:
         pure = None if measurement.noisy else StateVector(*self._arguments, loaded)
         self._state_vector = pure if pure and pure.cost.fits else None
         if not self._state_vector and (loaded or not self._network.cost.fits):
-            raise ValueError(
+            raise InputError(
                 f"The circuit is too wide to simulate{' as a density matrix' * measurement.noisy}: "
                 f"its outputs depend on {measurement.num_qubits} qubits, and one window would need "
                 f"more than the limit of {MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller "

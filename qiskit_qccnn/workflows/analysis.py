@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._progress import working
 from qiskit_qccnn.analysis import profile
 from qiskit_qccnn.analysis.depth import depth
@@ -79,7 +79,7 @@ def analyze(
     check_folder(folder)
     device = Device(calibration)
     if not device.snapshot:
-        raise ValueError("calibration must be a snapshot, or its name or path.")
+        raise InputError("calibration must be a snapshot, or its name or path.")
     with working("Metrics", progress):
         found = profile(built, inputs=inputs or own_range, seed=seed, max_seconds=max_seconds)
     prices: dict[str, Price] | str
@@ -99,10 +99,10 @@ def _find(
     spec = str(source) if isinstance(source, str | Path) else None
     if spec is not None and re.fullmatch(r"\w*", spec) and not (spec and Path(spec).exists()):
         if spec in ENCODINGS:
-            raise ValueError(f"{spec!r} is an encoding, not a circuit. Use --encoding {spec}.")
+            raise InputError(f"{spec!r} is an encoding, not a circuit. Use --encoding {spec}.")
         check_name("circuit", spec, CIRCUIT_KEYS)
     if unused := sorted(settings.keys() - CIRCUIT_KEYS.get(spec or "", set())):
-        raise ValueError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
+        raise InputError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
     if spec is None:
         circuit = as_filter(source)
         return re.sub(r"^circuit-\d+$", "circuit", circuit.circuit.name), circuit, PIXELS
@@ -126,9 +126,9 @@ def _prices(
     """What the scheduler would ask for some typical work."""
     rng, few, many = np.random.default_rng(0), _IMAGE, _IMAGE * _IMAGES
     if not circuit.num_inputs:
-        raise ValueError("A circuit without inputs is not a filter.")
+        raise InputError("A circuit without inputs is not a filter.")
     if 2 * many * len(circuit.angles) > _MOST_ANGLES:
-        raise ValueError("The circuit has too many gates to price here. Use run --dry-run.")
+        raise InputError("The circuit has too many gates to price here. Use run --dry-run.")
 
     def quote(count: int, *, gradient: bool = False, grid: bool = False) -> Price:
         name = fake_name(snapshot.device)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise import Calibration, Snapshot, load_snapshot
 from qiskit_qccnn.noise.lookup import LOCAL_FOLDER
 from qiskit_qccnn.noise.snapshot import read_snapshot
@@ -25,13 +26,13 @@ def calibrate(
         out: The file. The default is ``calibrations/<device>_<day>.json``.
     """
     if out and Path(out).suffix != ".json":
-        raise ValueError(f"A snapshot's file name must end in .json, got {out}.")
+        raise InputError(f"A snapshot's file name must end in .json, got {out}.")
     if re.fullmatch(r"ibm_\w+", str(source)):
         from qiskit_qccnn.noise.runtime import live_snapshot
 
         snapshot = live_snapshot(str(source), date)
     elif date:
-        raise ValueError("A date applies only to a live device, whose name starts with ibm_.")
+        raise InputError("A date applies only to a live device, whose name starts with ibm_.")
     else:
         snapshot = load_snapshot(source)
     path = Path(out) if out else LOCAL_FOLDER / f"{_file_name(snapshot)}.json"

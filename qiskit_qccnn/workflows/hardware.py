@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.experiments import Classifier
 from qiskit_qccnn.experiments.scores import decisions
 from qiskit_qccnn.nn import QuantumLayer
@@ -30,7 +31,7 @@ def require_quantum(network: nn.Module) -> list[QuantumLayer]:
     """The layers that a device would run, of which there must be some."""
     if layers := quantum_layers(network):
         return layers
-    raise ValueError("The model has no quantum layer, so there is nothing to run on a device.")
+    raise InputError("The model has no quantum layer, so there is nothing to run on a device.")
 
 
 @contextmanager

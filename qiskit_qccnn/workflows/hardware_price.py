@@ -8,6 +8,7 @@ import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits import find_grid
 from qiskit_qccnn.experiments.training import apply
@@ -74,7 +75,7 @@ class PriceList(Schema):
 def require_device(backend: BaseEstimatorV2) -> DeviceBackend:
     """``backend``, if it is one that has a price."""
     if not isinstance(backend, DeviceBackend):
-        raise ValueError("A dry run prices a device. Name one, as in --backend ibm_kingston.")
+        raise InputError("A dry run prices a device. Name one, as in --backend ibm_kingston.")
     return backend
 
 

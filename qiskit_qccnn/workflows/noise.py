@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from qiskit_qccnn._checks import check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._files import write_csv
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn.data import DataSettings, load_dataset
@@ -66,12 +66,12 @@ def robustness(
         factors = sorted(map(float, strengths or (0, 1, 2, 4, 8)))
         devices = {factor: device.at_strength(factor) for factor in factors}
     elif strengths or qubits or mitigation:
-        raise ValueError("strengths, qubits and mitigation need a calibration.")
+        raise InputError("strengths, qubits and mitigation need a calibration.")
     moved = {"dataset": str(dataset)} if dataset else {}
     settings = DataSettings.among(record.settings | moved)
     data = load_dataset(settings, progress=progress, ignore_unread=True)
     if data.digest != record.data_digest:
-        raise ValueError(f"The images or labels are no longer those that {run} was trained on.")
+        raise InputError(f"The images or labels are no longer those that {run} was trained on.")
     found = measure_robustness(model, getattr(data, split), devices, shots, repeats, seed)
     trials = list(tracked(found, len(devices) * (len(shots) + 1), "Scoring", progress))
     asked = snapshot, shots, list(devices), qubits, bool(mitigation), split, repeats, seed

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import nibabel
 import numpy as np
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn._files import atomic, write_csv
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._text import some
@@ -80,7 +80,7 @@ def prepare(
     """
     shape, sheet = read_size(size, 3), Path(out, "labels.csv").expanduser()
     if check_count("min_readers", min_readers) > lidc.READERS:
-        raise ValueError(f"min_readers must be at most {lidc.READERS}, got {min_readers}.")
+        raise InputError(f"min_readers must be at most {lidc.READERS}, got {min_readers}.")
     if sheet.exists():
         raise FileExistsError(
             f"{sheet} exists, and nothing was overwritten. Choose another folder."
@@ -104,7 +104,7 @@ def prepare(
         names = sorted({name for own, name in remarks if own == topic})
         notes.append(f"{topic} ({count}): {some(names)}.")
     if not nodules:
-        raise ValueError(" ".join([f"{download} has no nodules to keep.", *notes]))
+        raise InputError(" ".join([f"{download} has no nodules to keep.", *notes]))
     write_csv(sheet, [Nodule._fields, *sorted(nodules)])
     return Preparation(sheet, shape, len(series), sorted(nodules), notes)
 
@@ -112,9 +112,9 @@ def prepare(
 def _match(found: Download, download: str | Path) -> tuple[list[str], list[str]]:
     """The series that have both slices and annotations, and notes on the rest."""
     if not found.slices:
-        raise ValueError(f"{download} holds no CT series in DICOM files.")
+        raise InputError(f"{download} holds no CT series in DICOM files.")
     if not (series := sorted(found.slices.keys() & found.annotations.keys())):
-        raise ValueError(
+        raise InputError(
             f"No XML file annotates the CT series in {download}. Unpack LIDC-XML-only.zip from the "
             f"collection's page, and give its folder as --annotations."
         )

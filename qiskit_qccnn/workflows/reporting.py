@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._progress import tracked, working
 from qiskit_qccnn._text import counted
 from qiskit_qccnn.analysis import Profile, profile
@@ -59,7 +60,7 @@ def report(
     target = Path(out) if out else sweep.folder / "report"
     check_folder(target)
     if not sweep.runs:
-        raise ValueError(f"No run in {folder} has finished, so there is nothing to report.")
+        raise InputError(f"No run in {folder} has finished, so there is nothing to report.")
     if missing := sweep.missing:
         _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
     saved = (run.folder / "calibration.json" for run in sweep.runs)
@@ -107,16 +108,16 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
 
 def _maps(run: Run, single: bool) -> Maps:
     if source_file(run.settings["model"]):
-        raise ValueError("They would need the model's own code, and a report runs none.")
+        raise InputError("They would need the model's own code, and a report runs none.")
     model = load_model(run.folder)
     blank = torch.zeros(1, *model.architecture.input_shape)
     model.feature_maps(blank)  # refuses a model without maps before any reading
     try:
         data = load_dataset(DataSettings.among(run.settings), ignore_unread=True)
     except (ValueError, OSError):
-        raise ValueError("The run's dataset cannot be read from here.") from None
+        raise InputError("The run's dataset cannot be read from here.") from None
     if data.digest != run.data_digest:
-        raise ValueError("The dataset has changed since the run.")
+        raise InputError("The dataset has changed since the run.")
     names, images, source = _examples(data, single or is_built_in(run.settings["dataset"]))
     quantum = any(isinstance(m, QuantumConv2d | QuantumConv3d) for m in model.network.modules())
     layer = "its quantum convolution without noise" if quantum else "a classical convolution"
@@ -135,7 +136,7 @@ def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str
                 members[: 1 if single else None, 0]
             ].mean(0)
     if not chosen:
-        raise ValueError(
+        raise InputError(
             f"No class has {_FEWEST_IN_A_MEAN} training images to average, and the page shows "
             f"single images only with --images."
         )
