@@ -1,17 +1,5 @@
 """Images and labels: finding, reading, splitting and preparing them."""
 
-from qiskit_qccnn.data.dataset import Dataset, Split, load_dataset
-from qiskit_qccnn.data.preprocessing import Preprocessing
-from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.task import Task
-from qiskit_qccnn.data.unlabelled import load_images
+import lazy_loader
 
-__all__ = [
-    "DataSettings",
-    "Dataset",
-    "Preprocessing",
-    "Split",
-    "Task",
-    "load_dataset",
-    "load_images",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

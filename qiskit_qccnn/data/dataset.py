@@ -9,26 +9,31 @@ import numpy as np
 import torch
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.cases import SPLITS, Cases
-from qiskit_qccnn.data.classes import absent_classes, drop_rare, refuse_measurements, refuse_rare
-from qiskit_qccnn.data.discovery import find_cases
-from qiskit_qccnn.data.findings import Findings
-from qiskit_qccnn.data.given_splits import LEFT_OUT
-from qiskit_qccnn.data.images import DicomImage
-from qiskit_qccnn.data.labels import Labels
-from qiskit_qccnn.data.origins import (
+from qiskit_qccnn.data.cases.cases import SPLITS, Cases
+from qiskit_qccnn.data.cases.findings import Findings
+from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.formats.images import DicomImage
+from qiskit_qccnn.data.layouts.discovery import find_cases
+from qiskit_qccnn.data.patients.origins import (
     Origins,
     describe_split,
     find_origins,
     leak_notes,
     patient_notes,
 )
-from qiskit_qccnn.data.preprocessing import Preprocessing
+from qiskit_qccnn.data.patients.ties import Ties, declared_patients, find_ties
+from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
+from qiskit_qccnn.data.pixels.sources import open_source
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.sources import open_source
-from qiskit_qccnn.data.splits import complete_splits, missing_splits, take_subset
+from qiskit_qccnn.data.splits.classes import (
+    absent_classes,
+    drop_rare,
+    refuse_measurements,
+    refuse_rare,
+)
+from qiskit_qccnn.data.splits.given import LEFT_OUT
+from qiskit_qccnn.data.splits.making import complete_splits, missing_splits, take_subset
 from qiskit_qccnn.data.task import Task
-from qiskit_qccnn.data.ties import Ties, declared_patients, find_ties
 
 
 class Split(NamedTuple):

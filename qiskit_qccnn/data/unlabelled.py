@@ -13,16 +13,16 @@ from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.arrays_shapes import as_images, axis_for_model
-from qiskit_qccnn.data.cases import raise_faults
-from qiskit_qccnn.data.images import Image, ImageSource, is_dicom
-from qiskit_qccnn.data.listing import SHEETS, folder_images
-from qiskit_qccnn.data.npz import npz_images
-from qiskit_qccnn.data.preprocessing import Preprocessing
-from qiskit_qccnn.data.scales import Expected, Extent, odd_for_model
+from qiskit_qccnn.data.cases.cases import raise_faults
+from qiskit_qccnn.data.files.listing import SHEETS, folder_images
+from qiskit_qccnn.data.formats.axes import as_images, axis_for_model
+from qiskit_qccnn.data.formats.images import Image, ImageSource, is_dicom
+from qiskit_qccnn.data.layouts.npz import npz_images
+from qiskit_qccnn.data.layouts.sheets import sheet_images
+from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
+from qiskit_qccnn.data.pixels.scales import Expected, Extent, odd_for_model
+from qiskit_qccnn.data.pixels.survey import Survey
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.sheets import sheet_images
-from qiskit_qccnn.data.survey import Survey
 
 Images: TypeAlias = str | Path | Iterable[str | Path] | np.ndarray | Tensor | list[np.ndarray]
 
@@ -92,7 +92,7 @@ def _odd_scales(extents: list[Extent], steps: Preprocessing) -> list[str]:
 
 def _frames_of(path: Path) -> list[ImageSource]:
     """Each frame of a DICOM file as a picture. A file that was asked for is never left out."""
-    from qiskit_qccnn.data.dicom_series import group_dicom
+    from qiskit_qccnn.data.formats.dicom.series import group_dicom
 
     return [*group_dicom([path], volumes=False)[0]] or [path]
 

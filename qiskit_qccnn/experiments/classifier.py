@@ -14,7 +14,7 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, check_version
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
-from qiskit_qccnn.data.preprocessing import StoredPreprocessing
+from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
 from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.keys import is_quantum
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe

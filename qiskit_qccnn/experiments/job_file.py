@@ -6,7 +6,7 @@ from typing import Any
 
 from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._files import read_text, shipped
-from qiskit_qccnn.data.listing import SHEETS
+from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.experiments.sources import source_file
 
 MAX_JOB_BYTES = 2**20

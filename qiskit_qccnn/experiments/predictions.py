@@ -13,7 +13,7 @@ from torch import Tensor
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import read_text, unquoted, write_csv
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.experiments.scores import decisions, probabilities
 
 

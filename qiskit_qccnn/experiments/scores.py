@@ -12,7 +12,7 @@ from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.analysis.influence import PatientScore, Term, mean_auc, sum_of_means
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.data.patients.origins import Origins
 
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "loss"]
 

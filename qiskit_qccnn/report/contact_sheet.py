@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qiskit_qccnn.data import Dataset, Split
-from qiskit_qccnn.data.cases import SPLITS
+from qiskit_qccnn.data.cases.cases import SPLITS
 
 MAX_CLASSES = 12
 _SHOWN = {"train": 4, "val": 2, "test": 2}

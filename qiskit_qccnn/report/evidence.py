@@ -7,7 +7,7 @@ import torch
 
 from qiskit_qccnn._text import counted
 from qiskit_qccnn.analysis import PatientScore, Verdict, judge
-from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.experiments import Run, patient_score
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep

@@ -9,7 +9,7 @@ from qiskit.primitives import BaseEstimatorV2
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._progress import working
 from qiskit_qccnn.data import DataSettings, load_images
-from qiskit_qccnn.data.listing import SHEETS
+from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.experiments import Predictions, load_model, load_run
 from qiskit_qccnn.nn.backends import as_estimator

@@ -15,9 +15,9 @@ from qiskit_qccnn._files import atomic, write_csv
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._text import some
 from qiskit_qccnn._threads import thread_pool
-from qiskit_qccnn.data import lidc_annotations as lidc
-from qiskit_qccnn.data.cases import raise_faults
-from qiskit_qccnn.data.lidc_scans import Download, Scan, find_download
+from qiskit_qccnn.data.cases.cases import raise_faults
+from qiskit_qccnn.data.lidc import annotations as lidc
+from qiskit_qccnn.data.lidc.scans import Download, Scan, find_download
 from qiskit_qccnn.data.settings import read_size
 
 CUBE_MILLIMETRES = 60

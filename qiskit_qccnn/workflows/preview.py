@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from qiskit_qccnn._files import Schema, atomic
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset
-from qiskit_qccnn.data.cases import SPLITS
-from qiskit_qccnn.data.listing import CONTACT_SHEET
+from qiskit_qccnn.data.cases.cases import SPLITS
+from qiskit_qccnn.data.files.listing import CONTACT_SHEET
 from qiskit_qccnn.experiments import Job
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.workflows.hardware_price import PriceList

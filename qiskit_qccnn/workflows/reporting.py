@@ -15,7 +15,7 @@ from qiskit_qccnn.analysis.depth import depths_by_kernel
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
-from qiskit_qccnn.data.arrays import is_built_in
+from qiskit_qccnn.data.layouts.built_in import is_built_in
 from qiskit_qccnn.experiments import Run, load_model, load_run
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.folders import MANIFEST

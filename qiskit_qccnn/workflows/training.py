@@ -13,7 +13,7 @@ from qiskit_qccnn._progress import working
 from qiskit_qccnn._text import listed
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import load_dataset
-from qiskit_qccnn.data.cases import SPLITS
+from qiskit_qccnn.data.cases.cases import SPLITS
 from qiskit_qccnn.experiments import (
     Classifier,
     Epoch,

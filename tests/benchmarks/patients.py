@@ -19,7 +19,8 @@ import numpy as np
 import PIL.Image
 from timing import print_header, print_row, print_versions
 
-from qiskit_qccnn.data import dataset, load_dataset, sources
+from qiskit_qccnn.data import dataset, load_dataset
+from qiskit_qccnn.data.pixels import sources
 
 STEPS = [(sources, "sketch")]
 STEPS += [(dataset, name) for name in "find_ties find_origins leak_notes patient_notes".split()]

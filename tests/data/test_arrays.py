@@ -129,7 +129,7 @@ def test_a_fault_is_named(npz, changes, message):
 
 def test_a_file_cut_short_or_too_large_is_named(npz, monkeypatch):
     npz()
-    monkeypatch.setattr("qiskit_qccnn.data.npz.MAX_DATASET_BYTES", 100)
+    monkeypatch.setattr("qiskit_qccnn.data.layouts.npz.MAX_DATASET_BYTES", 100)
     with pytest.raises(ValueError, match="unpacks to more than"):
         load_dataset("set.npz")
     os.truncate("set.npz", 500)

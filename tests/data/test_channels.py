@@ -9,7 +9,7 @@ from data.samples import nifti, picture
 from numpy.testing import assert_allclose, assert_array_equal
 
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
-from qiskit_qccnn.data.arrays_shapes import as_images
+from qiskit_qccnn.data.formats.axes import as_images
 from qiskit_qccnn.experiments import load_model
 
 LABELS = np.arange(24) % 2

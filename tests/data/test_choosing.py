@@ -8,7 +8,7 @@ from data.downloads import load, names, offered, refusal, sheet, volume
 from data.samples import class_folders, dicom, picture, rows, series
 
 from qiskit_qccnn.data import DataSettings
-from qiskit_qccnn.data.sheets import sheet_images
+from qiskit_qccnn.data.layouts.sheets import sheet_images
 
 
 def outline(rng):

@@ -8,8 +8,8 @@ from data.downloads import assert_apart, load
 from data.samples import picture
 from sklearn.datasets import load_digits
 
-from qiskit_qccnn.data.groups import joined
-from qiskit_qccnn.data.likeness import Likeness, sketch
+from qiskit_qccnn.data.cases.groups import joined
+from qiskit_qccnn.data.pixels.likeness import Likeness, sketch
 
 CHANGES = {
     "compressed": lambda image: image,

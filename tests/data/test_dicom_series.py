@@ -9,9 +9,9 @@ from data.samples import dicom, enhanced, item, series
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import Dataset, uid
 
-from qiskit_qccnn.data.decoding import read_image
-from qiskit_qccnn.data.dicom_series import group_dicom
-from qiskit_qccnn.data.images import dicom_files
+from qiskit_qccnn.data.formats.decoding import read_image
+from qiskit_qccnn.data.formats.dicom.series import group_dicom
+from qiskit_qccnn.data.formats.images import dicom_files
 
 SCAN = Path("scan")
 OWN = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", "PatientID": "P7"}

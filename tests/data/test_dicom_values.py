@@ -14,8 +14,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from qiskit_qccnn.data import DataSettings, Preprocessing, load_dataset
-from qiskit_qccnn.data.decoding import read_image
-from qiskit_qccnn.data.images import is_image
+from qiskit_qccnn.data.formats.decoding import read_image
+from qiskit_qccnn.data.formats.images import is_image
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import torch
 from data.samples import SPLITS, class_folders, dicom, picture, raw, rows, series, splits_of
 from numpy.testing import assert_allclose
 
-from qiskit_qccnn.data import DataSettings, load_dataset, load_images, preprocessing
+from qiskit_qccnn.data import DataSettings, load_dataset, load_images
+from qiskit_qccnn.data.pixels import preprocessing
 
 
 def load(dataset="set", **settings):

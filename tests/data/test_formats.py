@@ -9,8 +9,9 @@ import tifffile
 from data.samples import dicom, nifti, picture, series
 from numpy.testing import assert_allclose, assert_array_equal
 
-from qiskit_qccnn.data import DataSettings, Preprocessing, images, load_images
-from qiskit_qccnn.data.decoding import read_image
+from qiskit_qccnn.data import DataSettings, Preprocessing, load_images
+from qiskit_qccnn.data.formats import images
+from qiskit_qccnn.data.formats.decoding import read_image
 
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
 RAMP = (np.add.outer(3 * np.arange(24), 5 * np.arange(32))).astype(np.uint8)

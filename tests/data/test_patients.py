@@ -10,8 +10,8 @@ from data.random_layouts import SIDE, parted_patients, random_layout
 from data.samples import class_folders, dicom, picture
 
 from qiskit_qccnn.data import DataSettings, load_dataset
-from qiskit_qccnn.data.groups import NONE, grouped, joined
-from qiskit_qccnn.data.path_clues import path_clues
+from qiskit_qccnn.data.cases.groups import NONE, grouped, joined
+from qiskit_qccnn.data.patients.path_clues import path_clues
 
 SICK = np.random.default_rng(1).permutation(24) % 2
 """The random label of each of 24 patients."""

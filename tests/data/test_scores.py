@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from qiskit_qccnn.data import Task, load_dataset
-from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.experiments import Predictions, patient_score, score
 
 BINARY = Task(classes=("a", "b"), positive=1)

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
-from qiskit_qccnn.data.decoding import read_image
-from qiskit_qccnn.data.images import is_dicom, is_image
+from qiskit_qccnn.data.formats.decoding import read_image
+from qiskit_qccnn.data.formats.images import is_dicom, is_image
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # many of the files are odd on purpose
 

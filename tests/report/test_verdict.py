@@ -14,7 +14,7 @@ from studies import TASK, simulate
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.analysis import judge
-from qiskit_qccnn.data.origins import Origins
+from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.experiments import Predictions, Sweep, Variant, load_run, load_sweep, score
 from qiskit_qccnn.report.findings import findings
 

@@ -1,0 +1,60 @@
+"""What every source of data comes down to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.formats.images import ImageSource
+
+SPLITS = ("train", "val", "test")
+
+_MOST_FAULTS = 1000
+
+
+class Column(NamedTuple):
+    """A column of a sheet, an array or a DICOM tag.
+
+    Attributes:
+        name: Its name.
+        cells: Its cell for each image, or ``None`` where it has none.
+        holder: What it is, in a word.
+        holds_cases: Whether each value is known to be one case, whatever the name says.
+    """
+
+    name: str
+    cells: Sequence[str | None]
+    holder: str = "column"
+    holds_cases: bool = False
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Labelled images, before they are split and prepared.
+
+    Attributes:
+        images: Files to read, or an array ``(N, channels, …)``.
+        labels: The class or classes of each image.
+        paths: Each file's path below the dataset's folder, or each array image's name.
+        splits: The split that each image was given, or ``None`` if there are none.
+        given_by: Where those splits come from, as a phrase.
+        columns: The columns and arrays that have no other use, and so may be the patients.
+    """
+
+    images: list[ImageSource] | np.ndarray
+    labels: Labels
+    paths: list[str]
+    splits: list[str] | None = None
+    given_by: str = ""
+    columns: list[Column] = field(default_factory=list)
+
+
+def raise_faults(faults: list[str]) -> None:
+    """Report several faults at once, a line for each, so that they can be mended in one go."""
+    if len(faults) > _MOST_FAULTS:
+        faults = [*faults[:_MOST_FAULTS], f"And {len(faults) - _MOST_FAULTS:,} more."]
+    if faults:
+        raise InputError("\n".join(faults))

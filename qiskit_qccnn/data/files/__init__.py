@@ -1,0 +1,1 @@
+"""Which files below a dataset's folder are its images."""

@@ -1,0 +1,244 @@
+"""What lies below a dataset's folder: images, masks, tables and the rest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases.findings import Findings, flag
+from qiskit_qccnn.data.files.locating import Locator
+from qiskit_qccnn.data.files.masks import find_masks
+from qiskit_qccnn.data.files.selection import Kinds, matcher, mixed_kinds
+from qiskit_qccnn.data.formats.images import (
+    VOLUMES,
+    DicomImage,
+    ImageSource,
+    entries,
+    image_stem,
+    is_dicom,
+    is_image,
+)
+from qiskit_qccnn.data.settings import DataSettings
+
+SHEETS = (".csv", ".tsv", ".xlsx")
+LISTS = (".txt", ".lst", ".list", ".json")
+CONTACT_SHEET = "contact_sheet.png"
+
+NOT_USED, MASKS = "Not used", "Masks, so not used"
+NOT_CHOSEN = "Not chosen by the flags, so not used"
+
+_OUR_FILES = {"run.json", "sweep.json", "checkpoint.safetensors", CONTACT_SHEET}
+"""A folder with one of these holds results, whose plots are no images and tables no splits."""
+
+
+class Item(NamedTuple):
+    """An image, and its path below the dataset's folder."""
+
+    path: str
+    source: ImageSource
+
+    @property
+    def folder(self) -> str:
+        """The folder that holds its files. That is the path itself, for a series that fills one."""
+        if isinstance(self.source, DicomImage) and self.source.path not in self.source.files:
+            return self.path
+        return self.path.rpartition("/")[0]
+
+    @property
+    def is_volume(self) -> bool:
+        if isinstance(self.source, DicomImage):
+            return len(self.source.files) > 1
+        return self.path.lower().endswith(VOLUMES)
+
+
+class Listing:
+    """The files below a folder, each by its path from there, in order of name.
+
+    Attributes:
+        root: The folder.
+        images: The image files that ``include`` and ``exclude`` leave, without masks.
+        set_aside: Each other image file, and why it is not one of those.
+        tables: The sheets, and the files that may be lists.
+        others: All other files.
+        bare_folders: The folders that hold nothing which could be used.
+    """
+
+    def __init__(self, root: Path, settings: DataSettings, has_class_folders: bool) -> None:
+        self.root, self._series = root, settings.series
+        self.tables: list[str] = []
+        self.others: list[str] = []
+        self.bare_folders: list[str] = []
+        self._is_excluded = matcher(settings.exclude or [])
+        is_included = matcher(settings.include) if settings.include else lambda _: True
+        found: list[str] = []
+        self._walk(root, "", found)
+        chosen = [path for path in found if is_included(path) and not self._is_excluded(path)]
+        if found and not chosen:
+            raise InputError(
+                f"None of the {len(found):,} images in {root}, such as {found[0]}, is left by "
+                f"{' and '.join(map(flag, settings.changed(['include', 'exclude'])))}."
+            )
+        self.images = chosen
+        self.set_aside = dict.fromkeys(sorted({*found} - {*chosen}), NOT_CHOSEN)
+        self._set_masks_aside(has_class_folders)
+
+    @cached_property
+    def locator(self) -> Locator:
+        """An index of the images."""
+        return Locator(self.root, self.images)
+
+    def allow_masks_anywhere(self) -> None:
+        """Look for masks again, now that the top folders are known not to be classes."""
+        self._set_masks_aside(has_class_folders=False)
+
+    def _set_masks_aside(self, has_class_folders: bool) -> None:
+        masks = find_masks(self.root, self.images, has_class_folders)
+        if masks:
+            self.set_aside |= {path: MASKS for path in self.images if path in masks}
+            self.images = [path for path in self.images if path not in masks]
+            vars(self).pop("locator", None)
+
+    def items(self, paths: Iterable[str], volumes: bool, findings: Findings) -> list[Item]:
+        """The images that these files make. With ``volumes``, DICOM slices are stacked."""
+        items, dicom_by_folder = [], defaultdict(list)
+        for path in paths:
+            file = self.root / path
+            if is_dicom(file):
+                dicom_by_folder[path.rpartition("/")[0]].append(file)
+            else:
+                items.append(Item(path, file))
+        for folder, files in dicom_by_folder.items():
+            items += self._dicom_items(folder, files, volumes, findings)
+        return sorted(items, key=lambda item: item.path.split("/"))
+
+    def report(self, findings: Findings, used_tables: Iterable[str] = ()) -> None:
+        """Record the files that are not images, and the images that were set aside."""
+        unused = {*self.others, *self.tables} - {*used_tables}
+        findings.leave_out(NOT_USED, sorted(unused, key=lambda path: (path.count("/"), path)))
+        self.report_set_aside(findings)
+
+    def report_set_aside(self, findings: Findings) -> None:
+        for path, reason in self.set_aside.items():
+            findings.leave_out(reason, [path])
+
+    def _walk(self, folder: Path, prefix: str, images: list[str]) -> bool:
+        """Sort a folder's files, and tell whether any is of use or is left out on purpose."""
+        paths = entries(folder)
+        if prefix and any(path.name in _OUR_FILES for path in paths):
+            return True
+        is_accounted_for = False
+        for path in paths:
+            name = prefix + path.name
+            if path.is_dir():
+                if self._walk(path, f"{name}/", images) or self._is_excluded(name):
+                    is_accounted_for = True
+                else:
+                    self.bare_folders.append(name)
+            elif path.suffix.lower() in SHEETS + LISTS:
+                is_accounted_for = True
+                if not self._is_excluded(name):
+                    self.tables.append(name)
+            elif is_image(path):
+                is_accounted_for = True
+                images.append(name)
+            else:
+                self.others.append(name)
+        return is_accounted_for
+
+    def _dicom_items(
+        self, folder: str, files: list[Path], volumes: bool, findings: Findings
+    ) -> list[Item]:
+        from qiskit_qccnn.data.formats.dicom.series import group_dicom
+
+        def path_of(file: Path) -> str:
+            return f"{folder}/{file.name}" if folder else file.name
+
+        images, left_out = group_dicom(files, volumes)
+        for file, reason in left_out.items():
+            findings.leave_out(f"Not used, as it is {reason}", [path_of(file)])
+        is_chosen = matcher(self._series or ["*"])
+        items = []
+        for image in images:
+            path = path_of(image.path) if image.path in image.files else folder
+            if is_chosen(image.tags.get("SeriesDescription", "")):
+                items.append(Item(path, image))
+            else:
+                findings.leave_out(NOT_CHOSEN, [path])
+        return items
+
+
+def folder_images(
+    folder: Path, volumes: bool, settings: DataSettings | None = None
+) -> tuple[list[ImageSource], list[str]]:
+    """The images below a folder, without masks, and notes on the files that are left out.
+
+    Args:
+        folder: The folder. It need not hold classes.
+        volumes: Whether DICOM slices are stacked.
+        settings: Their ``include``, ``exclude`` and ``series`` choose among the images.
+    """
+    findings = Findings()
+    listing = Listing(folder, settings or DataSettings(), has_class_folders=True)
+    items = listing.items(listing.images, volumes, findings)
+    listing.report(findings)
+    notes = []
+    for reason, paths in findings.left_out.items():
+        remark = "not read as images" if reason == NOT_USED else reason[0].lower() + reason[1:]
+        notes.append(f"{remark}: {some([str(folder / path) for path in paths])}.")
+    return [item.source for item in items], notes
+
+
+def ask_about_kinds(
+    items: Sequence[Item],
+    owners: Sequence[Hashable],
+    settings: DataSettings,
+    findings: Findings,
+    owners_are_cases: bool,
+) -> None:
+    """Refuse to mix T1w with FLAIR, or JPEG with DICOM, unless the user has chosen.
+
+    Args:
+        items: The images.
+        owners: Whose each is: its row of a sheet, or else its class.
+        settings: The settings.
+        findings: Takes the fault.
+        owners_are_cases: Whether the owners are rows. In a class, the numbers in a path tell one
+            case from another.
+    """
+    if settings.include or settings.series:
+        return
+    paths = [item.path for item in items]
+    are_dicom = [isinstance(item.source, DicomImage) for item in items]
+    choices = ""
+    if any(item.is_volume for item in items):
+        kinds, whose = zip(*map(Kinds(paths).parted, paths), strict=True)
+        cases = (
+            owners if owners_are_cases else list(zip(owners, map(frozenset, whose), strict=True))
+        )
+        choices = _mixed_series(items, owners) or mixed_kinds(paths, cases, kinds)
+    elif any(are_dicom) and not all(are_dicom):
+        stems = [image_stem(path.rpartition("/")[2]) for path in paths]
+        formats = [("dicom",) if is_dicom_image else ("picture",) for is_dicom_image in are_dicom]
+        choices = mixed_kinds(paths, list(zip(owners, stems, strict=True)), formats)
+    if choices:
+        findings.faults.append(
+            f"Each case has images of several kinds. Choose with {choices}, or take them all "
+            f"with {flag('include', '*')}."
+        )
+
+
+def _mixed_series(items: Sequence[Item], owners: Sequence[Hashable]) -> str:
+    """If most patients have DICOM series of several descriptions, the flags that choose one."""
+    of_patient = defaultdict(set)
+    for item, owner in zip(items, owners, strict=True):
+        if isinstance(item.source, DicomImage):
+            tags = item.source.tags
+            study = owner, tags.get("PatientID"), tags.get("StudyInstanceUID")
+            of_patient[study].add(tags.get("SeriesDescription", ""))
+    if 2 * sum(len(own) > 1 for own in of_patient.values()) <= len(of_patient):
+        return ""
+    counts = Counter(name for own in of_patient.values() for name in sorted(own) if name)
+    return " or ".join(flag("series", name) for name, _ in counts.most_common(12))

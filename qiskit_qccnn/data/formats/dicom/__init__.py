@@ -1,0 +1,1 @@
+"""DICOM files, read as a viewer shows them."""

@@ -1,0 +1,157 @@
+"""Opens DICOM files, and tells what each of their frames is and where it lies."""
+
+import gzip
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, FileDataset, uid
+from pydicom.tag import Tag
+
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.formats.images import IDENTIFYING_TAGS, starts_as_dicom
+
+DESCRIBING_TAGS = (*IDENTIFYING_TAGS, "Modality", "SeriesDescription", "SeriesNumber")
+PLANE_TAGS = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
+
+_FRAME_GROUPS = (
+    "PixelValueTransformationSequence",
+    "FrameVOILUTSequence",
+    "PixelMeasuresSequence",
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "FrameContentSequence",
+    "MREchoSequence",
+)
+"""Where an enhanced file keeps, for each frame, what a plain file has at its top level."""
+
+_SYNTAX_OF_ENCODING = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+_SAME_DIRECTION = 0.01
+
+_tag = cache(Tag)  # finding a tag by its name is a good part of reading a header
+
+
+class Plane(NamedTuple):
+    """Where a frame lies, in millimetres towards the patient's left, back and head (LPS).
+
+    Attributes:
+        corner: The middle of the first pixel.
+        across: The step from one column to the next.
+        down: The step from one row to the next.
+    """
+
+    corner: np.ndarray
+    across: np.ndarray
+    down: np.ndarray
+
+    @property
+    def normal(self) -> np.ndarray:
+        """The unit vector at right angles to the frame."""
+        normal = np.cross(self.across, self.down)
+        return normal / np.linalg.norm(normal)
+
+
+def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
+    """A whole file, or only ``tags`` of its header. It need not have a preamble."""
+    is_zipped = path.suffix.lower() == ".gz"
+    with gzip.open(path) if is_zipped else path.open("rb") as stream:
+        if not starts_as_dicom(stream.read(132)):
+            raise InputError("it is not a DICOM file")
+        stream.seek(0)
+        file = pydicom.dcmread(
+            stream,
+            defer_size=None if is_zipped else 2**20,  # so that a huge image is refused unread
+            stop_before_pixels=tags is not None,
+            force=True,
+            specific_tags=[_tag(name) for name in tags] if tags else None,
+        )
+    if not file.file_meta.get("TransferSyntaxUID"):
+        is_implicit, is_little_endian = map(bool, file.original_encoding)
+        file.file_meta.TransferSyntaxUID = _SYNTAX_OF_ENCODING[is_implicit, is_little_endian]
+    return file
+
+
+def describe(file: Dataset) -> dict[str, str]:
+    """What a file says of its patient and its series."""
+    present = [name for name in DESCRIBING_TAGS if _tag(name) in file]
+    texts = {name: str(file[_tag(name)].value or "").strip() for name in present}
+    return {name: text for name, text in texts.items() if text}
+
+
+def why_no_image(file: Dataset) -> str | None:
+    """What a file is, if it is something else than an image. A damaged image is still one."""
+    kind = uid.UID(file.get("SOPClassUID") or file.file_meta.get("MediaStorageSOPClassUID") or "")
+    modality = file.get("Modality")
+    if modality == "SEG" or kind == uid.SegmentationStorage:
+        return "a segmentation"
+    if "Rows" in file or "Image Storage" in kind.name or not (kind or modality):
+        return None
+    return f"not an image ({modality or kind.name})"
+
+
+def count_frames(file: Dataset) -> int:
+    """How many frames a file has."""
+    return int(file.get("NumberOfFrames") or 1)
+
+
+def frame_header(file: Dataset, frame: int) -> Dataset:
+    """The header of one frame, as if it were a plain file of its own."""
+    groups = list(file.get("SharedFunctionalGroupsSequence") or [])
+    if file.get("PerFrameFunctionalGroupsSequence"):
+        groups.append(file.PerFrameFunctionalGroupsSequence[frame])
+    if not groups:
+        return file
+    header = Dataset(dict(file.items()))  # a copy that shares the elements
+    header.file_meta = file.file_meta
+    is_implicit, is_little_endian = map(bool, file.original_encoding)
+    header.set_original_encoding(is_implicit, is_little_endian, file.original_character_set)
+    for group in groups:
+        for name in _FRAME_GROUPS:
+            for item in (group.get(name) or [])[:1]:
+                for element in item:
+                    header.add(element)
+    return header
+
+
+def find_plane(header: Dataset) -> Plane | None:
+    """Where a frame lies, if its header says so."""
+    values = [header.get(name) for name in PLANE_TAGS]
+    numbers = [list(value) if isinstance(value, Sequence) else [] for value in values]
+    if list(map(len, numbers)) != [3, 6, 2]:
+        return None
+    corner, directions, (row_step, column_step) = (np.array(each, float) for each in numbers)
+    across, down = directions[:3] * column_step, directions[3:] * row_step
+    if not (across.any() and down.any()):
+        return None
+    return Plane(corner, across, down)
+
+
+def main_stack(planes: Sequence[Plane | None]) -> list[int]:
+    """The frames that form a volume, or none: over half of them, parallel and not all in a place.
+
+    The rest, such as a localiser that was filed with the slices, lie in other planes.
+    """
+    placed = {number: plane for number, plane in enumerate(planes) if plane}
+    if len(placed) < 2:
+        return []
+    steps = np.array([[plane.across, plane.down] for plane in placed.values()])
+    usual = np.median(steps, axis=0)  # if over half of them agree, this is their value
+    errors = np.linalg.norm(steps - usual, axis=2)
+    agrees = (errors <= _SAME_DIRECTION * np.linalg.norm(usual, axis=1)).all(axis=1)
+    stack = [number for number, is_parallel in zip(placed, agrees, strict=True) if is_parallel]
+    if 2 * len(stack) <= len(placed):
+        return []
+    heights = slice_heights([placed[number] for number in stack])
+    return stack if np.ptp(heights) else []
+
+
+def slice_heights(planes: Sequence[Plane]) -> np.ndarray:
+    """How far along their stack parallel frames lie, to a thousandth of a millimetre."""
+    return (np.array([plane.corner for plane in planes]) @ planes[0].normal).round(3)

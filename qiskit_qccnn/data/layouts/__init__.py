@@ -1,0 +1,1 @@
+"""The ways in which a dataset is laid out, each read into cases."""

@@ -1,0 +1,1 @@
+"""LIDC-IDRI's scans and annotations, from which ``prepare`` cuts a dataset."""

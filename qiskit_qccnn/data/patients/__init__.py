@@ -1,0 +1,1 @@
+"""Which images belong together, and so must stay in one split."""

@@ -1,0 +1,159 @@
+"""Which images of a dataset belong together: the copies of one, and those of one patient."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qccnn._checks import InputError, unknown_name
+from qiskit_qccnn._tables import plain
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases.cases import Cases, Column
+from qiskit_qccnn.data.cases.findings import Findings, flag
+from qiskit_qccnn.data.cases.groups import NONE, grouped, joined
+from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.formats.images import IDENTIFYING_TAGS
+from qiskit_qccnn.data.patients.choice import Patients, find_patients
+from qiskit_qccnn.data.patients.clues import Clue, Kind, column_clue, kind_by_name
+from qiskit_qccnn.data.patients.evidence import Scales
+from qiskit_qccnn.data.patients.path_clues import folder_names, path_clues
+from qiskit_qccnn.data.pixels.likeness import Likeness
+from qiskit_qccnn.data.pixels.sources import Source
+from qiskit_qccnn.data.settings import PATIENT_SETTINGS, DataSettings
+
+
+class Ties(NamedTuple):
+    """The groupings of equal images, of those and their near-copies, and by patient."""
+
+    equal: np.ndarray
+    copies: np.ndarray
+    patients: Patients
+
+
+def declared_patients(cases: Cases, settings: DataSettings, findings: Findings) -> Clue | None:
+    """The patients that the settings name, unless those are in a DICOM tag."""
+    asked = settings.changed(PATIENT_SETTINGS)
+    if len(asked) > 1 and not findings.ignore_unread:
+        findings.faults.append(f"Give only one of {' and '.join(map(flag, asked))}.")
+    is_files = not isinstance(cases.images, np.ndarray)
+    with findings.gathering():
+        if settings.patient_pattern is not None and is_files:
+            return _by_pattern(cases.paths, settings.patient_pattern)
+        if settings.patient_folder and is_files:
+            return _by_folder(cases.paths, settings.patient_folder)
+        is_tag = is_files and plain(settings.patient_column or "") in map(plain, IDENTIFYING_TAGS)
+        if settings.patient_column:
+            return _by_column(cases.columns, settings, may_fail=is_tag or findings.ignore_unread)
+    return None
+
+
+def find_ties(
+    cases: Cases,
+    source: Source,
+    given: np.ndarray,
+    declared: Clue | None,
+    settings: DataSettings,
+    findings: Findings,
+) -> Ties:
+    """Find the copies, and the patients unless the user has named them."""
+    likeness, equal = Likeness(source.sketches), grouped(source.digests)[0]
+    copies = joined(equal, _near_copies(likeness, cases.labels))
+    tags = _tag_columns(source.tags)
+    if declared is None and settings.patient_column:
+        declared = _by_column([*cases.columns, *tags], settings, may_fail=findings.ignore_unread)
+    if settings.no_patients:
+        return Ties(equal, copies, Patients(copies))
+    classes = cases.labels.groups()
+    if declared:
+        patients = Patients(joined(copies, declared.groups), [declared])
+        for clue in [column_clue(tag) for tag in tags if tag.name == "PatientID"]:
+            # A file's own word fills in what the user's column leaves blank.
+            groups = np.where(declared.groups == NONE, clue.groups, NONE)
+            if len(clue.values) > 1 and (groups != NONE).any():
+                patients.certain.append(replace(clue, groups=groups))
+                patients.ties = joined(patients.ties, groups)
+        return Ties(equal, copies, patients)
+    clues = [column_clue(column) for column in [*cases.columns, *tags] if _may_group(column)]
+    if not isinstance(cases.images, np.ndarray):
+        clues += path_clues(cases.paths, classes, grouped(given.tolist())[0])
+    scales = Scales(classes, likeness)
+    return Ties(equal, copies, find_patients(clues, copies, cases.labels, given, scales))
+
+
+def _near_copies(likeness: Likeness, labels: Labels) -> np.ndarray:
+    """If most of a class match one another, as drawings do, that is its look and no copying."""
+    groups, classes = likeness.near_copies(), labels.groups()
+    pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
+    is_most = counts > np.maximum(2, np.bincount(classes)[pairs // len(groups)] / 2)
+    return np.where(np.isin(groups, pairs[is_most] % len(groups)), NONE, groups)
+
+
+def _may_group(column: Column) -> bool:
+    return kind_by_name(column.name) is Kind.PATIENT or len(set(column.cells)) < len(column.cells)
+
+
+def _tag_columns(tags: Sequence[Mapping[str, str]]) -> list[Column]:
+    if not any(tags):
+        return []
+    columns = [
+        Column(name, [own.get(name) for own in tags], "DICOM tag", name != "PatientBirthDate")
+        for name in IDENTIFYING_TAGS
+    ]
+    return [column for column in columns if any(column.cells)]
+
+
+def _by_column(columns: Sequence[Column], settings: DataSettings, may_fail: bool) -> Clue | None:
+    name = settings.patient_column or ""
+    for column in sorted(columns, key=lambda each: each.name != name):
+        if plain(column.name) == plain(name):
+            return column_clue(column._replace(holds_cases=True))
+    if may_fail:
+        return None
+    if columns:
+        unknown = unknown_name("column", name, [column.name for column in columns])
+        raise InputError(f"{settings.dataset}, for --patient-column: {unknown}")
+    raise InputError(
+        f"{settings.dataset} has no sheet, array or DICOM tag for {flag('patient_column', name)}. "
+        f"Patients in the names of folders or files take --patient-folder or --patient-pattern."
+    )
+
+
+def _by_folder(paths: Sequence[str], level: int) -> Clue:
+    groups, names = grouped(folder_names(paths, level))
+    if (groups == NONE).any():
+        shallow = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
+        raise InputError(f"For --patient-folder, these have no folder at level {level}: {shallow}.")
+    source = f"the folders at level {level}"
+    return Clue(
+        source,
+        flag("patient_folder", level),
+        Kind.PATIENT,
+        groups,
+        names,
+        in_path=True,
+        is_declared=True,
+    )
+
+
+def _by_pattern(paths: Sequence[str], pattern: str) -> Clue:
+    """The pattern is searched in each file's name or, if it is not found there, in its path."""
+    search, found = re.compile(pattern).search, []
+    for path in paths:
+        match = search(path.rpartition("/")[2]) or search(path)
+        found.append(match and match[1 if match.lastindex else 0])
+    groups, names = grouped(found)
+    if (groups == NONE).any():
+        unmatched = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
+        raise InputError(f"patient_pattern {pattern!r} does not match {unmatched}.")
+    source = "a pattern in the files' names"
+    return Clue(
+        source,
+        flag("patient_pattern", pattern),
+        Kind.PATIENT,
+        groups,
+        names,
+        in_path=True,
+        is_declared=True,
+    )

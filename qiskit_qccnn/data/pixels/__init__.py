@@ -1,0 +1,1 @@
+"""Decoded images to a model's input."""

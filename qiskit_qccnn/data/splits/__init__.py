@@ -1,0 +1,1 @@
+"""Which cases are for training, validation and testing."""

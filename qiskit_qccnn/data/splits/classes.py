@@ -1,0 +1,88 @@
+"""Whether each class has enough examples, and what to do about those that do not."""
+
+import re
+
+import numpy as np
+
+from qiskit_qccnn._text import counted
+from qiskit_qccnn.data.cases.cases import SPLITS
+from qiskit_qccnn.data.cases.findings import Findings
+from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.splits.given import LEFT_OUT
+from qiskit_qccnn.data.splits.making import holders, missing_splits
+
+_MOST_GRADES, _MOST_NAMED = 10, 20
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def rare_classes(labels: Labels, given: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """The classes with too few groups of training images to be in every split that is made."""
+    return np.flatnonzero(holders(ties, labels, given) <= len(missing_splits(given)))
+
+
+def refuse_measurements(labels: Labels, given: np.ndarray, findings: Findings) -> None:
+    """Labels such as 10.03 and 11.7 would each be a class."""
+    names = labels.classes
+    numbers = [name for name in names if _NUMBER.fullmatch(name)]
+    if len(numbers) <= max(_MOST_GRADES, 0.9 * len(names)):
+        return
+    has_fractions = not all(name.lstrip("-+").isdecimal() for name in numbers)
+    rare = rare_classes(labels, given, np.arange(len(given)))
+    if has_fractions or len(rare) > len(names) / 5:
+        findings.faults.append(
+            f"The labels are measurements, not classes: {len(numbers):,} different numbers, such "
+            f"as {', '.join(numbers[:3])}. The models classify, so sort the values into classes in "
+            f"a new column, or choose another with --label-column."
+        )
+        findings.stop_at_faults()
+
+
+def refuse_rare(
+    labels: Labels, given: np.ndarray, ties: np.ndarray, findings: Findings, remedy: str = ""
+) -> None:
+    """Make a fault of each class that cannot be in every split that is to be made."""
+    missing = missing_splits(given)
+    if labels.values.ndim == 2 or not missing:
+        return  # the notes say where a class is absent
+    rare, groups = rare_classes(labels, given, ties), holders(ties, labels, given)
+    counts = labels.counts(given == "train").tolist()
+    for number in rare[:_MOST_NAMED]:
+        examples = counted(counts[number], "training example")
+        if counts[number] > groups[number]:
+            examples += f" ({groups[number]}, counting each patient once)"
+        findings.faults.append(
+            f"The class {labels.classes[number]!r} has {examples}, and needs {len(missing) + 1}: "
+            f"one to train on, and one for {' and for '.join(missing)}."
+        )
+    if len(rare) > _MOST_NAMED:
+        findings.faults.append(f"{len(rare) - _MOST_NAMED:,} more classes are as rare.")
+    if len(rare) and len(labels.classes) - len(rare) >= 2:
+        findings.faults[-1] += " To leave out such classes, give --rare-classes drop."
+    if len(rare):
+        findings.faults[-1] += remedy
+
+
+def drop_rare(
+    labels: Labels, given: np.ndarray, ties: np.ndarray, findings: Findings
+) -> tuple[Labels, np.ndarray]:
+    """The labels without the rare classes, and the splits without their images."""
+    rare = rare_classes(labels, given, ties)
+    if not len(rare):
+        return labels, given
+    counts = labels.counts(given != LEFT_OUT).tolist()
+    names = [f"{labels.classes[number]!r} ({counted(counts[number], 'image')})" for number in rare]
+    findings.leave_out("Classes too rare to be in every split, so not used", names)
+    if labels.values.ndim == 1:
+        given = np.where(np.isin(labels.values, rare), LEFT_OUT, given)
+    return labels.without(rare.tolist()), given
+
+
+def absent_classes(labels: Labels, splits: np.ndarray) -> list[str]:
+    """A note for each class that a split lacks, or that has one image to train on."""
+    counts = {split: labels.counts(splits == split) for split in SPLITS}
+    return [
+        f"The class {name!r} has {'only one example' if own[k] else 'no examples'} in {split}."
+        for split, own in counts.items()
+        for k, name in enumerate(labels.classes)
+        if own[k] < (2 if split == "train" else 1)
+    ]

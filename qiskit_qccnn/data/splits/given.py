@@ -1,0 +1,168 @@
+"""The splits that a dataset comes with, in a column or in the names of its folders and files."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from qiskit_qccnn._tables import words
+from qiskit_qccnn._text import some
+from qiskit_qccnn.data.cases.cases import Column
+from qiskit_qccnn.data.cases.findings import Findings, flag
+from qiskit_qccnn.data.cases.labels import MISSING, label_key
+from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.splits.names import is_only_a_split, split_named, splits_named
+
+LEFT_OUT = ""
+"""The split of an image that is in none."""
+
+_MOST_VALUES = 12
+_YES, _NO = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
+
+
+class Given(NamedTuple):
+    """What one source says: a phrase for it, and each image's split or ``None``."""
+
+    source: str
+    splits: Sequence[str | None]
+
+
+def column_splits(
+    columns: Sequence[Column], settings: DataSettings, findings: Findings
+) -> tuple[list[Given], list[Column]]:
+    """The splits in the column that is named, or whose values say so, and the other columns."""
+    if settings.split_column:
+        key = label_key(settings.split_column)
+        chosen = [column for column in columns if label_key(column.name) == key][:1]
+        if not chosen:
+            names = ", ".join(column.name for column in columns) or "nothing"
+            findings.faults.append(
+                f"Nothing is called {settings.split_column!r}. For --split-column, see: {names}."
+            )
+    else:
+        chosen = [column for column in columns if _holds_splits(column)]
+        folds = [column.name for column in columns if {"fold", "kfold"} & {*words(column.name)}]
+        if folds and not chosen:
+            findings.remarks.append(
+                f"Folds are used only with --split-column and --split-names: {some(folds)}."
+            )
+    if settings.split_names and not (chosen or settings.split_column):
+        findings.faults.append("--split-names needs the column's name too, as --split-column.")
+    given = [
+        Given(f"the {column.holder} {column.name!r}", _read(column, settings, findings))
+        for column in chosen
+    ]
+    if len(chosen) == 1 and set((_yes_or_no(chosen[0]) or {}).values()) == {"train", None}:
+        # Where one column marks the training images, the others are the test.
+        pairs = zip(given[0].splits, chosen[0].cells, strict=True)
+        splits = ["test" if own is None and cell is not None else own for own, cell in pairs]
+        given = [Given(given[0].source, splits)]
+    for first, second in combinations(given, 2):
+        if any(a and b and a != b for a, b in zip(first.splits, second.splits, strict=True)):
+            choices = " or ".join(flag("split_column", column.name) for column in chosen)
+            findings.faults.append(f"Several columns give splits, and differ. Choose {choices}.")
+    return given, [column for column in columns if not any(column is each for each in chosen)]
+
+
+def path_splits(paths: Sequence[str]) -> list[Given]:
+    """The splits that the images' folders are named after, or else the images themselves."""
+    folders = {path.rpartition("/")[0] for path in paths}
+    named = split_folders(folders)
+    by_folder: dict[str, str | None] = {}
+    for folder in folders:
+        on_the_way = [named[name] for name in folder.split("/") if name in named]
+        held_out = [split for split in on_the_way if split != "train"]  # as in Training/val
+        by_folder[folder] = next(iter(held_out or on_the_way), None)
+    if len(set(by_folder.values())) > 1:
+        return [Given("its folders", [by_folder[path.rpartition("/")[0]] for path in paths])]
+    splits = []
+    for path in paths:
+        splits.append(split_named(path.rpartition("/")[2]))
+        if splits[-1] is None:
+            return []
+    return [Given("its files' names", splits)] if "train" in splits else []
+
+
+def split_folders(folders: set[str]) -> dict[str, str]:
+    """The split of each name, on the way to these folders, that is a split's."""
+    by_depth: dict[int, set[str]] = {}
+    for folder in folders:
+        for depth, name in enumerate(folder.split("/")):
+            by_depth.setdefault(depth, set()).add(name)
+    named: dict[str, str] = {}
+    for names in by_depth.values():
+        own = splits_named(sorted(names))
+        # Among many folders, one called "TE" or "Val_17" is someone's.
+        if len(names) > _MOST_VALUES and 2 * len(own) < len(names):
+            own = {name: split for name, split in own.items() if is_only_a_split(name)}
+        named |= own
+    return named
+
+
+def combine(sources: Sequence[Given], count: int) -> tuple[list[str] | None, str]:
+    """Each image's split by the first source that gives it one, and a phrase for those sources.
+
+    An image that none mentions is for training, unless the training images are listed too.
+    """
+    splits: list[str | None] = [None] * count
+    used = []
+    for source in sources:
+        before = splits.count(None)
+        pairs = zip(splits, source.splits, strict=True)
+        splits = [other if own is None else own for own, other in pairs]
+        if splits.count(None) < before:
+            used.append(source.source)
+    if set(splits) <= {None, "train"} or len(set(splits)) == 1:
+        return None, ""
+    rest = LEFT_OUT if "train" in splits else "train"
+    return [rest if split is None else split for split in splits], " and ".join(dict.fromkeys(used))
+
+
+def _values(column: Column) -> list[str]:
+    return [cell for cell in dict.fromkeys(column.cells) if cell is not None]
+
+
+def _yes_or_no(column: Column) -> dict[str, str | None] | None:
+    """The meaning of each value in a column such as ``is_test``."""
+    name = " ".join(word for word in words(column.name) if word not in ("is", "in", "for", "mask"))
+    split, keys = split_named(name), {cell: label_key(cell) for cell in _values(column)}
+    is_asked = words(column.name)[:1] in (["is"], ["in"]) and split != "val"
+    if not (split and (is_asked or is_only_a_split(name))):
+        return None
+    if not (set(keys.values()) <= _YES | _NO | MISSING and _YES & set(keys.values())):
+        return None
+    return {cell: split if key in _YES else None for cell, key in keys.items()}
+
+
+def _holds_splits(column: Column) -> bool:
+    values = _values(column)
+    if words(column.name) == ["split"]:
+        return any(label_key(value) not in MISSING for value in values)
+    if len(values) > _MOST_VALUES or len(values) < 2:
+        return False
+    if _yes_or_no(column) or {"split", "partition"} & {*words(column.name)}:
+        return True
+    named = set(splits_named(values).values())
+    return len(named) > 1 or bool(named - {"val"})
+
+
+def _read(column: Column, settings: DataSettings, findings: Findings) -> list[str | None]:
+    values = _values(column)
+    meanings = _yes_or_no(column) or dict[str, str | None](splits_named(values))
+    if "train" not in meanings.values():  # only the held-out rows are marked
+        meanings = {value: None for value in values if label_key(value) in MISSING} | meanings
+    names = dict(pair.rsplit("=", 1) for pair in settings.split_names or [])
+    names = {label_key(value): split.replace("drop", LEFT_OUT) for value, split in names.items()}
+    for value in values:
+        if label_key(value) in names:
+            meanings[value] = names[label_key(value)]
+        elif "*" in names:
+            meanings[value] = names["*"]
+    unknown = [value for value in values if value not in meanings]
+    if unknown:
+        example = ",".join(f"{value}={meanings.get(value) or '…'}" for value in values[:6])
+        findings.faults.append(
+            f"In the {column.holder} {column.name!r} the split must be train, val or test, got "
+            f"{some([repr(value) for value in unknown])}. Say which each is, or drop, with "
+            f"{flag('split_names', example)}."
+        )
+    return [None if cell is None else meanings.get(cell) for cell in column.cells]
