@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from qiskit_qccnn.analysis import judge
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.experiments import patient_score
+from qiskit_qccnn.evaluation import judge, patient_score
 
 TASK = Task(classes=("benign", "malignant"), positive=1)
 

@@ -8,25 +8,22 @@ from qiskit_qccnn.analysis.fisher import (
 )
 from qiskit_qccnn.analysis.fourier import Spectrum, fourier_coefficients, fourier_spectrum
 from qiskit_qccnn.analysis.freedom import Freedom, degrees_of_freedom
-from qiskit_qccnn.analysis.influence import PatientScore
 from qiskit_qccnn.analysis.profile import Profile, profile
 from qiskit_qccnn.analysis.sampling import Estimate
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
-from qiskit_qccnn.analysis.statistics import (
+from qiskit_qccnn.evaluation.statistics import (
     Comparison,
     holm,
     mean_interval,
-    patient_test,
     rank_correlation,
     welch_test,
 )
-from qiskit_qccnn.analysis.verdict import Verdict, judge
+from qiskit_qccnn.evaluation.verdict import Verdict, judge
 
 __all__ = [
     "Comparison",
     "Estimate",
     "Freedom",
-    "PatientScore",
     "Profile",
     "Spectrum",
     "Verdict",
@@ -42,7 +39,6 @@ __all__ = [
     "inert_weights",
     "judge",
     "mean_interval",
-    "patient_test",
     "profile",
     "rank_correlation",
     "welch_test",

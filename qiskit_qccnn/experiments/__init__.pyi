@@ -1,8 +1,7 @@
 from .classifier import Classifier, load_model
 from .job import Job, load_job
-from .predictions import Predictions
-from .run_folder import Run, load_run
-from .scores import Scores, patient_score, score
+from .results import Predictions, score
+from .run_folder import Run, Scores, load_run
 from .sweep import Sweep, Variant, load_sweep
 from .training import Epoch, Trainer
 
@@ -20,6 +19,5 @@ __all__ = [
     "load_model",
     "load_run",
     "load_sweep",
-    "patient_score",
     "score",
 ]

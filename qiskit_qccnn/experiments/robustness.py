@@ -9,8 +9,8 @@ from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import Split
+from qiskit_qccnn.evaluation.scores import accuracy, decisions
 from qiskit_qccnn.experiments.classifier import Classifier
-from qiskit_qccnn.experiments.scores import accuracy, decisions
 from qiskit_qccnn.nn import get_backend
 from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Device
@@ -61,13 +61,13 @@ def measure_robustness(
             logits = torch.cat([model.logits(part.repeat_interleave(copies, 0)) for part in parts])
         return logits.unflatten(0, (-1, copies)).unbind(1)
 
-    ideal = decisions(runs(None, None)[0], model.task.multilabel)
+    ideal = decisions(runs(None, None)[0], model.task)
     for strength, device in devices.items():
         for count in [*shots, None]:
             found = runs(device, count)
-            scores = [accuracy(run, split.labels) for run in found]
+            scores = [accuracy(run, split.labels, model.task) for run in found]
             deviation = float(np.std(scores, ddof=1)) if count else 0.0
-            agreement = float(np.mean([accuracy(run, ideal) for run in found]))
+            agreement = float(np.mean([accuracy(run, ideal, model.task) for run in found]))
             yield Trial(strength, count, float(np.mean(scores)), deviation, agreement)
 
 

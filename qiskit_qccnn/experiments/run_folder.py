@@ -18,11 +18,11 @@ from qiskit_qccnn import __version__
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
+from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
+from qiskit_qccnn.evaluation.scores import Scores, accuracy
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.keys import is_quantum
-from qiskit_qccnn.experiments.predictions import Labelled, read_labelled
-from qiskit_qccnn.experiments.scores import Scores, accuracy
 from qiskit_qccnn.experiments.training import Epoch, Trainer
 from qiskit_qccnn.scheduler import Usage
 
@@ -106,7 +106,7 @@ class Run(Schema):
         if len(stored.labels) != self.split_sizes[split]:
             raise InputError(f"A run's {name} does not have a row for each image.")
         if split == "test":
-            found = accuracy(stored.predictions.logits, stored.labels)
+            found = accuracy(stored.predictions.logits, stored.labels, self.task)
             if not np.isclose(found, self.test.accuracy):
                 raise InputError(
                     f"A run's {name} does not give the accuracy that the run recorded."

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from qiskit_qccnn._checks import InputError, check_name
-from qiskit_qccnn.data import Split
+from qiskit_qccnn.data import Split, Task
+from qiskit_qccnn.evaluation.scores import accuracy, loss
 from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
 from qiskit_qccnn.experiments.optimisers import Optimiser
-from qiskit_qccnn.experiments.scores import accuracy, loss
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import PatchScheduler
@@ -68,6 +68,7 @@ class Trainer:
     ) -> None:
         self.network, self.history = network, list[Epoch]()
         self._seed = seed
+        self._task = Task(classes=(), multilabel=train.labels.dim() == 2)
         self._rank = _RANKS[check_name("best_by", best_by, _RANKS)]
         if not any(
             parameter.requires_grad and parameter.numel() for parameter in network.parameters()
@@ -109,12 +110,12 @@ class Trainer:
             for indices, targets in batches:
                 self._optimiser.zero_grad()
                 logits = self._learning(images.index_select(0, indices))
-                loss(logits, targets).backward()
+                loss(logits, targets, self._task).backward()
                 self._optimiser.step()
                 outputs.append(logits.detach())
             validation = apply(self._learning, self._val[0], images.device), self._val[1]
         pairs = (torch.cat(outputs), labels), validation
-        figures = [figure for pair in pairs for figure in (loss(*pair).item(), accuracy(*pair))]
+        figures = [float(f(*pair, self._task)) for pair in pairs for f in (loss, accuracy)]
         if not all(map(math.isfinite, figures)):
             raise InputError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
         self.history.append(Epoch(number, *figures))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 
 from qiskit_qccnn._text import counted
-from qiskit_qccnn.analysis import PatientScore, Verdict, judge
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.experiments import Run, patient_score
+from qiskit_qccnn.evaluation import PatientScore, Verdict, judge, patient_score
+from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep
 from qiskit_qccnn.report.measures import MEASURES

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from qiskit_qccnn.analysis import Estimate, Profile, holm, rank_correlation
+from qiskit_qccnn.analysis import Estimate, Profile
+from qiskit_qccnn.evaluation import holm, rank_correlation
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report import metrics
 from qiskit_qccnn.report.measures import MEASURES

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qccnn._text import counted
-from qiskit_qccnn.analysis import Verdict, welch_test
+from qiskit_qccnn.evaluation import Verdict, welch_test
 from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep, Variant

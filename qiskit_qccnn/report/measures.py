@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from qiskit_qccnn.evaluation.scores import Metric
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.experiments.scores import Metric
 from qiskit_qccnn.experiments.sweep import Variant
 
 

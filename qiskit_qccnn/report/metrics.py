@@ -11,9 +11,10 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from qiskit_qccnn.analysis import Estimate, Spectrum, rank_correlation
+from qiskit_qccnn.analysis import Estimate, Spectrum
 from qiskit_qccnn.analysis.fisher import dimension_from
 from qiskit_qccnn.analysis.fourier import NULL
+from qiskit_qccnn.evaluation import rank_correlation
 from qiskit_qccnn.report.style import COLOURS, legend_below, looks, panels, plain, wrapped
 from qiskit_qccnn.report.tables import Spread
 

@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from sklearn.metrics import auc, roc_curve
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.analysis.verdict import Contest
+from qiskit_qccnn.evaluation.scores import class_flags
+from qiskit_qccnn.evaluation.verdict import Contest
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.experiments.scores import class_flags
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.series import series

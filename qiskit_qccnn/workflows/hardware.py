@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.evaluation.scores import decisions
 from qiskit_qccnn.experiments import Classifier
-from qiskit_qccnn.experiments.scores import decisions
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.backends import TorchProgram
 from qiskit_qccnn.nn.devices import MAX_NOISY_QUBITS, DeviceBackend, Record
@@ -108,7 +108,7 @@ def measure(
         costs = bill(backend.dispatcher, record)
     values, tiles = _compare(record, backend)
     shown = np.random.default_rng(0).permutation(values.shape[1])[:_SAMPLE]
-    differs = decisions(logits, model.task.multilabel) != decisions(ideal, model.task.multilabel)
+    differs = decisions(logits, model.task) != decisions(ideal, model.task)
     return logits, DeviceReport(
         backend=backend.name,
         calibrations=sorted({outcome.snapshot.name for outcome in outcomes}),

@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import nn
 
+from qiskit_qccnn.evaluation.scores import loss
 from qiskit_qccnn.experiments import Epoch, Trainer
 from qiskit_qccnn.experiments.batches import batch_sizes
 from qiskit_qccnn.experiments.job import TRAINING_KEYS
-from qiskit_qccnn.experiments.scores import loss
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.nn.devices import DeviceBackend
@@ -44,7 +44,7 @@ def training_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend)
 
     def step(batch: torch.Tensor) -> None:
         logits = network.train()(train.images[batch].to(home))
-        loss(logits, train.labels[batch].to(home)).backward()
+        loss(logits, train.labels[batch].to(home), setup.data.task).backward()
 
     with backend.quoting(journal=False) as quote, seeded(None, job.seed):
         DeviceTrainer(network, setup, [])  # it runs frozen filters once, for all epochs

@@ -11,7 +11,8 @@ from qiskit_qccnn._progress import working
 from qiskit_qccnn.data import DataSettings, load_images
 from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
-from qiskit_qccnn.experiments import Predictions, load_model, load_run
+from qiskit_qccnn.evaluation import Predictions
+from qiskit_qccnn.experiments import load_model, load_run
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed

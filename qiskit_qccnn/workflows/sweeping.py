@@ -20,6 +20,7 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job, Run, load_model
 from qiskit_qccnn.experiments.folders import MANIFEST
+from qiskit_qccnn.experiments.results import patients_digest
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import (
@@ -35,7 +36,7 @@ from qiskit_qccnn.experiments.sweep_plan import Point, SweepPlan, load_sweep_pla
 from qiskit_qccnn.experiments.workers import run_locally, run_on_dask
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.workflows.preview import DataPreview, preview_data
-from qiskit_qccnn.workflows.results import patients_digest, update_patients
+from qiskit_qccnn.workflows.results import update_patients
 from qiskit_qccnn.workflows.training import train_into
 
 _PROCESS_BYTES = 2**30

@@ -23,6 +23,7 @@ from qiskit_qccnn.experiments import (
 )
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
 from qiskit_qccnn.experiments.keys import FILTER_KEYS, refuse_unread, unread_keys
+from qiskit_qccnn.experiments.results import save_predictions
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
@@ -35,7 +36,7 @@ from qiskit_qccnn.workflows.epochs import train_epochs
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 from qiskit_qccnn.workflows.hardware_training import authorise_run, training_price
-from qiskit_qccnn.workflows.results import save_predictions, validation_logits
+from qiskit_qccnn.workflows.results import validation_logits
 
 _log = logging.getLogger(__name__)
 

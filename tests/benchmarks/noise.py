@@ -22,7 +22,8 @@ from timing import figure, print_header, print_row, print_versions, race
 
 from qiskit_qccnn import get_backend, workflows
 from qiskit_qccnn.data import DataSettings, load_dataset
-from qiskit_qccnn.experiments import load_model, score
+from qiskit_qccnn.evaluation import score
+from qiskit_qccnn.experiments import load_model
 from qiskit_qccnn.noise import Device
 
 CALIBRATION = "ibm_brisbane"

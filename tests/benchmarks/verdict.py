@@ -14,7 +14,7 @@ from PIL import Image
 from timing import print_header, print_row
 
 from qiskit_qccnn import workflows
-from qiskit_qccnn.analysis import judge
+from qiskit_qccnn.evaluation import judge
 from qiskit_qccnn.report.findings import findings
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -10,7 +10,7 @@ from data.samples import SPLITS, rows
 from numpy.testing import assert_allclose
 
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
-from qiskit_qccnn.experiments.scores import loss
+from qiskit_qccnn.evaluation.scores import loss
 
 
 @pytest.fixture(autouse=True)
@@ -87,8 +87,8 @@ def test_fourteen_columns_are_several_labels_and_one_is_a_class(npz, rng):
     many, one, hot = map(load_dataset, ["many.npz", "one.npz", "hot.npz"])
     assert (many.task.multilabel, one.task.multilabel) == (True, False)
     assert one.train.labels.tolist() == hot.train.labels.tolist() == [0, 1, 2] * 4
-    assert loss(torch.zeros(12, 14), many.train.labels) == pytest.approx(np.log(2))
-    assert loss(torch.zeros(12, 3), one.train.labels) == pytest.approx(np.log(3))
+    assert loss(torch.zeros(12, 14), many.train.labels, many.task) == pytest.approx(np.log(2))
+    assert loss(torch.zeros(12, 3), one.train.labels, one.task) == pytest.approx(np.log(3))
 
 
 def test_a_file_without_splits_and_with_text_labels(rng):

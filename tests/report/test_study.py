@@ -13,7 +13,7 @@ from sklearn.metrics import auc
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.experiments import Predictions, score
+from qiskit_qccnn.evaluation import Predictions, score
 from qiskit_qccnn.experiments.sweep import load_sweep
 from qiskit_qccnn.experiments.sweep_plan import Measure
 from qiskit_qccnn.report import performance

@@ -13,9 +13,9 @@ from PIL import Image
 from studies import TASK, simulate
 
 from qiskit_qccnn import workflows
-from qiskit_qccnn.analysis import judge
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.experiments import Predictions, Sweep, Variant, load_run, load_sweep, score
+from qiskit_qccnn.evaluation import Predictions, judge, score
+from qiskit_qccnn.experiments import Sweep, Variant, load_run, load_sweep
 from qiskit_qccnn.report.findings import findings
 
 STORED = Path(__file__).parents[1] / "experiments/format_1"

@@ -6,8 +6,8 @@ from typing import Any
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import listed, some
-from qiskit_qccnn.analysis.influence import PatientScore
-from qiskit_qccnn.analysis.statistics import Comparison, holm, patient_test, welch_test
+from qiskit_qccnn.evaluation.influence import PatientScore
+from qiskit_qccnn.evaluation.statistics import Comparison, holm, patient_test, welch_test
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.analysis.influence import PatientScore
+from qiskit_qccnn.evaluation.influence import PatientScore
 
 _SAME = 1e-12
 """Scores whose standard deviation is below this differ by rounding alone."""

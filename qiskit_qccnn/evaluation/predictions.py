@@ -14,7 +14,7 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import read_text, unquoted, write_csv
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.experiments.scores import decisions, probabilities
+from qiskit_qccnn.evaluation.scores import decisions, probabilities
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class Predictions:
     @property
     def probabilities(self) -> Tensor:
         """The probability of each class."""
-        return probabilities(self.logits, self.task.multilabel)
+        return probabilities(self.logits, self.task)
 
     @property
     def classes(self) -> list[str]:
         """The predicted class of each image; several labels are joined by ``|``."""
-        return self._spell(decisions(self.logits, self.task.multilabel))
+        return self._spell(decisions(self.logits, self.task))
 
     def write_csv(
         self, target: Path | TextIO, labels: Tensor | None = None, origins: Origins | None = None

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from qiskit_qccnn.data import Task, load_dataset
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.experiments import Predictions, patient_score, score
+from qiskit_qccnn.evaluation import Predictions, patient_score, score
 
 BINARY = Task(classes=("a", "b"), positive=1)
 

@@ -10,9 +10,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn.analysis.influence import PatientScore, Term, mean_auc, sum_of_means
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.data.patients.origins import Origins
+from qiskit_qccnn.evaluation.influence import PatientScore, Term, mean_auc, sum_of_means
 
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "loss"]
 
@@ -55,32 +55,32 @@ class Scores(Schema):
     confusion: list[list[int]]
 
 
-def loss(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+def loss(logits: Tensor, labels: Tensor, task: Task, reduction: str = "mean") -> Tensor:
     """Cross-entropy: over the classes, or for each label separately if there are several."""
-    if labels.dim() == 2:
+    if task.multilabel:
         targets = labels.to(logits.dtype)
         return binary_cross_entropy_with_logits(logits, targets, reduction=reduction)
     return cross_entropy(logits, labels, reduction=reduction)
 
 
-def probabilities(logits: Tensor, multilabel: bool) -> Tensor:
+def probabilities(logits: Tensor, task: Task) -> Tensor:
     """The probability of each class."""
-    return logits.double().sigmoid() if multilabel else logits.double().softmax(1)
+    return logits.double().sigmoid() if task.multilabel else logits.double().softmax(1)
 
 
-def decisions(logits: Tensor, multilabel: bool) -> Tensor:
+def decisions(logits: Tensor, task: Task) -> Tensor:
     """The predictions, in the form of the labels."""
-    return (logits > 0).long() if multilabel else logits.argmax(1)
+    return (logits > 0).long() if task.multilabel else logits.argmax(1)
 
 
-def accuracy(logits: Tensor, labels: Tensor) -> float:
+def accuracy(logits: Tensor, labels: Tensor, task: Task) -> float:
     """The share of predictions that are right."""
-    return (decisions(logits, labels.dim() == 2) == labels).double().mean().item()
+    return (decisions(logits, task) == labels).double().mean().item()
 
 
 def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None) -> Scores:
     """All the scores of ``logits``. Without ``origins``, each image counts as a patient."""
-    flags, chosen = class_flags(labels, task), class_flags(decisions(logits, task.multilabel), task)
+    flags, chosen = class_flags(labels, task), class_flags(decisions(logits, task), task)
     # Counted here, because importing scikit-learn takes longer than a short run.
     counts = np.array([np.bincount(cell, minlength=4) for cell in (2 * flags + chosen).T])
     shares = flags.mean(0)
@@ -102,7 +102,7 @@ def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = 
         count=len(labels),
         patients=len(set(origins.patients)) if origins else None,
         leaked=sum(origins.leaked) if origins else None,
-        accuracy=accuracy(logits, labels),
+        accuracy=accuracy(logits, labels, task),
         majority_rate=majority,
         balanced_accuracy=balanced.value if balanced else None,
         auc=auc.value if auc else None,
@@ -138,13 +138,13 @@ def patient_score(
     flags = class_flags(labels, task)
     if metric == "auc":
         ranked = [1] if task.binary else slice(None)  # MedMNIST ranks by the last of two classes.
-        chances = probabilities(logits, task.multilabel).numpy()
+        chances = probabilities(logits, task).numpy()
         return mean_auc(flags[:, ranked], chances[:, ranked], patients)
-    predicted = decisions(logits, task.multilabel)
+    predicted = decisions(logits, task)
     if metric == "balanced_accuracy":
         terms = _recall_terms(flags, class_flags(predicted, task), task.multilabel)
         return sum_of_means(terms, patients) if terms else None
-    each = loss(logits.double(), labels, "none") if metric == "loss" else predicted == labels
+    each = loss(logits.double(), labels, task, "none") if metric == "loss" else predicted == labels
     by_image = each.double().reshape(len(labels), -1).mean(1).numpy()
     return sum_of_means([Term(by_image, np.ones(len(labels), bool), 1)], patients)
 

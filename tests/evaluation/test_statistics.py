@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from qiskit_qccnn.analysis import holm, judge, mean_interval, rank_correlation, welch_test
+from qiskit_qccnn.evaluation import holm, judge, mean_interval, rank_correlation, welch_test
 
 
 @pytest.mark.parametrize("sizes", [(2, 2), (3, 7), (30, 30)])

@@ -1,0 +1,30 @@
+"""Stores a run's predictions with their patients, and scores them."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from qiskit_qccnn.data import Dataset
+from qiskit_qccnn.evaluation import Predictions, score
+
+
+def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> dict[str, Any]:
+    """Write the tables of these logits, and return the fields of ``Run`` that describe them."""
+    for name, split, logits in ("val", data.val, val), ("test", data.test, test):
+        predictions = Predictions(split.names, logits, data.task)
+        predictions.write_csv(folder / f"{name}_predictions.csv", split.labels, data.origins[name])
+    return {
+        "test": score(test, data.test.labels, data.task, data.origins["test"]),
+        "split_by": data.split_by,
+        "patients_digest": patients_digest(data),
+        "notes": [note.encode(errors="backslashreplace").decode() for note in data.notes],
+    }
+
+
+def patients_digest(data: Dataset) -> str:
+    """Changes if a held-out image gets another patient, or turns out to have leaked."""
+    held_out = data.origins["val"], data.origins["test"]
+    return hashlib.sha256(json.dumps(held_out).encode()).hexdigest()
