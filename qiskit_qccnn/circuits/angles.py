@@ -7,6 +7,7 @@ nothing varies has length 1: weights are ``(F, P, 1)``, and windows that every f
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,7 +20,10 @@ from qiskit_qccnn.circuits.pixel_maps import PixelMap
 
 
 class Affine:
-    """Rows of the form ``moving @ window_terms + still @ weight_terms + offset``."""
+    """Rows of the form ``moving @ window_terms + still @ weight_terms + offset``.
+
+    What depends on the window is *moving*, and what is the same for every window is *still*.
+    """
 
     def __init__(self, moving: np.ndarray, still: np.ndarray, offset: np.ndarray) -> None:
         self.moving, self.still, self.offset = Constant(moving), Constant(still), Constant(offset)
@@ -38,8 +42,12 @@ class Affine:
         return moving + rows if self.trains or self._shifted else moving
 
 
-_Step = tuple[str, bool, list[Affine]]
-"""A function, whether it makes window terms, and its operands."""
+class _Step(NamedTuple):
+    """One call of a function, which makes window terms if it ``moves`` and else weight terms."""
+
+    function: str
+    moves: bool
+    operands: list[Affine]
 
 
 class AngleMap:
@@ -76,8 +84,11 @@ class AngleMap:
         for (_, moves, function), terms in sorted(derived.items()):
             columns = zip(*(term.operands for term in terms), strict=True)
             operands = [_affine([dict(o) for o in column], moving, still) for column in columns]
-            self._steps.append((function, moves, operands))
-            (moving if moves else still).extend(terms)
+            self._steps.append(_Step(function, moves, operands))
+            if moves:
+                moving += terms
+            else:
+                still += terms
         self.affine = _affine(angles, moving, still)
         self.is_linear = pixel_map is None and len(moving) == num_inputs
 
@@ -96,7 +107,9 @@ class AngleMap:
 
     def weight_terms(self, weights: Tensor) -> Tensor:
         """The weight terms alone."""
-        return self._derive([step for step in self._steps if not step[1]], weights, weights)[1]
+        steps = [step for step in self._steps if not step.moves]
+        _, still = self._derive(steps, weights, weights)  # these steps read no window term
+        return still
 
     @staticmethod
     def _derive(steps: list[_Step], moving: Tensor, still: Tensor) -> tuple[Tensor, Tensor]:
@@ -126,7 +139,7 @@ def _derived_terms(angles: Sequence[Sum]) -> dict[tuple[int, bool, str], dict[Te
     """Every function term, grouped by depth, by whether it holds an input, and by function."""
     groups: dict[tuple[int, bool, str], dict[Term, None]] = defaultdict(dict)
     pending = [term for angle in angles for term in angle if term]
-    for term in pending:
+    for term in pending:  # the list grows as the parts of its terms are found
         if term.operands:
             groups[term.depth, "input" in term.sources, term.kind][term] = None
             # Sorted, because the order within a set of terms differs from process to process.

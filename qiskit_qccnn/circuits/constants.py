@@ -1,4 +1,4 @@
-"""Arrays that are planned once in NumPy and then used on any device, in either precision."""
+"""Arrays that are planned once in NumPy and then used wherever torch runs, in either precision."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 class Constant:
-    """A NumPy array that keeps a torch copy for each device and precision it is used with."""
+    """A NumPy array that keeps a torch copy for each torch device and precision it meets."""
 
     def __init__(self, array: np.ndarray) -> None:
         self.array = np.array(array, order="C")
@@ -14,7 +14,7 @@ class Constant:
         self._stacks: dict[tuple[torch.device, torch.dtype], Tensor] = {}
 
     def like(self, other: Tensor) -> Tensor:
-        """The array on the device of ``other`` and, unless it holds indices, in its precision."""
+        """The array where ``other`` is and, unless it holds indices, in its precision."""
         key = other.device, other.dtype
         if key not in self._copies:
             real = other.dtype.to_real()
@@ -26,7 +26,8 @@ class Constant:
 
     def times(self, batch: Tensor) -> Tensor:
         """Multiply each matrix of ``batch`` by this matrix from the left."""
-        if batch.shape[2] == 1 < batch.shape[0]:  # one product, not a slow one for each column
+        if batch.shape[0] > 1 and batch.shape[2] == 1:
+            # One product is much faster than a batch of products with a single column each.
             return (batch.squeeze(2) @ self.like(batch).T).unsqueeze(2)
         key = batch.device, batch.dtype
         matrices = self._stacks.get(key)

@@ -68,7 +68,7 @@ def read_expressions(
     for expression, text in zip(expressions, texts, strict=True):
         try:
             sums.append(_read(ast.parse(text, mode="eval").body, leaves))
-        except (SyntaxError, ValueError):
+        except SyntaxError:
             raise InputError(f"The gate angle {expression} is not a real expression.") from None
     return sums
 
@@ -87,7 +87,7 @@ def _read(node: ast.expr, leaves: list[Term]) -> Sum:
             return _apply(name, _read(operand, leaves))
         case ast.BinOp(left=left, op=op, right=right):
             return _combine(op, _read(left, leaves), _read(right, leaves))
-    raise InputError(ast.dump(node))
+    raise SyntaxError(ast.dump(node))
 
 
 def _combine(op: ast.operator, left: Sum, right: Sum) -> Sum:
@@ -108,7 +108,7 @@ def _combine(op: ast.operator, left: Sum, right: Sum) -> Sum:
             return _apply("div", left, right)
         case ast.Pow():
             return _apply("pow", left, right)
-    raise InputError(ast.dump(op))
+    raise SyntaxError(ast.dump(op))
 
 
 def _scale(terms: Sum, factor: float) -> Sum:

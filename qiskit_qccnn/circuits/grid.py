@@ -104,10 +104,12 @@ def find_grid(circuit: FilterCircuit) -> Grid | None:
 
 
 def _turns(size: int) -> np.ndarray:
+    """``size`` angles that are spread evenly over a period, with zero in the middle."""
     return 2 * np.pi * (np.arange(size) - size // 2) / size
 
 
 def _outer(factors: Sequence[Tensor]) -> Tensor:
+    """For each window, every product of one row from each factor."""
     product = factors[0]
     for factor in factors[1:]:
         product = (product[:, :, None] * factor[:, None]).flatten(1, 2)

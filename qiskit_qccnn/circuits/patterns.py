@@ -18,7 +18,7 @@ class Patterns:
     @cached_property
     def nodes(self) -> Constant:
         """Windows ``(1, K, size)``; pixel ``k`` of node ``n`` has bit ``k`` of ``n``."""
-        bits = np.arange(self.size) >> np.arange(self._step.num_pixels)[:, None] & 1
+        bits = (np.arange(self.size) >> np.arange(self._step.num_pixels)[:, None]) & 1
         return Constant(np.where(bits, np.inf, -np.inf)[None])
 
     def interpolate(self, windows: Tensor, values: Tensor) -> Tensor:

@@ -199,7 +199,9 @@ def count_filters(name: str, outputs: int, circuit: FilterCircuit, groups: int =
     """How many filters give ``outputs`` channels; ``name`` is that argument's name."""
     unit = groups * circuit.num_outputs
     if outputs % unit:
-        each = f"{circuit.num_outputs} outputs" + f" for each of {groups} groups" * (groups > 1)
+        each = f"{circuit.num_outputs} outputs"
+        if groups > 1:
+            each += f" for each of {groups} groups"
         raise InputError(
             f"{name} must be a multiple of {unit}, because a filter gives {each}; got {outputs}. "
             f"The next that works is {round_up(outputs, unit)}."
@@ -209,4 +211,4 @@ def count_filters(name: str, outputs: int, circuit: FilterCircuit, groups: int =
 
 def round_up(value: int, unit: int) -> int:
     """The smallest multiple of ``unit`` that is at least ``value``."""
-    return -(-value // unit) * unit
+    return math.ceil(value / unit) * unit

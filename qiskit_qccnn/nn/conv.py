@@ -114,7 +114,8 @@ class _QuantumConvNd(QuantumLayer):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _SLIDING:
-            self._set_sliding(**{each: getattr(self, each) for each in _SLIDING} | {name: value})
+            current = {each: getattr(self, each) for each in _SLIDING}
+            self._set_sliding(**(current | {name: value}))
         else:
             super().__setattr__(name, value)
 
@@ -136,18 +137,14 @@ class _QuantumConvNd(QuantumLayer):
         )
 
     def extra_repr(self) -> str:
-        ones = (1,) * self._dims
         defaults = {
             "padding": (0,) * self._dims,
-            "dilation": ones,
+            "dilation": (1,) * self._dims,
             "groups": 1,
             "padding_mode": "zeros",
         }
-        names = [
-            "kernel_size",
-            "stride",
-            *(n for n, d in defaults.items() if getattr(self, n) != d),
-        ]
+        changed = [name for name, default in defaults.items() if getattr(self, name) != default]
+        names = ["kernel_size", "stride", *changed]
         settings = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{self.in_channels}, {self.out_channels}, {settings}, {self._describe()}"
 
@@ -211,7 +208,7 @@ class _QuantumConvNd(QuantumLayer):
     def _smaller_windows(self) -> str:
         everything = self.in_channels * math.prod(self.kernel_size)
         for groups in range(1, self.in_channels + 1):
-            if not self.in_channels % groups and everything // groups <= MAX_DEFAULT_QUBITS:
+            if self.in_channels % groups == 0 and everything // groups <= MAX_DEFAULT_QUBITS:
                 return (
                     f"groups={groups} with out_channels={round_up(self.out_channels, everything)} "
                     f"({everything // groups} qubits a filter)"

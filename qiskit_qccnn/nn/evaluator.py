@@ -46,7 +46,8 @@ class Evaluator:
             self.connector = AngleConnector(circuit, backend)
             return
         self.exact, self._bounded = backend.repeatable, backend.shots is None
-        if not (backend.name == "torch" and self._bounded and backend.gradient == "backprop"):
+        is_exact_simulator = backend.name == "torch" and backend.shots is None
+        if not (is_exact_simulator and backend.gradient == "backprop"):
             self.connector = AngleConnector(circuit, backend)
             self.connector(torch.zeros(0, len(circuit.angles)))  # refuses what cannot be run
         if backend.gradient == "backprop":
@@ -80,7 +81,8 @@ class Evaluator:
         assert self.connector
         rows, columns = self._rows(windows, weights)
         jacobian = self.connector.neural_network.jacobian(rows.numpy(force=True), columns)
-        return _by_filter((rows.new_tensor(jacobian) * rows[:, None, columns]).sum(2), weights)
+        linear = (rows.new_tensor(jacobian) * rows[:, None, columns]).sum(2)
+        return _by_filter(linear, weights)
 
     def _evaluate(self, windows: Tensor, weights: Tensor) -> Tensor:
         filters = weights.shape[0]
@@ -112,6 +114,7 @@ class Evaluator:
         if not _needs_gradient(windows, weights):
             return values
         simulated = self.simulator(windows, weights)
+        # The difference is zero, and carries the simulator's gradient to the back end's values.
         return values + (simulated - simulated.detach())
 
     def _on_backend(self, windows: Tensor, weights: Tensor) -> Tensor:
@@ -136,14 +139,15 @@ class Evaluator:
         return angles + windows[:, :0].sum() + weights[:, :0].sum(), columns
 
     def _grid_pays(self, grid: Grid | Patterns, filters: int, count: int) -> bool:
-        if self._grid_forced or grid.size >= count:
-            return self._grid_forced
+        if self._grid_forced:
+            return True
+        if grid.size >= count:
+            return False
         if self.connector:
             return True
         interpolation = self._interpolation_cost(grid).nanoseconds(filters * count)
-        return self.nanoseconds(filters * grid.size) + interpolation < self.nanoseconds(
-            filters * count
-        )
+        with_grid = self.nanoseconds(filters * grid.size) + interpolation
+        return with_grid < self.nanoseconds(filters * count)
 
     def _interpolation_cost(self, grid: Grid | Patterns) -> Cost:
         outputs = self.circuit.num_outputs
