@@ -14,7 +14,7 @@ from qiskit_qccnn.cli.options import given
 from qiskit_qccnn.noise.names import is_live
 
 if TYPE_CHECKING:
-    from qiskit_qccnn.report.hardware import DeviceReport
+    from qiskit_qccnn.hardware.record import DeviceReport
     from qiskit_qccnn.workflows.hardware_price import PriceList
 
 PENDING = 75

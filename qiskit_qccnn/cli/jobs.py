@@ -13,7 +13,7 @@ from qiskit_qccnn._text import counted, in_columns
 from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
 
 if TYPE_CHECKING:
-    from qiskit_qccnn.scheduler.journal import Entry, Journal
+    from qiskit_qccnn.hardware.journal.store import Entry, Journal
 
 _ACTIONS = "list", "show", "cancel", "repair"
 _COLUMNS = "job_id run device created state rows estimate time_limit billed".split()
@@ -45,7 +45,7 @@ def jobs(
         raise InputError(f"Name the jobs or the run to {action}. 'qiskit-qccnn jobs' lists them.")
     if action == "cancel" and offline:
         raise InputError("Jobs cannot be cancelled offline.")
-    from qiskit_qccnn.scheduler.journal import Journal
+    from qiskit_qccnn.hardware.journal.store import Journal
 
     if action == "cancel":
         entries = workflows.cancel_jobs(names or [], journal, account=account)

@@ -135,7 +135,9 @@ def predict(
     if isinstance(result, DevicePredictions):
         fields["hardware"] = hardware.as_fields(result.hardware)
         if record:
-            result.hardware.save(record)
+            from qiskit_qccnn.report.hardware import save_device_report
+
+            save_device_report(result.hardware, record)
         for name, text in hardware.describe_report(result.hardware).items():
             print(f"{name:21}{text}", file=sys.stderr)
     if as_json:

@@ -7,7 +7,7 @@ from qiskit_qccnn.cli.hardware import describe_report
 
 if TYPE_CHECKING:
     from qiskit_qccnn.experiments import Epoch, Run
-    from qiskit_qccnn.report.hardware import DeviceReport
+    from qiskit_qccnn.hardware.record import DeviceReport
 
 _GRADIENTS = {
     "backprop": "backpropagation through the torch simulator",

@@ -10,14 +10,16 @@ import numpy as np
 from qiskit_qccnn._checks import InputError, did_you_mean, unknown_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.nn.backends import Backend, Gradient, TorchProgram
+from qiskit_qccnn.hardware.dispatch import Dispatcher
+from qiskit_qccnn.hardware.outcomes import Answer, Outcome, expand
+from qiskit_qccnn.hardware.packing import Price, Request, make_request, pack
+from qiskit_qccnn.hardware.rehearsal import Quote, TileSimulator
+from qiskit_qccnn.hardware.settings import Spending, TileRules
+from qiskit_qccnn.hardware.tiles import Chip, get_chip
+from qiskit_qccnn.nn.backends import Backend, Gradient
 from qiskit_qccnn.noise import Calibration, Device, Snapshot, list_snapshots, load_snapshot
 from qiskit_qccnn.noise.names import fake_name, is_live, live_name
-from qiskit_qccnn.scheduler.dispatch import Dispatcher, Spending
-from qiskit_qccnn.scheduler.outcomes import Answer, Outcome, expand
-from qiskit_qccnn.scheduler.packing import Price, Request, make_request, pack
-from qiskit_qccnn.scheduler.rehearsal import Quote, TileSimulator
-from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
+from qiskit_qccnn.scheduler.torch_program import TorchProgram
 
 DEFAULT_SHOTS = 1024
 

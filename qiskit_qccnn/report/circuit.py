@@ -13,12 +13,12 @@ from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis import Estimate, Freedom, Profile, Spectrum
 from qiskit_qccnn.analysis.depth import Depth
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.report import metrics
 from qiskit_qccnn.report.filters import CLOUDS, LEAKAGE, add_skipped
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.style import WIDTH
 from qiskit_qccnn.report.tables import Table
-from qiskit_qccnn.scheduler.packing import Price
 
 EXAMPLES = 10**3, 10**4, 10**5, 10**6
 """The sizes of training set for which the effective dimension is given."""

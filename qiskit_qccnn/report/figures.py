@@ -1,6 +1,5 @@
 """Figures of saved results. They use no global state, so they need no display."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import atomic
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.report.hardware import DeviceReport
 
 MAX_ROWS, MAX_MAPS = 8, 16
 """A picture of feature maps shows no more images, and maps of each, than this."""
@@ -66,33 +64,4 @@ def feature_maps(names: Sequence[str], images: np.ndarray, maps: np.ndarray) -> 
             axes.set_title(f"map {channel}: {low:.2f} to {high:.2f}", fontsize=6)
     for axes in grid.flat:
         axes.set_axis_off()
-    return figure
-
-
-def device_figure(report: DeviceReport) -> Figure:
-    """Measured against ideal and simulated features, and the error of each tile."""
-    figure = Figure((12, 4), layout="constrained")
-    *scatters, bars = figure.subplots(1, 3, width_ratios=[1, 1, 1.7])
-    ideal, simulated, measured = zip(*report.sample, strict=True)
-    errors = report.features.measured_from_ideal, report.features.measured_from_simulated
-    for axes, name, values, error in zip(
-        scatters, ["Ideal", "Simulated"], [ideal, simulated], errors, strict=True
-    ):
-        axes.set(xlabel=f"{name} feature", ylabel="Measured feature")
-        axes.set_title("Too wide to simulate" if error is None else f"RMS difference {error:.3f}")
-        if error is not None:
-            axes.axline((0, 0), slope=1, color="grey", linewidth=0.8)
-            axes.scatter(values, measured, s=4, alpha=0.4, linewidths=0)
-    tiles, places = report.tiles, range(len(report.tiles))
-    bars.bar(places, [tile.measured_from_ideal for tile in tiles], label="measured")
-    if errors[1] is not None:
-        expected = [math.hypot(t.simulated_from_ideal or 0, t.shot_noise) for t in tiles]
-        bars.plot(places, expected, "k_", markersize=9, label="expected from the calibration")
-    names = [",".join(map(str, t.qubits[:4])) + "…" * (len(t.qubits) > 4) for t in tiles]
-    bars.set_xticks(places, names, rotation=90, fontsize=6)
-    bars.set(xlabel="The tile's qubits", ylabel="RMS difference from ideal", ymargin=0.2)
-    bars.legend(frameon=False, loc="upper left", ncols=2)
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"{report.backend}, {report.shots:,} shots", parse_math=False)
     return figure

@@ -1,4 +1,4 @@
-from .dispatch import JobsPending
+from .job import JobsPending
 from .scheduler import PatchScheduler
 from .steps import Usage
 

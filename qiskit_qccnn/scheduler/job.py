@@ -1,4 +1,4 @@
-"""The job that a scheduler returns."""
+"""The job that a scheduler returns, and what it raises instead if it must not wait."""
 
 import uuid
 
@@ -36,3 +36,18 @@ class FinishedJob(BasePrimitiveJob):
 
     def cancel(self) -> bool:
         return False
+
+
+class JobsPending(Exception):
+    """Jobs are queued, and the caller asked not to wait. The same call collects them later.
+
+    Attributes:
+        job_ids: The jobs that have not finished.
+    """
+
+    def __init__(self, job_ids: list[str]) -> None:
+        super().__init__(job_ids)
+        self.job_ids = job_ids
+
+    def __str__(self) -> str:
+        return f"Not finished yet: {', '.join(self.job_ids)}. Repeat the command to collect."

@@ -19,13 +19,13 @@ from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.keys import CIRCUIT_KEYS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
+from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.nn import QuantumLinear
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS, DeviceBackend
 from qiskit_qccnn.noise import Calibration, Device, Snapshot
 from qiskit_qccnn.noise.names import fake_name
 from qiskit_qccnn.report.circuit import CircuitFacts, circuit_page
 from qiskit_qccnn.report.page import check_folder
-from qiskit_qccnn.scheduler.packing import Price
 from qiskit_qccnn.workflows.reporting import DEFAULT_DEVICE, PIXEL_RANGES
 
 _IMAGE, _IMAGES = 196, 100

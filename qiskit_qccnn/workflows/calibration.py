@@ -28,7 +28,7 @@ def calibrate(
     if out and Path(out).suffix != ".json":
         raise InputError(f"A snapshot's file name must end in .json, got {out}.")
     if re.fullmatch(r"ibm_\w+", str(source)):
-        from qiskit_qccnn.noise.runtime import live_snapshot
+        from qiskit_qccnn.hardware.ibm.account import live_snapshot
 
         snapshot = live_snapshot(str(source), date)
     elif date:

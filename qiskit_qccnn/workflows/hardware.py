@@ -12,16 +12,16 @@ from torch import Tensor, nn
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.evaluation.scores import decisions
 from qiskit_qccnn.experiments import Classifier
+from qiskit_qccnn.hardware.bill import bill
+from qiskit_qccnn.hardware.outcomes import Placement, expand, read_as, read_slots
+from qiskit_qccnn.hardware.packing import Price, Request
+from qiskit_qccnn.hardware.record import DeviceReport, Errors, TileRecord
+from qiskit_qccnn.hardware.tiles import get_chip
 from qiskit_qccnn.nn import QuantumLayer
-from qiskit_qccnn.nn.backends import TorchProgram
 from qiskit_qccnn.nn.devices import MAX_NOISY_QUBITS, DeviceBackend, Record
 from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.report.hardware import DeviceReport, Errors, TileRecord
-from qiskit_qccnn.scheduler.outcomes import Placement, expand, read_as, read_slots
-from qiskit_qccnn.scheduler.packing import Price, Request
-from qiskit_qccnn.scheduler.tiles import get_chip
-from qiskit_qccnn.workflows.hardware_bill import bill
+from qiskit_qccnn.scheduler.torch_program import TorchProgram
 
 _SAMPLE = 2000
 """How many features a report keeps for its figure."""

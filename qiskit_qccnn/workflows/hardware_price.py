@@ -12,10 +12,10 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits import find_grid
 from qiskit_qccnn.experiments.training import apply
+from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend, is_narrow
 from qiskit_qccnn.nn.placement import placed
-from qiskit_qccnn.scheduler.packing import Price
 from qiskit_qccnn.workflows.hardware import require_quantum, unsettled
 
 MAX_PRICED_NODES = 10_000

@@ -12,9 +12,9 @@ from qiskit_qccnn.experiments.batches import batch_sizes
 from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
+from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
-from qiskit_qccnn.scheduler.packing import Price
 from qiskit_qccnn.workflows.hardware import unsettled
 from qiskit_qccnn.workflows.hardware_weights import run_name
 

@@ -16,9 +16,9 @@ from torch import Tensor, nn
 
 from qiskit_qccnn.experiments import Epoch, Trainer
 from qiskit_qccnn.experiments.run_folder import RunFolder
+from qiskit_qccnn.hardware.dispatch import Dispatcher
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import Usage
-from qiskit_qccnn.scheduler.dispatch import Dispatcher
 
 _log = logging.getLogger("qiskit_qccnn")
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from qiskit_qccnn.scheduler.journal import Entry, Journal
-from qiskit_qccnn.scheduler.journal_file import Repair
-from qiskit_qccnn.scheduler.tracking import Tracker
+from qiskit_qccnn.hardware.journal.file import Repair
+from qiskit_qccnn.hardware.journal.store import Entry, Journal
+from qiskit_qccnn.hardware.tracking import Tracker
 
 
 def list_jobs(

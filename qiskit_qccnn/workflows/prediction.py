@@ -13,10 +13,10 @@ from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.evaluation import Predictions
 from qiskit_qccnn.experiments import load_model, load_run
+from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import placed
-from qiskit_qccnn.report.hardware import DeviceReport
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
 

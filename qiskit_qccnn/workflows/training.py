@@ -27,11 +27,11 @@ from qiskit_qccnn.experiments.results import save_predictions
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
+from qiskit_qccnn.hardware.settings import Spending
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.devices import DeviceBackend
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.scheduler.budget import Spending
 from qiskit_qccnn.workflows.epochs import train_epochs
 from qiskit_qccnn.workflows.hardware import measure
 from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
@@ -158,7 +158,9 @@ def _train_and_test(
         if isinstance(backend, DeviceBackend):
             backend.rng = np.random.default_rng([job.seed, 0])
             logits, report = measure(model, data.test.images, backend)
-            report.save(folder.path / "hardware.json")
+            from qiskit_qccnn.report.hardware import save_device_report
+
+            save_device_report(report, folder.path / "hardware.json")
             jobs = [each.job_id for each in report.jobs]
         else:
             logits = model.logits(data.test.images)

@@ -17,7 +17,7 @@ from timing import print_header, print_row, print_versions
 from qiskit_qccnn import get_backend, workflows
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.experiments import load_model
-from qiskit_qccnn.scheduler.tiles import get_chip
+from qiskit_qccnn.hardware.tiles import get_chip
 
 DEVICES = "brisbane", "kingston"
 

@@ -9,7 +9,7 @@ import pytest
 from hardware.server import Clock, Ibm
 
 from qiskit_qccnn import workflows
-from qiskit_qccnn.scheduler import dispatch, tracking
+from qiskit_qccnn.hardware import dispatch, tracking
 
 
 @pytest.fixture

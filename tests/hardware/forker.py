@@ -35,12 +35,12 @@ def serve():
     guard.install()
     from hardware.server import Clock
 
+    import qiskit_qccnn.hardware.ibm.service
     import qiskit_qccnn.report.figures
-    import qiskit_qccnn.scheduler.ibm
     import qiskit_qccnn.workflows.prediction
     import qiskit_qccnn.workflows.training
     from qiskit_qccnn.cli import main
-    from qiskit_qccnn.scheduler import dispatch, tracking
+    from qiskit_qccnn.hardware import dispatch, tracking
 
     qiskit_qccnn.report.figures.save_figure = lambda *_: None  # it takes longer than all else
     for line in sys.stdin:

@@ -9,10 +9,9 @@ from hardware.server import nth
 
 from qiskit_qccnn.cli.hardware import describe_report
 from qiskit_qccnn.experiments import load_run
+from qiskit_qccnn.hardware.journal.store import Journal
 from qiskit_qccnn.noise import load_snapshot
-from qiskit_qccnn.report.figures import device_figure
-from qiskit_qccnn.report.hardware import load_device_report
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.report.hardware import device_figure, load_device_report
 
 FIXTURES = Path(__file__).parent / "fixtures"
 LATER = make_device("ibm_heron", "cz", date="2026-12-05T08:00:00Z", flips=0.012)

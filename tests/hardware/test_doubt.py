@@ -7,7 +7,7 @@ from hardware.checks import refused
 from hardware.server import DAMAGE, DROP, NONSENSE, nth
 
 from qiskit_qccnn import QuantumLinear, get_backend
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.hardware.journal.store import Journal
 
 DAY = 86_400
 

@@ -17,8 +17,8 @@ from hardware.server import CRN, KEY, nth
 from qiskit_ibm_runtime import QiskitRuntimeService
 
 from qiskit_qccnn import QuantumLinear, get_backend, reuploading_circuit
+from qiskit_qccnn.hardware.journal.store import Journal
 from qiskit_qccnn.scheduler import JobsPending
-from qiskit_qccnn.scheduler.journal import Journal
 
 
 def test_five_jobs_and_a_repeat_that_contacts_nobody(ibm, predict, check):

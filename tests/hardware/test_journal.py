@@ -13,7 +13,7 @@ import torch
 from hardware.checks import refused
 
 from qiskit_qccnn import QuantumLinear, get_backend
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.hardware.journal.store import Journal
 
 FIXTURES = Path(__file__).parent / "fixtures"
 REMEDY = "qiskit-qccnn jobs repair"

@@ -13,9 +13,10 @@ from reference import through_layer
 
 from qiskit_qccnn import get_backend, reuploading_circuit, workflows
 from qiskit_qccnn.experiments import load_model
+from qiskit_qccnn.hardware import TileRules
+from qiskit_qccnn.hardware.packing import Price, make_request, pack
+from qiskit_qccnn.hardware.tiles import get_chip
 from qiskit_qccnn.noise import load_snapshot
-from qiskit_qccnn.scheduler.packing import Price, make_request, pack
-from qiskit_qccnn.scheduler.tiles import TileRules, get_chip
 
 (MEASUREMENT,) = reuploading_circuit(4).measurements
 

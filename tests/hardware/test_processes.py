@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hardware.server import DROP, nth
 
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.hardware.journal.store import Journal
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from hardware.checks import refused
 from hardware.chips import make_device
 from hardware.server import nth
 
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.hardware.journal.store import Journal
 
 
 def recalibrate(ibm, **options):

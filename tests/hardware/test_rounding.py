@@ -11,7 +11,7 @@ import torch
 from hardware.server import nth
 
 from qiskit_qccnn import QuantumLinear, get_backend
-from qiskit_qccnn.scheduler.journal import Journal
+from qiskit_qccnn.hardware.journal.store import Journal
 
 DRIFT = 1e-6
 
@@ -114,7 +114,7 @@ def test_rows_that_differ_by_more_than_rounding_are_measured(ibm):
 
 @pytest.mark.parametrize("angles", [1, 2, 8, 60])
 def test_marks_find_the_row_that_distances_find(rng, angles):
-    from qiskit_qccnn.scheduler.marks import find_marked, mark_rows
+    from qiskit_qccnn.hardware.journal.marks import find_marked, mark_rows
 
     known = rng.uniform(-7, 7, (500, angles))
     steps = rng.normal(size=known.shape)
@@ -129,7 +129,7 @@ def test_marks_find_the_row_that_distances_find(rng, angles):
 
 
 def test_marks_are_part_of_the_format():
-    from qiskit_qccnn.scheduler.marks import mark_rows
+    from qiskit_qccnn.hardware.journal.marks import mark_rows
 
     assert mark_rows(np.array([[0.5, -2.0, 3.0]]))[[0, -1], 0].tolist() == [
         2423060645303136827,

@@ -16,9 +16,9 @@ from reference import linear_outputs, through_layer
 
 from qiskit_qccnn import FilterCircuit, get_backend, reuploading_circuit
 from qiskit_qccnn.circuits.encodings import ENCODINGS
-from qiskit_qccnn.noise.runtime import live_snapshot
-from qiskit_qccnn.scheduler.journal import Journal
-from qiskit_qccnn.scheduler.outcomes import count_shots
+from qiskit_qccnn.hardware.ibm.account import live_snapshot
+from qiskit_qccnn.hardware.journal.store import Journal
+from qiskit_qccnn.hardware.outcomes import count_shots
 
 DEVICES = ["ibm_heron", "ibm_eagle"]
 SHOTS, TOLERANCE = 4096, 0.004

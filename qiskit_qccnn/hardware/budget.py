@@ -2,29 +2,14 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
-
-from pydantic import Field
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._files import Schema
-from qiskit_qccnn.scheduler.packing import JOB_OVERHEAD, MAX_JOB_SECONDS, Price
+from qiskit_qccnn.hardware.packing import Price
+from qiskit_qccnn.hardware.settings import Spending
+from qiskit_qccnn.hardware.tariff import JOB_OVERHEAD, MAX_JOB_SECONDS
 
 _MARGIN, _MARGIN_SECONDS = 1.5, 10
 """How far past its estimate a job may run, where the cap has room. A stopped job gives nothing."""
-
-
-class Spending(Schema):
-    """What may be spent, and where it is recorded. ``DeviceBackend`` describes each field."""
-
-    max_qpu_seconds: float | None = Field(None, ge=0)
-    job_seconds: float = Field(120, gt=JOB_OVERHEAD)
-    journal: Path | None = None
-    account: str | None = None
-    run_name: str | None = None
-    wait: bool = True
-    resubmit: bool = False
-    confirm: Callable[[str], bool] | None = None
 
 
 class Cap:

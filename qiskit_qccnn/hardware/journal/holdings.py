@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from qiskit_qccnn.scheduler.journal import OPEN, STOPPED, Entry, Journal
-from qiskit_qccnn.scheduler.marks import find_marked
-from qiskit_qccnn.scheduler.outcomes import Outcome
-from qiskit_qccnn.scheduler.packing import Request
+from qiskit_qccnn.hardware.journal.marks import find_marked
+from qiskit_qccnn.hardware.journal.store import OPEN, STOPPED, Entry, Journal
+from qiskit_qccnn.hardware.outcomes import Outcome
+from qiskit_qccnn.hardware.packing import Request
 
 _NO_ROW = 0
 """A key that stands for none, since a row has it only once in 2⁶⁴."""

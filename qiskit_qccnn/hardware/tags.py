@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qiskit_qccnn._text import counted, some
-from qiskit_qccnn.scheduler.journal import Entry
-from qiskit_qccnn.scheduler.marks import find_marked, mark_rows
+from qiskit_qccnn.hardware.journal.marks import find_marked, mark_rows
+from qiskit_qccnn.hardware.journal.store import Entry
 
 if TYPE_CHECKING:  # listing jobs should not wait for torch
-    from qiskit_qccnn.scheduler.packing import Load, Request
-    from qiskit_qccnn.scheduler.tracking import Tracker
+    from qiskit_qccnn.hardware.packing import Load, Request
+    from qiskit_qccnn.hardware.tracking import Tracker
 
 _SAMPLE, _SAMPLED_ROWS = "qccnn-rows-", 4
 """One tag has the marks of a few of the job's rows. IBM allows a tag 86 characters."""

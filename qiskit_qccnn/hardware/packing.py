@@ -13,20 +13,16 @@ from qiskit.circuit.library import RZGate
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.hardware.settings import TileRules
+from qiskit_qccnn.hardware.tariff import (
+    EXECUTION_SECONDS,
+    JOB_OVERHEAD,
+    MAX_EXECUTIONS,
+    MAX_JOB_SECONDS,
+    MAX_JOB_VALUES,
+)
+from qiskit_qccnn.hardware.tiles import Chip, Tile, digest
 from qiskit_qccnn.scheduler.steps import merge_rows
-from qiskit_qccnn.scheduler.tiles import Chip, Tile, TileRules, digest
-
-MAX_EXECUTIONS = 10_000_000
-"""IBM's limit on the bindings times the shots of one job."""
-
-MAX_JOB_SECONDS = 10_800
-"""IBM's limit on the QPU time of one job."""
-
-MAX_JOB_VALUES = 4_000_000
-"""Angles in one job. They take about 10 bytes each on the wire, and 64 MB was IBM's last limit."""
-
-JOB_OVERHEAD, EXECUTION_SECONDS = 2, 0.00035
-"""IBM's short rule for the QPU seconds of a job, and of each execution in it."""
 
 _DEFAULT_REPETITION_DELAY = 0.00025
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import filelock
 import numpy as np
 
+from qiskit_qccnn.hardware.journal.file import JournalFile
+from qiskit_qccnn.hardware.journal.marks import CELLS, mark_rows
+from qiskit_qccnn.hardware.journal.tables import Database, calibration_digest, drop, put
+from qiskit_qccnn.hardware.outcomes import Outcome, Placement, placements
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.scheduler.journal_file import JournalFile
-from qiskit_qccnn.scheduler.journal_tables import Database, calibration_digest, drop, put
-from qiskit_qccnn.scheduler.marks import CELLS, mark_rows
-from qiskit_qccnn.scheduler.outcomes import Outcome, Placement, placements
 
 if TYPE_CHECKING:  # reading the journal should not wait for torch
-    from qiskit_qccnn.scheduler.packing import Load
+    from qiskit_qccnn.hardware.packing import Load
 
 DEFAULT_JOURNAL = "~/.qiskit_qccnn/journal.sqlite"
 """One for each user, so that a command repeated from another folder still pays nothing twice."""

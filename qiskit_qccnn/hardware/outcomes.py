@@ -15,7 +15,7 @@ from qiskit_qccnn.noise.mitigation import mitigate_readout
 from qiskit_qccnn.noise.snapshot import Qubit
 
 if TYPE_CHECKING:  # reading the journal should not wait for torch
-    from qiskit_qccnn.scheduler.packing import Load, Request
+    from qiskit_qccnn.hardware.packing import Load, Request
 
 
 class Placement(Schema):

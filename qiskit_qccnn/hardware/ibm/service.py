@@ -1,4 +1,4 @@
-"""Jobs on IBM Runtime. With ``noise.runtime``, this is all that knows Runtime's client."""
+"""Jobs on IBM Runtime."""
 
 import datetime
 from collections.abc import Callable, Iterator
@@ -11,12 +11,12 @@ from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError, RuntimeJobNo
 from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.hardware.ibm.account import Account, Refusal
+from qiskit_qccnn.hardware.journal.store import NO_RESULT, State
+from qiskit_qccnn.hardware.outcomes import count_shots
+from qiskit_qccnn.hardware.packing import Load
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.noise.delays import delays_in_steps
-from qiskit_qccnn.noise.runtime import Account, Refusal
-from qiskit_qccnn.scheduler.journal import NO_RESULT, State
-from qiskit_qccnn.scheduler.outcomes import count_shots
-from qiskit_qccnn.scheduler.packing import Load
 
 _STATES: dict[str, State] = {
     "RUNNING": "running",

@@ -13,8 +13,8 @@ import filelock
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, check_version
-from qiskit_qccnn.scheduler import journal_tables as tables
-from qiskit_qccnn.scheduler.journal_tables import APPLICATION_ID, FORMAT_VERSION, Database, Row
+from qiskit_qccnn.hardware.journal import tables
+from qiskit_qccnn.hardware.journal.tables import APPLICATION_ID, FORMAT_VERSION, Database, Row
 
 _NOT_THE_FILES_FAULT = "BUSY", "LOCKED", "FULL", "CANTOPEN", "IOERR", "PERM", "READONLY", "NOMEM"
 

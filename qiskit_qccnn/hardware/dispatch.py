@@ -9,14 +9,16 @@ from contextlib import suppress
 import numpy as np
 
 from qiskit_qccnn._text import counted, some
-from qiskit_qccnn.scheduler.budget import Cap, Spending, time_limit
-from qiskit_qccnn.scheduler.holdings import Holdings, recognise
-from qiskit_qccnn.scheduler.journal import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
-from qiskit_qccnn.scheduler.outcomes import Answer, Outcome
-from qiskit_qccnn.scheduler.packing import Load, Price, Request, pack
-from qiskit_qccnn.scheduler.tags import ForgottenJobs
-from qiskit_qccnn.scheduler.tiles import Chip, TileRules, get_chip
-from qiskit_qccnn.scheduler.tracking import Tracker, is_passing
+from qiskit_qccnn.hardware.budget import Cap, time_limit
+from qiskit_qccnn.hardware.journal.holdings import Holdings, recognise
+from qiskit_qccnn.hardware.journal.store import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
+from qiskit_qccnn.hardware.outcomes import Answer, Outcome
+from qiskit_qccnn.hardware.packing import Load, Price, Request, pack
+from qiskit_qccnn.hardware.settings import Spending, TileRules
+from qiskit_qccnn.hardware.tags import ForgottenJobs
+from qiskit_qccnn.hardware.tiles import Chip, get_chip
+from qiskit_qccnn.hardware.tracking import Tracker, is_passing
+from qiskit_qccnn.scheduler.job import JobsPending
 
 _POLL_FAILURES = 10
 _CALIBRATION_SECONDS = 3600
@@ -24,21 +26,6 @@ _CALIBRATION_SECONDS = 3600
 _HOLDING = "sending", "done", *OPEN
 _UNFINISHED = *OPEN, *IN_DOUBT
 _log = logging.getLogger("qiskit_qccnn")
-
-
-class JobsPending(Exception):
-    """Jobs are with IBM, and the caller asked not to wait. The same call collects them later.
-
-    Attributes:
-        job_ids: The jobs that have not finished.
-    """
-
-    def __init__(self, job_ids: list[str]) -> None:
-        super().__init__(job_ids)
-        self.job_ids = job_ids
-
-    def __str__(self) -> str:
-        return f"IBM has not finished {', '.join(self.job_ids)}. Repeat the command to collect."
 
 
 class Dispatcher:

@@ -4,13 +4,14 @@ import datetime
 from contextlib import suppress
 from typing import Any
 
-from qiskit_qccnn.nn.devices import Record
-from qiskit_qccnn.report.hardware import JobRecord, OtherJob
-from qiskit_qccnn.scheduler.dispatch import Dispatcher
-from qiskit_qccnn.scheduler.journal import IN_DOUBT, Entry, Journal
+from qiskit_qccnn.hardware.dispatch import Dispatcher
+from qiskit_qccnn.hardware.journal.store import IN_DOUBT, Entry, Journal
+from qiskit_qccnn.hardware.outcomes import Outcome
+from qiskit_qccnn.hardware.packing import Request
+from qiskit_qccnn.hardware.record import JobRecord, OtherJob
 
 
-def bill(dispatcher: Dispatcher, record: Record) -> dict[str, Any]:
+def bill(dispatcher: Dispatcher, record: list[tuple[Request, list[Outcome]]]) -> dict[str, Any]:
     """Those fields of a ``DeviceReport``, for the requests in ``record``."""
     tracker, journal = dispatcher.tracker, dispatcher.tracker.journal
     holders = [entry for request, _ in record for entry in dispatcher.holdings(request).entries()]

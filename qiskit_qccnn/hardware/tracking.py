@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qiskit_qccnn._checks import InputError, unknown_name
+from qiskit_qccnn.hardware.journal.store import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
+from qiskit_qccnn.hardware.tags import job_tags
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.scheduler.journal import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
-from qiskit_qccnn.scheduler.tags import job_tags
 
 if TYPE_CHECKING:
-    from qiskit_qccnn.scheduler.ibm import Service, Status
-    from qiskit_qccnn.scheduler.packing import Load
+    from qiskit_qccnn.hardware.ibm.service import Service, Status
+    from qiskit_qccnn.hardware.packing import Load
 
 JOBS_A_MINUTE = 5
 """IBM's limit on submissions."""
@@ -54,7 +54,7 @@ class Tracker:
 
     def service(self, instance: str | None = None) -> "Service":
         """The connection to an instance, or to the one that the account chooses."""
-        from qiskit_qccnn.scheduler.ibm import Service  # importing Runtime takes a second
+        from qiskit_qccnn.hardware.ibm.service import Service  # importing Runtime takes a second
 
         for known in self._services.values():
             if instance and known.instance == instance:
@@ -68,7 +68,7 @@ class Tracker:
 
         It is tried again only if IBM certainly did not take it. The journal must be locked.
         """
-        from qiskit_qccnn.scheduler.ibm import InDoubt
+        from qiskit_qccnn.hardware.ibm.service import InDoubt
 
         journal, service = self.journal, self.service()
         pub, attempts = service.prepare(draft.device, load), 0

@@ -11,16 +11,15 @@ from functools import cached_property, lru_cache
 import numpy as np
 import rustworkx
 import scipy
-from pydantic import Field, NonNegativeInt
 from qiskit import transpile
 from qiskit.circuit import Barrier, ParameterVector
 from qiskit.transpiler import CouplingMap
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.hardware.settings import TileRules
 from qiskit_qccnn.noise import Device, Snapshot
 from qiskit_qccnn.noise.channels import split_native, timed_native
 from qiskit_qccnn.noise.delays import delay_seconds
@@ -33,20 +32,6 @@ MAX_MEASURED_QUBITS = 63
 _MAX_EMBEDDINGS, _MAX_CANDIDATES = 4000, 700
 
 Pair = tuple[int, int]
-
-
-class TileRules(Schema):
-    """Which parts of a chip may be used.
-
-    Attributes:
-        max_gate_error: Couplings with a larger error are left out.
-        max_readout_error: Qubits with a larger mean readout error are left out.
-        qubits: Use one tile, on these qubits, whatever their errors.
-    """
-
-    max_gate_error: float = Field(0.03, gt=0, le=1)
-    max_readout_error: float = Field(0.1, gt=0, le=1)
-    qubits: tuple[NonNegativeInt, ...] | None = None
 
 
 class Tile:

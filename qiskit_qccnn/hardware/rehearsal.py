@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.scheduler.dispatch import Dispatcher
-from qiskit_qccnn.scheduler.outcomes import Outcome, expand
-from qiskit_qccnn.scheduler.packing import Load, Price, Request, pack
+from qiskit_qccnn.hardware.dispatch import Dispatcher
+from qiskit_qccnn.hardware.outcomes import Outcome, expand
+from qiskit_qccnn.hardware.packing import Load, Price, Request, pack
+from qiskit_qccnn.hardware.tiles import Chip, Tile
 from qiskit_qccnn.scheduler.steps import MAX_JOB_OUTCOMES, Program, sample_shots
-from qiskit_qccnn.scheduler.tiles import Chip, Tile
 
 
 class TileSimulator:

@@ -1,0 +1,5 @@
+"""Rows of gate angles on a quantum device: tiles, prices, the journal and IBM's client."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,4 @@
+from .record import DeviceReport
+from .settings import Spending, TileRules
+
+__all__ = ["DeviceReport", "Spending", "TileRules"]

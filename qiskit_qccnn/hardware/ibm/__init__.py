@@ -1,0 +1,1 @@
+"""IBM Runtime's client. Nothing outside this folder contacts IBM."""
