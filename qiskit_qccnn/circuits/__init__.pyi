@@ -1,6 +1,7 @@
+from .encodings import Encoding
 from .filter import FilterCircuit
 from .grid import Grid, find_grid
-from .pixel_maps import Amplitudes, Threshold
+from .pixel_maps import Amplitudes, PixelMap, Threshold
 from .pooling import pooling_circuit, pooling_tree, simple_pooling_circuit
 from .qcnn import qcnn_circuit
 from .random_filter import random_circuit
@@ -9,8 +10,10 @@ from .unentangled import without_entanglement
 
 __all__ = [
     "Amplitudes",
+    "Encoding",
     "FilterCircuit",
     "Grid",
+    "PixelMap",
     "Threshold",
     "find_grid",
     "pooling_circuit",

@@ -1,42 +1,38 @@
-"""Trainable layers of gates."""
+"""Trainable layers of gates. A built-in ansatz is a function here, and a line in ``ANSATZE``."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import TypeAlias
 
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
-from qiskit.circuit.library import RXGate, RYGate, RZGate
+from qiskit.circuit import ParameterVector
+
+Ansatz: TypeAlias = Callable[[int, int], QuantumCircuit]
+"""From the number of qubits and a layer's index to that layer. Its parameters are its weights."""
 
 
-@dataclass(frozen=True)
-class Ansatz:
-    """Rotations on each qubit, then a ring of CNOTs.
-
-    Attributes:
-        rotations: The gates on each qubit, in order.
-        widening: Whether the CNOTs of layer ``l`` reach ``l mod (n - 1) + 1`` qubits ahead, instead
-            of always to the next one.
-    """
-
-    rotations: tuple[type, ...]
-    widening: bool
-
-    def append_layer(
-        self, circuit: QuantumCircuit, weights: Iterator[Parameter], layer: int
-    ) -> None:
-        """Append layer number ``layer`` to ``circuit``, taking weights qubit by qubit."""
-        width = circuit.num_qubits
-        for qubit in range(width):
-            for gate in self.rotations:
-                circuit.append(gate(next(weights)), [qubit])
-        if width == 1:
-            return
-        reach = layer % (width - 1) + 1 if self.widening else 1
-        for control in range(1 if width == 2 and not self.widening else width):
-            circuit.cx(control, (control + reach) % width)
+def basic_layer(num_qubits: int, index: int) -> QuantumCircuit:
+    """RX on each qubit, then a ring of CNOTs."""
+    layer = QuantumCircuit(num_qubits)
+    for qubit, weight in enumerate(ParameterVector("θ", num_qubits)):
+        layer.rx(weight, qubit)
+    for control in range(num_qubits - 1):
+        layer.cx(control, control + 1)
+    if num_qubits > 2:  # two qubits are joined already
+        layer.cx(num_qubits - 1, 0)
+    return layer
 
 
-ANSATZE = {
-    "basic": Ansatz((RXGate,), widening=False),
-    "strongly": Ansatz((RXGate, RYGate, RZGate), widening=True),
-}
+def strongly_entangling_layer(num_qubits: int, index: int) -> QuantumCircuit:
+    """RX, RY and RZ on each qubit, then a ring of CNOTs that reaches further in each layer."""
+    layer, weights = QuantumCircuit(num_qubits), iter(ParameterVector("θ", 3 * num_qubits))
+    for qubit in range(num_qubits):
+        for rotate in layer.rx, layer.ry, layer.rz:
+            rotate(next(weights), qubit)
+    if num_qubits > 1:
+        reach = index % (num_qubits - 1) + 1
+        for control in range(num_qubits):
+            layer.cx(control, (control + reach) % num_qubits)
+    return layer
+
+
+ANSATZE: dict[str, Ansatz] = {"basic": basic_layer, "strongly": strongly_entangling_layer}

@@ -1,15 +1,84 @@
-"""Circuits that write a window into qubits."""
+"""Ways to write a window into qubits. A built-in one is its gates, and a line in ``ENCODINGS``."""
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
-from numpy import pi
+from numpy import isfinite, pi
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import RXGate, RYGate, RZGate
 
-from qiskit_qccnn.circuits.limits import check_angle_table
+from qiskit_qccnn._checks import InputError, check_count, check_name
+from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
+from qiskit_qccnn.circuits.pixel_maps import Amplitudes, PixelMap, Threshold
+
+
+def _qubit_per_pixel(num_pixels: int) -> int:
+    return num_pixels
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """All that there is to know about one way to write a window into qubits.
+
+    Args:
+        gates: From the circuit's inputs and ``scale`` to the circuit that uploads one window.
+        num_qubits: From the number of pixels to that circuit's width. The default is a qubit each.
+        pixel_map: From the number of pixels to a ``PixelMap``, if the inputs are not the pixels.
+        reads_scale: Whether ``scale`` changes the gates. If not, a job that sets it is refused.
+        reads_threshold: Whether ``pixel_map`` takes ``threshold`` as a second argument.
+
+    Example:
+        >>> def two_to_a_qubit(inputs, scale):
+        ...     circuit = QuantumCircuit(len(inputs) // 2)
+        ...     for qubit in range(circuit.num_qubits):
+        ...         circuit.ry(scale * inputs[2 * qubit], qubit)
+        ...         circuit.rz(scale * inputs[2 * qubit + 1], qubit)
+        ...     return circuit
+        >>> dense = Encoding(two_to_a_qubit, num_qubits=lambda pixels: pixels // 2)
+        >>> from qiskit_qccnn import reuploading_circuit
+        >>> reuploading_circuit(4, encoding=dense)
+        FilterCircuit(qubits=2, inputs=4, weights=2, outputs=2)
+    """
+
+    gates: Callable[[Sequence[Parameter], float], QuantumCircuit]
+    _: KW_ONLY
+    num_qubits: Callable[[int], int] = _qubit_per_pixel
+    pixel_map: Callable[..., PixelMap] | None = None
+    reads_scale: bool = True
+    reads_threshold: bool = False
+
+    @property
+    def has_qubit_per_pixel(self) -> bool:
+        """Whether it takes the default number of qubits."""
+        return self.num_qubits is _qubit_per_pixel
+
+
+def encode(
+    encoding: str | Encoding, num_pixels: int, scale: float, threshold: float
+) -> tuple[QuantumCircuit, ParameterVector, PixelMap | None]:
+    """The circuit that uploads one window, its inputs, and the step from the pixels to those."""
+    if not isinstance(encoding, Encoding):
+        encoding = ENCODINGS[check_name("encoding", encoding, ENCODINGS)]
+    check_gates(check_count("num_inputs", num_pixels))
+    if not isfinite(scale + threshold):
+        raise InputError(f"`scale` and `threshold` must be finite, got {scale} and {threshold}.")
+    pixel_map = None
+    if encoding.pixel_map:
+        arguments = (num_pixels, threshold) if encoding.reads_threshold else (num_pixels,)
+        pixel_map = encoding.pixel_map(*arguments)
+    inputs = ParameterVector("x", pixel_map.num_values if pixel_map else num_pixels)
+    upload, width = encoding.gates(inputs, scale), encoding.num_qubits(num_pixels)
+    if not isinstance(upload, QuantumCircuit):
+        raise InputError(f"An encoding must give a QuantumCircuit, got {type(upload).__name__}.")
+    if upload.num_qubits != width:
+        raise InputError(
+            f"The encoding should take {width} qubits for {num_pixels} pixels, but its circuit has "
+            f"{upload.num_qubits}. Say how many it takes with Encoding(gates, num_qubits=...)."
+        )
+    return upload.copy(), inputs, pixel_map
 
 
 def angle_encoding(inputs: Sequence[Parameter], scale: float, *, gate: type) -> QuantumCircuit:
@@ -32,11 +101,6 @@ def higher_order_encoding(inputs: Sequence[Parameter], scale: float) -> QuantumC
     return circuit
 
 
-def threshold_encoding(bits: Sequence[Parameter], scale: float) -> QuantumCircuit:
-    """Flip each qubit whose bit is 1. ``scale`` has no effect."""
-    return angle_encoding(bits, pi, gate=RXGate)
-
-
 def amplitude_encoding(angles: Sequence[Parameter], scale: float) -> QuantumCircuit:
     """The gates of Möttönen's state preparation, for the angles that ``Amplitudes`` computes.
 
@@ -50,14 +114,25 @@ def amplitude_encoding(angles: Sequence[Parameter], scale: float) -> QuantumCirc
             circuit.append(gate(next(remaining)), [target])
             if target:
                 # The control is the bit that changes at this step of a cyclic Gray code.
-                circuit.cx(max(target - (step & -step).bit_length(), 0), target)
+                lowest_set_bit = (step & -step).bit_length()
+                circuit.cx(max(target - lowest_set_bit, 0), target)
     return circuit
 
 
-ENCODINGS: dict[str, Callable[[Sequence[Parameter], float], QuantumCircuit]] = {
-    "rx": partial(angle_encoding, gate=RXGate),
-    "ry": partial(angle_encoding, gate=RYGate),
-    "higher_order": higher_order_encoding,
-    "amplitude": amplitude_encoding,
-    "threshold": threshold_encoding,
+ENCODINGS = {
+    "rx": Encoding(partial(angle_encoding, gate=RXGate)),
+    "ry": Encoding(partial(angle_encoding, gate=RYGate)),
+    "higher_order": Encoding(higher_order_encoding),
+    "amplitude": Encoding(
+        amplitude_encoding,
+        num_qubits=lambda num_pixels: Amplitudes(num_pixels).num_qubits,
+        pixel_map=Amplitudes,
+        reads_scale=False,
+    ),
+    "threshold": Encoding(
+        lambda bits, _: angle_encoding(bits, pi, gate=RXGate),  # flips each qubit whose bit is 1
+        pixel_map=Threshold,
+        reads_scale=False,
+        reads_threshold=True,
+    ),
 }

@@ -18,7 +18,7 @@ from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.limits import check_angle_table
 from qiskit_qccnn.circuits.lowering import Gate, lower_timed
 from qiskit_qccnn.circuits.measurements import Measurement, split_measurements
-from qiskit_qccnn.circuits.pixel_maps import PixelMap
+from qiskit_qccnn.circuits.pixel_maps import PixelMap, built_in_name, sample_values
 
 Observable: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str
 
@@ -35,7 +35,8 @@ class FilterCircuit:
         weight_params: The parameters that are trained.
         observables: Hermitian sums of Paulis, one for each output. The default is Z on each qubit,
             in order; for a transpiled circuit, on each qubit of the original.
-        pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding use.
+        pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding
+            use. See ``PixelMap``.
 
     Raises:
         InputError: If the circuit is not unitary or is too large, a gate's definition is only
@@ -147,7 +148,14 @@ def spelling(circuit: FilterCircuit) -> tuple:
         for gate, qubits, at in circuit.gates
     ]
     roles = [p.name for p in circuit.input_params + circuit.weight_params]
-    return gates, roles, [each.to_list() for each in circuit.observables], circuit.pixel_map
+    observables = [each.to_list() for each in circuit.observables]
+    step = circuit.pixel_map
+    if step is None or built_in_name(step):
+        return gates, roles, observables, step
+    # A user's class can change its code and keep its name, so its values are spelt out too.
+    settings = step.settings() if hasattr(step, "settings") else None
+    values = (sample_values(step).round(6) + 0.0).tolist()  # adding zero takes the sign off -0.0
+    return gates, roles, observables, (type(step).__name__, settings, values)
 
 
 def pause_spelling(circuit: FilterCircuit) -> list[tuple]:
@@ -169,13 +177,22 @@ def _check_delays(gates: list[Gate]) -> None:
 
 
 def _check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
-    if not all(hasattr(pixel_map, name) for name in ("__call__", "num_pixels", "num_values")):
-        raise TypeError(f"pixel_map must be a Threshold or an Amplitudes, got {pixel_map!r}.")
+    if not isinstance(pixel_map, PixelMap):
+        raise TypeError(
+            f"pixel_map must be a callable with num_pixels and num_values, got {pixel_map!r}."
+        )
     if pixel_map.num_values != num_params:
         raise InputError(
             f"{pixel_map} feeds {pixel_map.num_values} parameters, "
             f"but input_params lists {num_params}."
         )
+    if not built_in_name(pixel_map):
+        found = sample_values(pixel_map).shape
+        if found != (1, num_params, 32):
+            raise InputError(
+                f"{type(pixel_map).__name__} must turn windows {(1, pixel_map.num_pixels, 32)} "
+                f"into {(1, num_params, 32)}, but gave {found}."
+            )
 
 
 def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:

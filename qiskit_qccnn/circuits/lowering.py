@@ -128,10 +128,10 @@ def _unroll(
         operation = instruction.operation
         qubits = tuple(wire[qubit] for qubit in instruction.qubits)
         if isinstance(operation, Measure | Reset | ControlFlowOp):
-            hint = "; remove_final_measurements() drops final ones" * isinstance(operation, Measure)
             raise InputError(
                 f"The circuit contains '{operation.name}', but it must be unitary, without "
-                f"measurements, resets or control flow{hint}."
+                f"measurements, resets or control flow. remove_final_measurements() drops final "
+                f"measurements."
             )
         if not qubits:
             continue
@@ -140,8 +140,11 @@ def _unroll(
             continue
         # Only a standard gate's name says what it does: users may call their own gate "rx".
         name = operation.name if instruction.is_standard_gate() else None
-        fixed = name == "cx" or (name is not None and len(qubits) == 1)
-        if name in GENERATORS if _is_parameterised(operation) else fixed:
+        if _is_parameterised(operation):
+            is_lowered = name in GENERATORS
+        else:
+            is_lowered = name == "cx" or (name is not None and len(qubits) == 1)
+        if is_lowered:
             yield operation, qubits
         elif name == "u":
             theta, phi, lam = operation.params

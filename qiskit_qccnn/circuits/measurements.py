@@ -14,6 +14,9 @@ from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, without_idle_barriers
 MAX_TABLE_ENTRIES = 2**23
 """A larger table of outcomes is made in parts, and is not kept."""
 
+_BASES = {(False, False): "Z", (False, True): "Z", (True, False): "X", (True, True): "Y"}
+"""The basis in which to measure a qubit, by whether its Pauli has an X part and a Z part."""
+
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
@@ -127,7 +130,7 @@ def split_measurements(
                 wires=tuple(wire),
                 gates=tuple(own),
                 qubits=tuple(wire[q] for q in measured),
-                bases="".join("Y" if x[q] and z[q] else "X" if x[q] else "Z" for q in measured),
+                bases="".join(_BASES[x[q], z[q]] for q in measured),
                 strings=strings[:, measured],
                 coefficients=np.stack([coefficients[label] for label in group.to_labels()], 1),
                 pauses=tuple(pauses),

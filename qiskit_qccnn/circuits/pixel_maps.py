@@ -1,8 +1,12 @@
-"""Steps from pixels to a circuit's inputs, for encodings that gate angles cannot express."""
+"""Steps from pixels to a circuit's inputs, for encodings that gate angles cannot express.
+
+A built-in one is a dataclass here, and a line in ``PIXEL_MAPS``.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -12,6 +16,26 @@ from qiskit_qccnn.circuits.constants import Constant
 
 NEGLIGIBLE = 1e-12
 """Amplitude encoding treats a window as all zero when no pixel is larger than this in size."""
+
+
+@runtime_checkable
+class PixelMap(Protocol):
+    """A differentiable step from a window's pixels to a circuit's inputs. It has no weights.
+
+    Any object with these members is one. To be saved in a model file, it also has a method
+    ``settings()``, which gives the keyword arguments, as JSON values, that make it again.
+    """
+
+    @property
+    def num_pixels(self) -> int:
+        """How many pixels a window has."""
+
+    @property
+    def num_values(self) -> int:
+        """How many circuit inputs the step produces."""
+
+    def __call__(self, windows: Tensor) -> Tensor:
+        """Map windows ``(A, num_pixels, W)`` to ``(A, num_values, W)``, each on its own."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +49,10 @@ class Threshold:
     def num_values(self) -> int:
         """How many circuit inputs the step produces."""
         return self.num_pixels
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make the step again."""
+        return asdict(self)
 
     def __call__(self, windows: Tensor) -> Tensor:
         """Map windows ``(..., K, W)`` to bits of the same shape, with a gradient of zero."""
@@ -50,6 +78,10 @@ class Amplitudes:
     def num_values(self) -> int:
         """How many circuit inputs the step produces."""
         return 2 * (2**self.num_qubits - 1)
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make the step again."""
+        return asdict(self)
 
     def __call__(self, windows: Tensor) -> Tensor:
         """Map windows ``(A, K, W)`` to angles ``(A, num_values, W)``."""
@@ -109,4 +141,17 @@ class Amplitudes:
         )
 
 
-PixelMap = Threshold | Amplitudes
+PIXEL_MAPS: dict[str, type] = {"threshold": Threshold, "amplitudes": Amplitudes}
+"""The built-in steps, by the names that model files have for them."""
+
+
+def built_in_name(pixel_map: PixelMap | None) -> str | None:
+    """The step's name in ``PIXEL_MAPS``. A subclass has none, as it may give other values."""
+    return next((name for name, kind in PIXEL_MAPS.items() if type(pixel_map) is kind), None)
+
+
+def sample_values(pixel_map: PixelMap) -> np.ndarray:
+    """What the step makes of 32 fixed windows, faint to bright. They tell its code from others."""
+    pattern = torch.arange(1.0, 32 * pixel_map.num_pixels + 1, dtype=torch.float64, device="cpu")
+    windows = (pattern**2).sin().view(1, -1, 32) * (1.0 + pattern[:32]) / 11
+    return pixel_map(windows).numpy(force=True)

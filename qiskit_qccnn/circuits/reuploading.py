@@ -1,22 +1,22 @@
 """The papers' filters: an encoding and an ansatz in turn."""
 
 import math
+import uuid
 
-from qiskit.circuit import ParameterVector
+from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_qccnn._checks import InputError, check_count, check_name
-from qiskit_qccnn.circuits.ansatze import ANSATZE
-from qiskit_qccnn.circuits.encodings import ENCODINGS
+from qiskit_qccnn.circuits.ansatze import ANSATZE, Ansatz
+from qiskit_qccnn.circuits.encodings import Encoding, encode
 from qiskit_qccnn.circuits.filter import FilterCircuit
 from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
-from qiskit_qccnn.circuits.pixel_maps import Amplitudes, PixelMap, Threshold
 
 
 def reuploading_circuit(
     num_inputs: int,
     *,
-    encoding: str = "rx",
-    ansatz: str = "basic",
+    encoding: str | Encoding = "rx",
+    ansatz: str | Ansatz = "basic",
     layers: int = 1,
     ansatz_reps: int = 1,
     scale: float = math.pi / 4,
@@ -28,8 +28,10 @@ def reuploading_circuit(
 
     Args:
         num_inputs: The pixels in a window. Each takes a qubit, except in amplitude encoding.
-        encoding: ``"rx"``, ``"ry"``, ``"higher_order"``, ``"amplitude"`` or ``"threshold"``.
-        ansatz: ``"basic"`` (RX) or ``"strongly"`` (RX, RY, RZ), each with a ring of CNOTs.
+        encoding: ``"rx"``, ``"ry"``, ``"higher_order"``, ``"amplitude"``, ``"threshold"``, or an
+            ``Encoding`` of your own.
+        ansatz: ``"basic"`` (RX) or ``"strongly"`` (RX, RY, RZ), each with a ring of CNOTs, or a
+            function from the number of qubits and a layer's index to that layer's circuit.
         layers: How often the window is uploaded.
         ansatz_reps: How many ansatz layers follow each upload.
         scale: Radians for a pixel of 1. The default suits pixels in [-1, 1], not 0 to 255.
@@ -39,28 +41,31 @@ def reuploading_circuit(
         >>> reuploading_circuit(4, encoding="amplitude", ansatz="strongly", layers=2)
         FilterCircuit(qubits=2, inputs=4, weights=12, outputs=2)
     """
-    num_inputs = check_count("num_inputs", num_inputs)
     layers, ansatz_reps = check_count("layers", layers), check_count("ansatz_reps", ansatz_reps, 0)
-    encode = ENCODINGS[check_name("encoding", encoding, ENCODINGS)]
-    trainable = ANSATZE[check_name("ansatz", ansatz, ANSATZE)]
-    if not math.isfinite(scale + threshold):
-        raise InputError(f"scale and threshold must be finite, got {scale} and {threshold}.")
-    pixel_maps: dict[str, PixelMap] = {
-        "amplitude": Amplitudes(num_inputs),
-        "threshold": Threshold(num_inputs, threshold),
-    }
-    pixel_map = pixel_maps.get(encoding)
-    check_gates(num_inputs)
-    inputs = ParameterVector("x", pixel_map.num_values if pixel_map else num_inputs)
-    upload = encode(inputs, scale)
-    count = layers * ansatz_reps * upload.num_qubits * len(trainable.rotations)
-    cnots = layers * ansatz_reps * (upload.num_qubits - 1)  # at least
-    check_gates(layers * len(upload) + count + cnots)
-    check_angle_table(layers * len(inputs) + count, len(inputs) + count)
+    if not callable(ansatz):
+        ansatz = ANSATZE[check_name("ansatz", ansatz, ANSATZE)]
+    upload, inputs, pixel_map = encode(encoding, num_inputs, scale, threshold)
+    gates, count, trainable = layers * len(upload), 0, []
+    check_gates(gates)
+    check_angle_table(layers * upload.num_parameters, len(inputs))
+    for index in range(layers * ansatz_reps):
+        trainable.append(layer := _ansatz_layer(ansatz, upload.num_qubits, index))
+        gates, count = gates + len(layer), count + layer.num_parameters
+        check_gates(gates)
+        check_angle_table(count, count)
     weights = ParameterVector("w", count)
     circuit, unused = upload.copy_empty_like(), iter(weights)
-    for layer in range(layers):
+    for index in range(layers):
         circuit.compose(upload, inplace=True)
-        for rep in range(ansatz_reps):
-            trainable.append_layer(circuit, unused, layer * ansatz_reps + rep)
+        for layer in trainable[index * ansatz_reps : (index + 1) * ansatz_reps]:
+            own = [next(unused) for _ in layer.parameters]
+            circuit.compose(layer.assign_parameters(own), inplace=True)
     return FilterCircuit(circuit, inputs, weights, pixel_map=pixel_map)
+
+
+def _ansatz_layer(ansatz: Ansatz, num_qubits: int, index: int) -> QuantumCircuit:
+    layer = ansatz(num_qubits, index)
+    if not isinstance(layer, QuantumCircuit) or layer.num_qubits != num_qubits:
+        raise InputError(f"An ansatz must give a QuantumCircuit of {num_qubits} qubits.")
+    # The layer's parameters may have the weights' own names, which Qiskit would not let meet.
+    return layer.assign_parameters(ParameterVector(f"v{uuid.uuid4().hex}", layer.num_parameters))

@@ -87,28 +87,33 @@ def load_model(
     backend: str | BaseEstimatorV2 = "torch",
     *,
     model_code: str | Path | None = None,
+    pixel_map_class: type | None = None,
 ) -> Classifier:
     """Read a model file, or the one in a run folder, and put its filter on ``backend``.
 
     A model file never runs code, so a network of your own needs its ``model_code`` again, as
     ``FILE.py`` or ``FILE.py:NAME``. Code that gives other logits than in training is refused.
+    A pixel map of your own is taken from ``model_code`` too, unless ``pixel_map_class`` is given.
     """
-    tensors, description, circuit = _read_model_file(path)
-    if (description.architecture.model == "custom") != bool(model_code):
-        need = "takes no" if model_code else "is a network of your own. Give its .py file as"
-        raise InputError(f"{path} {need} --model-code.")
+    tensors, description, circuit = _read_model_file(path, pixel_map_class or model_code)
+    is_own_network = description.architecture.model == "custom"
+    has_own_pixel_map = description.pixel_map and description.pixel_map.own
+    if is_own_network and not model_code:
+        raise InputError(f"{path} is a network of your own. Give its .py file as `model_code`.")
+    if model_code and not is_own_network and not has_own_pixel_map:
+        raise InputError(f"{path} takes no `model_code`.")
     probe = {
         name.removeprefix(_PROBE): tensors.pop(name)
         for name in list(tensors)
         if name.startswith(_PROBE)
     }
-    builder = load_builder(model_code) if model_code else None
+    builder = load_builder(model_code) if model_code and is_own_network else None
     with seeded(None, 0):  # the initial weights are thrown away, and so should draw nothing
         network = build_network(description.architecture, circuit, backend, builder)
     try:
         network.load_state_dict(tensors)
     except RuntimeError:
-        fault = f"was not trained with {model_code}" if model_code else "is damaged"
+        fault = f"was not trained with {model_code}" if builder else "is damaged"
         raise InputError(f"{path} {fault}: its weights do not fit the network.") from None
     if probe and not passes_probe(network, description.architecture.input_shape, probe):
         raise InputError(
@@ -125,9 +130,9 @@ def load_model(
     )
 
 
-def load_filter(path: str | Path) -> FilterCircuit:
+def load_filter(path: str | Path, *, model_code: str | Path | None = None) -> FilterCircuit:
     """The filter in a model file or a run folder, without the network around it."""
-    _, description, circuit = _read_model_file(path)
+    _, description, circuit = _read_model_file(path, model_code)
     if not is_quantum(description.architecture.model, description.architecture.classical):
         raise InputError(f"{path} is a classical model, and has no filter.")
     return circuit
@@ -163,7 +168,9 @@ class _Description(StoredFilter):
     task: Task
 
 
-def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
+def _read_model_file(
+    path: str | Path, code: str | Path | type | None
+) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
     refuse_sweep(path := Path(path))
     if path.is_dir() and not (path := path / "model.safetensors").exists():
         raise FileNotFoundError(
@@ -175,4 +182,4 @@ def _read_model_file(path: str | Path) -> tuple[dict[str, Tensor], _Description,
     written = read_qpy(tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), path)
     if description.format_version == 1:
         written = as_format_1_ran_it(written)
-    return tensors, description, description.build(written)
+    return tensors, description, description.build(written, code)

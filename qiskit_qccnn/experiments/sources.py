@@ -1,9 +1,11 @@
-"""A user's own circuit or model, from a file."""
+"""A user's own circuit, encoding, ansatz, pixel map or model, from a file."""
 
 import io
 import re
 import runpy
 from contextlib import redirect_stderr
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Instruction, Parameter
 from torch import nn
 
-from qiskit_qccnn._checks import InputError, unknown_name
+from qiskit_qccnn._checks import InputError, check_name, unknown_name
 from qiskit_qccnn._files import read_text
-from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits import Encoding, FilterCircuit
+from qiskit_qccnn.circuits.ansatze import ANSATZE, Ansatz
+from qiskit_qccnn.circuits.encodings import ENCODINGS
 from qiskit_qccnn.models import Builder
 
 MAX_SOURCE_BYTES = 2**24
@@ -67,6 +71,39 @@ def load_circuit(
     return FilterCircuit(circuit, inputs, [each for each in parameters if each not in inputs])
 
 
+def load_encoding(spec: str | Path) -> Encoding:
+    """A built-in encoding, or the ``encoding`` or ``NAME`` of ``FILE.py:NAME``, which is run.
+
+    A plain function stands for the ``Encoding`` with those gates.
+    """
+    if not (path := source_file(spec)):
+        return ENCODINGS[check_name("encoding", str(spec), ENCODINGS)]
+    found = _python_object(spec, "encoding")
+    encoding = Encoding(found) if callable(found) else found
+    if not isinstance(encoding, Encoding):
+        raise InputError(f"{spec} gives a {type(found).__name__}, not an Encoding.")
+    return replace(encoding, gates=partial(_calling, path, encoding.gates))
+
+
+def load_ansatz(spec: str | Path) -> Ansatz:
+    """A built-in ansatz, or the function ``ansatz`` or ``NAME`` of ``FILE.py:NAME``."""
+    if not (path := source_file(spec)):
+        return ANSATZE[check_name("ansatz", str(spec), ANSATZE)]
+    return partial(_calling, path, _python_object(spec, "ansatz"))
+
+
+def load_pixel_map_class(spec: str | Path, name: str) -> type:
+    """The class that a model file calls ``name``, from a Python file that the user named.
+
+    A model file is not trusted, so it can pick only a pixel map from what the file holds.
+    """
+    path = _existing(spec)
+    kind = _python_object(path, name)
+    if not isinstance(kind, type) or not {"__call__", "settings"} <= set(dir(kind)):
+        raise InputError(f"In {path}: {name} is not the class of a pixel map.")
+    return kind
+
+
 def load_builder(spec: str | Path) -> Builder:
     """The function ``model``, or ``NAME`` in ``FILE.py:NAME``, of a Python file, which is run."""
     path, builder = _existing(spec), _python_object(spec, "model")
@@ -75,7 +112,7 @@ def load_builder(spec: str | Path) -> Builder:
             f"{spec} gives a network. It must give a function or a class that makes one from "
             f"(architecture, circuit, backend)."
         )
-    return lambda *arguments: _calling(path, builder, *arguments)
+    return partial(_calling, path, builder)
 
 
 def read_qpy(content: bytes, path: Path) -> QuantumCircuit:
@@ -127,7 +164,9 @@ def _existing(spec: str | Path) -> Path:
 
 def _python_object(spec: str | Path, default: str) -> Any:
     path, match = _existing(spec), _SOURCE.fullmatch(str(spec))
-    name = (match and match["name"]) or default
+    if not match or path.suffix.lower() != ".py":
+        raise InputError(f"{spec} must be a .py file.")
+    name = match["name"] or default
     defined = _calling(path, runpy.run_path, str(path))
     if name not in defined:
         public = [each for each in defined if not each.startswith("_")]
@@ -143,4 +182,5 @@ def _calling(path: Path, function: Any, *arguments: Any) -> Any:
 
 
 def _by_number(parameter: Parameter) -> list[int | str]:
+    """Sorts x2 before x10."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", parameter.name)]

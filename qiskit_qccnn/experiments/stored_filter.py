@@ -12,38 +12,11 @@ from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn.circuits import Amplitudes, FilterCircuit, Threshold
+from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.definitions import written_definition
 from qiskit_qccnn.circuits.lowering import Gate, lower_timed, to_circuit
-from qiskit_qccnn.circuits.pixel_maps import PixelMap
 from qiskit_qccnn.experiments.sources import read_qpy
-
-
-class StoredPixelMap(Schema):
-    """One of the two built-in steps from pixels to a circuit's inputs."""
-
-    name: Literal["threshold", "amplitudes"]
-    num_pixels: int
-    threshold: float = 0.0
-
-    @classmethod
-    def of(cls, step: PixelMap) -> "StoredPixelMap":
-        """Describe ``step``. Any other class, even a subclass, is code, and so is refused."""
-        if type(step) is Threshold:
-            return cls(name="threshold", num_pixels=step.num_pixels, threshold=step.threshold)
-        if type(step) is Amplitudes:
-            return cls(name="amplitudes", num_pixels=step.num_pixels)
-        raise InputError(
-            f"A model file holds no code, so it cannot hold the pixel_map {type(step).__name__}, "
-            f"only Threshold and Amplitudes. Write the step into the gates' angles, or make it a "
-            f"layer in a network of your own."
-        )
-
-    def build(self) -> PixelMap:
-        """The step."""
-        if self.name == "threshold":
-            return Threshold(self.num_pixels, self.threshold)
-        return Amplitudes(self.num_pixels)
+from qiskit_qccnn.experiments.stored_pixel_map import PixelMapCode, StoredPixelMap
 
 
 class StoredFilter(Schema):
@@ -70,7 +43,7 @@ class StoredFilter(Schema):
             ),
         )
 
-    def build(self, circuit: QuantumCircuit) -> FilterCircuit:
+    def build(self, circuit: QuantumCircuit, code: PixelMapCode | None = None) -> FilterCircuit:
         """The filter around ``circuit``, which is what ``circuit_bytes`` held."""
         circuit = circuit.copy()
         places = [
@@ -83,7 +56,7 @@ class StoredFilter(Schema):
             for names in (self.input_params, self.weight_params)
         )
         observables = [SparsePauliOp.from_list(terms) for terms in self.observables]
-        pixel_map = self.pixel_map.build() if self.pixel_map else None
+        pixel_map = self.pixel_map.build(code) if self.pixel_map else None
         return FilterCircuit(circuit, inputs, weights, observables, pixel_map=pixel_map)
 
 
@@ -116,7 +89,7 @@ def as_format_1_ran_it(circuit: QuantumCircuit) -> QuantumCircuit:
     """
     gates, angles = lower_timed(circuit, written_definition)
     kept = [gate for gate in gates if not _is_delay(gate)]
-    with suppress(ValueError):
+    with suppress(InputError):
         if _outline(lower_timed(circuit)[0]) == _outline(kept):
             return circuit
     return to_circuit(kept, circuit.num_qubits, dict(enumerate(angles)))

@@ -30,6 +30,8 @@ def update_patients(run: Run, setup: Setup, backend: Backend) -> None:
     This also takes a run from format 1, which had no patients, to the present format.
     """
     code = setup.job.model if source_file(setup.job.model) else None
-    val = validation_logits(setup, load_model(run.folder, backend, model_code=code), backend)
+    step = type(setup.circuit.pixel_map)
+    model = load_model(run.folder, backend, model_code=code, pixel_map_class=step)
+    val = validation_logits(setup, model, backend)
     fields = save_predictions(run.folder, setup.data, val, run.predictions().predictions.logits)
     save_record(run.model_copy(update=fields | {"format_version": FORMAT_VERSION}))

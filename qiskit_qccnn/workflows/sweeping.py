@@ -215,7 +215,8 @@ def _reusable(folder: Path, runs: _Runs) -> dict[str, Run]:
         if source_file(task.job.model):
             # The key holds the model's own file, but not the modules that this file imports.
             try:
-                load_model(run.folder, model_code=task.job.model)
+                step = type(task.circuit.pixel_map)
+                load_model(run.folder, model_code=task.job.model, pixel_map_class=step)
             except ValueError:
                 continue
         stored[key] = run

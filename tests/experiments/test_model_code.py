@@ -15,7 +15,6 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit.synthesis import LieTrotter, MatrixExponential, QDrift
 
 from qiskit_qccnn import FilterCircuit, get_backend, reuploading_circuit, workflows
-from qiskit_qccnn.circuits import Threshold
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.experiments import load_job, load_model
 
@@ -155,15 +154,8 @@ class Squares:
         return windows**2
 
 
-@dataclass(frozen=True)
-class Inverted(Threshold):
-    def __call__(self, windows):
-        return 1 - super().__call__(windows)
-
-
-@pytest.mark.parametrize("step", [Squares(), Inverted(4)])
-def test_a_pixel_map_that_cannot_be_saved_is_refused_before_training(step):
-    base = reuploading_circuit(4)
+def test_a_pixel_map_that_cannot_be_saved_is_refused_before_training():
+    base, step = reuploading_circuit(4), Squares()
     circuit = FilterCircuit(base.circuit, base.input_params, base.weight_params, pixel_map=step)
     with pytest.raises(ValueError, match="cannot hold the pixel_map"):
         workflows.run(circuit=circuit, **SMALL)
