@@ -122,11 +122,9 @@ def _commute(first: dict[int, str], second: dict[int, str]) -> bool:
 
 def _has_matrix_of_the_users(operation: Operation) -> bool:
     """Whether a class from outside Qiskit gives the gate's matrix."""
-    return isinstance(operation, Gate) and any(
-        {"__array__", "to_matrix"} & vars(kind).keys()
-        for kind in type(operation).__mro__
-        if not str(kind.__module__).startswith("qiskit.")
-    )
+    own = [k for k in type(operation).__mro__ if not str(k.__module__).startswith("qiskit.")]
+    has_matrix = any({"__array__", "to_matrix"} & vars(kind).keys() for kind in own)
+    return isinstance(operation, Gate) and has_matrix
 
 
 def _agree(gate: Gate, definition: QuantumCircuit) -> bool:

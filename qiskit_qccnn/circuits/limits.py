@@ -8,7 +8,7 @@ MAX_GATES = 2**16
 MAX_ANGLE_TABLE = 2**25
 """The most gate angles times terms. The map from terms to angles is a table of this size."""
 
-_REMEDY = "Use fewer layers or ansatz_reps, a smaller kernel, or an encoding with fewer gates."
+_REMEDY = "Use fewer `layers` or `ansatz_reps`, a smaller kernel, or an encoding with fewer gates."
 
 
 def check_gates(count: int) -> None:

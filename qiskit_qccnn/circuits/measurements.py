@@ -118,22 +118,18 @@ def split_measurements(
         measured = np.flatnonzero(strings.any(0)).tolist() or [0]
         x, z = group.x.any(0), group.z.any(0)
         cone, wire = _light_cone(gates, measured)
-        own: list[Gate] = []
-        pauses = []
-        for gate in cone:
-            if gate.is_pause:
-                pauses.append((len(own), gate))
-            else:
-                own.append(gate)
+        places = [place for place, gate in enumerate(cone) if gate.is_pause]
         measurements.append(
             Measurement(
                 wires=tuple(wire),
-                gates=tuple(own),
+                gates=tuple(gate for gate in cone if not gate.is_pause),
                 qubits=tuple(wire[q] for q in measured),
                 bases="".join(_BASES[x[q], z[q]] for q in measured),
                 strings=strings[:, measured],
                 coefficients=np.stack([coefficients[label] for label in group.to_labels()], 1),
-                pauses=tuple(pauses),
+                pauses=tuple(
+                    (place - earlier, cone[place]) for earlier, place in enumerate(places)
+                ),
             )
         )
     return measurements

@@ -82,6 +82,7 @@ def _count_differences(found: Tensor, expected: Tensor) -> int:
 
 
 def _connected_qnns(network: nn.Module) -> list:
+    """The QNN of each ``TorchConnector`` in the network."""
     return [each.neural_network for each in network.modules() if isinstance(each, TorchConnector)]
 
 

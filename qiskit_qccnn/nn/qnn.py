@@ -87,19 +87,17 @@ class FilterQNN(EstimatorQNN):
     ) -> tuple[np.ndarray | None, np.ndarray]:
         windows, row = self._tensors(input_data, weights)
         # Each sample is a filter of its own, so that one backward pass serves an output for all.
-        leaves = [row.repeat(len(windows), 1), windows][: 1 + self.input_gradients]
+        leaves = [row.repeat(len(windows), 1).requires_grad_()]
+        if self.input_gradients:
+            leaves.append(windows.requires_grad_())
         with torch.enable_grad():
-            for leaf in leaves:
-                leaf.requires_grad_()
-            totals = self._evaluator.linearised(windows[..., None], leaves[0][..., None]).sum(
-                (0, 2)
-            )
+            outputs = self._evaluator.linearised(windows[..., None], leaves[0][..., None])
             slopes = [
                 torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
-                for total in totals
+                for total in outputs.sum((0, 2))
             ]
-        of_weights, *of_inputs = (torch.stack(s, 1).numpy() for s in zip(*slopes, strict=True))
-        return (of_inputs[0] if of_inputs else None), of_weights
+        by_leaf = [torch.stack(own, 1).numpy() for own in zip(*slopes, strict=True)]
+        return (by_leaf[1] if self.input_gradients else None), by_leaf[0]
 
     def _tensors(
         self, input_data: np.ndarray | None, weights: np.ndarray | None
