@@ -102,9 +102,9 @@ class Amplitudes:
     def state(self, windows: Tensor) -> Tensor:
         """The amplitudes ``(A, 2**num_qubits, W)`` that those angles prepare from |0…0⟩."""
         peak = windows.detach().abs().amax(1, keepdim=True)
-        used = (peak - NEGLIGIBLE).sign().clamp_(min=0)  # comparisons are several times slower
-        amplitudes = self._to_qubit_order.times(windows * (used / peak.clamp_(min=NEGLIGIBLE)))
-        amplitudes[:, :1].add_(1 - used)
+        used = (peak > NEGLIGIBLE).to(windows.dtype)
+        amplitudes = self._to_qubit_order.times(windows * (used / peak.clamp(min=NEGLIGIBLE)))
+        amplitudes = torch.cat([amplitudes[:, :1] + (1 - used), amplitudes[:, 1:]], dim=1)
         return amplitudes / (amplitudes * amplitudes).sum(1, keepdim=True).sqrt()
 
     @cached_property
