@@ -34,8 +34,10 @@ MAX_ENTRIES = 2**27
 """The most numbers in a metric's matrices, which grow with the square of the weights."""
 
 _NANOSECONDS_AT_ONCE = 1e7
+"""The draws are taken in parts of about this much work, which stay in the cache."""
 _NANOSECONDS_AN_ENTRY = 5
 _NARROW = 9
+"""Up to this many qubits, a tensor network is never the faster layout."""
 _CERTAIN = 1e-12
 """An output with less variance than this is certain, and its information is 0 / 0."""
 _ROUNDING = 1e-11
@@ -72,7 +74,7 @@ def fisher_information(
     _check_entries(check_count("samples", samples) * circuit.num_weights**2)
     for values, slopes in _slopes(circuit, samples, windows, inputs, weights, seed, max_seconds):
         variances = 1 - values.square()
-        scales = (variances > _CERTAIN) / (variances.clamp(min=_CERTAIN) * values.shape[2]).sqrt()
+        scales = (variances * values.shape[2]).rsqrt().where(variances > _CERTAIN, 0)
         scores = (slopes * scales[:, None]).flatten(2)
         matrices.append(scores @ scores.mT)
     return torch.cat(matrices).numpy()
@@ -97,7 +99,7 @@ def effective_dimension(
         >>> round(effective_dimension(reuploading_circuit(4), 10**6), 2)
         0.97
     """
-    _scale(n, gamma)  # refuses bad ones before any sampling
+    _scale(n, gamma)  # This refuses bad values before any sampling.
     fisher = circuit if isinstance(circuit, np.ndarray) else fisher_information(circuit, **sampling)
     return dimension_from(fisher_eigenvalues(fisher), n, gamma)
 
@@ -179,6 +181,7 @@ def _check_entries(count: int) -> None:
 
 
 def _scale(n: int, gamma: float) -> float:
+    """The ``c`` of ``effective_dimension``."""
     n = check_count("n", n, 2)
     if not 0 < gamma <= 1:
         raise InputError(f"gamma must be above 0 and at most 1, got {gamma}.")
@@ -225,6 +228,7 @@ def _differentiate(function: Function, windows: Tensor, weights: Tensor) -> tupl
     """
     with torch.inference_mode(False), torch.enable_grad():
         leaf = weights.clone().requires_grad_()
+        # Adding an empty sum ties the outputs to the weights even where no weight reaches them.
         values = function(windows.clone(), leaf)[0] + leaf[:, :0].sum()
         slopes = [torch.autograd.grad(row.sum(), leaf, retain_graph=True)[0][0] for row in values]
     return values.detach(), torch.stack(slopes, 1)
@@ -254,7 +258,7 @@ def _fastest_layout(circuit: FilterCircuit, rows: int) -> tuple[Function, float]
             wide = rows * sum(c.work + _NANOSECONDS_AN_ENTRY * c.fixed for c in costs)
     try:
         simulator = Simulator(measurements, per_window_angles(circuit))
-    except ValueError:
+    except InputError:  # It is too large for the simulator's usual layout.
         if wide == math.inf:
             raise
         return as_filters, wide

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import scipy
@@ -34,6 +36,9 @@ NULL = 1e-12
 """A coefficient that never exceeds this in size is zero."""
 
 _NANOSECONDS_AT_ONCE = 3e7
+
+_Summands = list[tuple[tuple[str, ...], float]]
+"""A sum of products, each as the names of its factors and a number."""
 
 
 @dataclass(frozen=True)
@@ -92,10 +97,9 @@ def fourier_coefficients(
         max_seconds: Refuse at once if the estimated time is longer.
     """
     circuit = _with_inputs(circuit)
-    first, last = interval
-    if not -math.inf < first < last < math.inf:
+    if np.shape(interval) != (2,) or not -math.inf < interval[0] < interval[1] < math.inf:
         raise InputError(f"interval must be a finite range (low, high), got {interval}.")
-    line = np.linspace(first, last, check_count("points", points, 2))
+    line = np.linspace(*interval, check_count("points", points, 2))
     draws = _draw_weights(circuit, weights, samples, seed)
     windows = np.tile(line[:, None], circuit.num_inputs)
     values = _outputs(circuit, circuit.angles, windows, draws, max_seconds)
@@ -147,8 +151,9 @@ def fourier_spectrum(
     shaped = values.reshape(*values.shape[:2], *sizes)
     series = scipy.fft.fftn(shaped, axes=range(2, shaped.ndim), norm="forward")
     degrees = np.array([axis.degree for axis in axes])
-    shares = np.array([[axis.unit * (axis.variable == v) for v in rates] for axis in axes])
-    frequencies = np.where(steps > degrees, steps - sizes, steps) @ shares
+    # One step along an axis adds its unit to the frequency in its own variable.
+    per_step = np.array([[axis.unit if axis.variable == v else 0 for v in rates] for axis in axes])
+    frequencies = np.where(steps > degrees, steps - sizes, steps) @ per_step
     frequencies, coefficients = _merge(frequencies, torch.from_numpy(series).flatten(2))
     units = np.array([min(map(abs, own.values())) for own in rates.values()])
     return Spectrum(tuple(rates), units, frequencies, coefficients, draws)
@@ -213,11 +218,11 @@ def _separate(
                 raise InputError("A weight scales an input, so the frequencies are not fixed.")
             factor, names = _factors(term, multivariate)
             found[names][angle] += factor * terms.pop(term)
-    rates = {
-        "·".join(names): own
-        for names in sorted(found, key=lambda names: (len(names), [(len(n), n) for n in names]))
-        if (own := {angle: rate for angle, rate in found[names].items() if abs(rate) > NULL})
-    }
+    rates = {}
+    # Single pixels come before products, and x2 before x10.
+    for names in sorted(found, key=lambda names: (len(names), [(len(n), n) for n in names])):
+        if turned := {angle: rate for angle, rate in found[names].items() if abs(rate) > NULL}:
+            rates["·".join(names)] = turned
     if not rates:
         raise InputError("No gate angle changes with the inputs.")
     return sums, rates
@@ -229,17 +234,22 @@ def _factors(term: Term | None, multivariate: bool) -> tuple[float, tuple[str, .
         return 1.0, ()
     if not term.operands:
         return 1.0, (f"x{term.index}" if multivariate else "x",)
-    operands = []
-    for operand in term.operands:
-        parts = [(c, *_factors(part, multivariate)) for part, c in operand]
-        operands.append(sorted((names, c * factor) for c, factor, names in parts))
-    texts = [" + ".join("·".join([f"{c:.12g}", *names]) for names, c in o) for o in operands]
+    operands = [_summands(operand, multivariate) for operand in term.operands]
     if term.kind != "mul":
-        return 1.0, (f"{term.kind}({', '.join(texts)})",)
-    factors = [
-        o[0] if len(o) == 1 else ((f"({t})",), 1.0) for o, t in zip(operands, texts, strict=True)
-    ]
-    return math.prod(c for _, c in factors), tuple(sorted(n for names, _ in factors for n in names))
+        return 1.0, (f"{term.kind}({', '.join(map(_spelt, operands))})",)
+    # An operand of one summand gives up its number. A longer one becomes a factor in brackets.
+    factors = [own[0] if len(own) == 1 else ((f"({_spelt(own)})",), 1.0) for own in operands]
+    names, numbers = zip(*factors, strict=True)
+    return math.prod(numbers), tuple(sorted(chain(*names)))
+
+
+def _summands(operand: Iterable[tuple[Term | None, float]], multivariate: bool) -> _Summands:
+    parts = [(number, *_factors(part, multivariate)) for part, number in operand]
+    return sorted((names, number * factor) for number, factor, names in parts)
+
+
+def _spelt(summands: _Summands) -> str:
+    return " + ".join("·".join([f"{number:.12g}", *names]) for names, number in summands)
 
 
 def _merge(frequencies: np.ndarray, series: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:

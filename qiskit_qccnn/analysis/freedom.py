@@ -68,17 +68,19 @@ def degrees_of_freedom(circuit: Circuit) -> Freedom:
     trained = set(circuit.angles.depending_on(inputs=False, weights=True))
     if not data:
         raise InputError("No gate angle changes with the inputs, so there is no series to count.")
-    stages = [0] * circuit.num_qubits  # odd during an upload, and even between uploads
+    # Each qubit counts its stages. An odd stage is an upload, and an even one lies between two.
+    stages = [0] * circuit.num_qubits
     coupled, pairwise = set[int](), False
     for gate in circuit.gates:
         stage = max(stages[qubit] for qubit in gate.qubits)
-        if len(gate.qubits) > 1 and (stage % 2 or gate.angle in data):
+        if gate.angle in data and stage % 2 == 0:
+            stage += 1
+        if len(gate.qubits) > 1 and stage % 2 == 1:
             coupled.update(gate.qubits)
-        if gate.angle in data:
-            stage += 1 - stage % 2
-            pairwise |= not coupled.isdisjoint(gate.qubits)
+        if gate.angle in data and coupled.intersection(gate.qubits):
+            pairwise = True
         if gate.angle in trained:
-            stage += stage % 2
+            stage += stage % 2  # A weight ends an upload.
             coupled.difference_update(gate.qubits)
         for qubit in gate.qubits:
             stages[qubit] = stage

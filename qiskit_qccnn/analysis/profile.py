@@ -1,6 +1,6 @@
 """Every metric of one circuit, within a limit on time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -101,53 +101,51 @@ def profile(
     circuit = as_filter(circuit)
     draw("inputs", inputs, 1, circuit.num_inputs, np.random.default_rng(seed))  # refuses bad ones
     if max_seconds is not None and not max_seconds > 0:
-        raise InputError(f"max_seconds must be above 0, got {max_seconds}.")
+        raise InputError(f"`max_seconds` must be above 0, got {max_seconds}.")
     samples: dict[str, int] = {}
     skipped: dict[str, str] = {}
 
-    threads = one_thread if circuit.num_qubits <= _ONE_THREAD_QUBITS else nullcontext
-
-    def attempt(name: str, metric: Callable, counts: Sequence[int] = (), **options: Any) -> Any:
-        for count in counts or [0]:
-            try:
-                with threads():
-                    result = metric(circuit, **options, **({"samples": count} if count else {}))
-            except ValueError as error:
-                skipped[name] = str(error)
-                if not isinstance(error, TooSlowError):
-                    break
-            else:
-                skipped.pop(name, None)
-                samples.update({name: count} if count else {})
-                return result
-        return None
+    def attempt(name: str, metric: Callable, *counts: int, **options: Any) -> Any:
+        """A metric with the first of ``counts`` draws that there is time for, or else ``None``."""
+        draws = {"samples": counts[0]} if counts else {}
+        try:
+            result = metric(circuit, **draws, **options)
+        except InputError as error:
+            if isinstance(error, TooSlowError) and len(counts) > 1:
+                return attempt(name, metric, *counts[1:], **options)
+            skipped[name] = str(error)
+            return None
+        if counts:
+            samples[name] = counts[0]
+        return result
 
     timed = partial(attempt, seed=seed, max_seconds=max_seconds)
     if not circuit.num_weights:
         skipped["fisher"] = "The circuit has no weights."
-    inert, independent = timed("weights", weight_effects, inputs=inputs) or (None, None)
-    return Profile(
-        circuit=circuit,
-        inputs=inputs,
-        expressibility=timed("expressibility", expressibility, [5000], inputs=inputs),
-        entangling_capability=timed(
-            "entangling_capability", entangling_capability, [5000, 500, 50], inputs=inputs
-        ),
-        fisher=(
-            timed("fisher", fisher_information, [100], inputs=inputs)
-            if circuit.num_weights
-            else None
-        ),
-        inert_weights=inert,
-        independent_weights=independent,
-        coefficients=timed("coefficients", fourier_coefficients, [100, 20], interval=inputs),
-        spectrum=timed("spectrum", fourier_spectrum, [100, 10]),
-        multivariate=(
-            timed("multivariate", fourier_spectrum, [10], multivariate=True)
-            if multivariate
-            else None
-        ),
-        freedom=attempt("freedom", degrees_of_freedom),
-        samples=samples,
-        skipped=skipped,
-    )
+    with one_thread() if circuit.num_qubits <= _ONE_THREAD_QUBITS else nullcontext():
+        inert, independent = timed("weights", weight_effects, inputs=inputs) or (None, None)
+        return Profile(
+            circuit=circuit,
+            inputs=inputs,
+            expressibility=timed("expressibility", expressibility, 5000, inputs=inputs),
+            entangling_capability=timed(
+                "entangling_capability", entangling_capability, 5000, 500, 50, inputs=inputs
+            ),
+            fisher=(
+                timed("fisher", fisher_information, 100, inputs=inputs)
+                if circuit.num_weights
+                else None
+            ),
+            inert_weights=inert,
+            independent_weights=independent,
+            coefficients=timed("coefficients", fourier_coefficients, 100, 20, interval=inputs),
+            spectrum=timed("spectrum", fourier_spectrum, 100, 10),
+            multivariate=(
+                timed("multivariate", fourier_spectrum, 10, multivariate=True)
+                if multivariate
+                else None
+            ),
+            freedom=attempt("freedom", degrees_of_freedom),
+            samples=samples,
+            skipped=skipped,
+        )

@@ -66,9 +66,10 @@ def check_time(nanoseconds: float, max_seconds: float | None) -> None:
     """Refuse work whose estimate, which is the same on every machine, passes the limit."""
     seconds = _SLOWER_THAN_TRAINING * nanoseconds / 1e9
     if max_seconds is not None and seconds > max_seconds:
+        rounded = float(f"{seconds:.2g}")
         raise TooSlowError(
-            f"It would take an estimated {float(f'{seconds:.2g}'):,.10g} s, "
-            f"and the limit is {max_seconds:g} s."
+            f"It would take an estimated {rounded:,.10g} s, and the limit is {max_seconds:g} s. "
+            f"An analysis with a larger `max_seconds` allows more."
         )
 
 

@@ -112,7 +112,7 @@ def entangling_capability(
     states = _States(as_filter(circuit))
     check_time(states.nanoseconds(samples), max_seconds)
     measures = torch.cat([_meyer_wallach(s) for s in states.draw(samples, inputs, weights, seed)])
-    measures = measures.double().numpy().round(5).clip(0, 1) + 0.0
+    measures = measures.double().numpy().round(5).clip(0, 1) + 0.0  # Adding 0 turns -0 into 0.
     return Estimate(measures.mean(), measures.std(ddof=1) / math.sqrt(samples))
 
 

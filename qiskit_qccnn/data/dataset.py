@@ -55,6 +55,7 @@ class Dataset:
         task: What the labels mean.
         preprocessing: What was done to the images, fitted on ``train`` alone.
         notes: What the user should know, such as a patient who is in two splits.
+        leaks: Those of the notes that are about splits which overlap.
         digest: Changes if any image, label or split does.
         origins: For each split, the patient of each image and whether the image leaked.
         split_by: What the split was made by, in a phrase that names no patient and no file.
@@ -67,6 +68,7 @@ class Dataset:
     task: Task
     preprocessing: Preprocessing
     notes: tuple[str, ...]
+    leaks: tuple[str, ...]
     digest: str
     origins: dict[str, Origins]
     split_by: str
@@ -113,7 +115,7 @@ def load_dataset(
         notes.append(
             "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
         )
-    notes += leak_notes(splits, names, ties)
+    leaks = leak_notes(splits, names, ties)
     is_spare = (splits == LEFT_OUT) & (given != LEFT_OUT)
     findings.leave_out("Beyond the sizes asked for", _chosen(names, is_spare))
 
@@ -136,7 +138,8 @@ def load_dataset(
         test,
         task=labels.task(settings.positive_class),
         preprocessing=preprocessing,
-        notes=tuple(notes),
+        notes=(*notes, *leaks),
+        leaks=tuple(leaks),
         digest=hashlib.sha256(b"".join(content)).hexdigest(),
         origins=find_origins(splits, names, ties),
         split_by=describe_split(ties, cases.given_by, made),

@@ -7,7 +7,6 @@ variance that counts patients, however many images each has (Obuchowski 1997).
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +39,9 @@ class PatientScore:
         error = float(np.linalg.norm(self.influence))
         if error < _NO_ERROR or self.freedom < 1:
             return None
-        if self.images == len(self.influence):
-            quantile = NormalDist().inv_cdf(0.975)  # This makes it DeLong's interval, as published.
-        else:
-            quantile = float(scipy.special.stdtrit(self.freedom, 0.975))
+        # With one image a patient, the normal quantile makes it DeLong's interval, as published.
+        freedom = np.inf if self.images == len(self.influence) else self.freedom
+        quantile = float(scipy.stats.t.ppf(0.975, freedom))
         return self.value - quantile * error, self.value + quantile * error
 
 
@@ -53,6 +51,15 @@ class Term(NamedTuple):
     values: np.ndarray
     members: np.ndarray
     weight: float
+
+
+def column_means(values: np.ndarray, members: np.ndarray, weight: float = 1) -> list[Term]:
+    """Terms for the mean, over the columns that have members, of their members' mean value."""
+    present = np.flatnonzero(members.any(0))
+    return [
+        Term(values[members[:, k], k].astype(float), members[:, k], weight / len(present))
+        for k in present
+    ]
 
 
 def sum_of_means(terms: Sequence[Term], patients: Sequence[Hashable]) -> PatientScore:
@@ -87,12 +94,11 @@ def mean_auc(
         terms.append(Term(_share_below(inside, outside), members, 1 / len(columns)))
         terms.append(Term(1 - _share_below(outside, inside), ~members, 1 / len(columns)))
     # Both sides of a column add to the variance, but the mean of either one is the whole AUC.
-    both_sides = sum_of_means(terms, patients)
-    return replace(both_sides, value=float(np.mean([term.values.mean() for term in terms[::2]])))
+    area = float(np.mean([term.values.mean() for term in terms[::2]]))
+    return replace(sum_of_means(terms, patients), value=area)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each value, the share of ``others`` below it, with ties counting half."""
-    others = np.sort(others)
-    ranks = others.searchsorted(values, "left") + others.searchsorted(values, "right")
-    return ranks / (2 * len(others))
+    ranks = scipy.stats.rankdata(np.concatenate([values, others]))[: len(values)]
+    return (ranks - scipy.stats.rankdata(values)) / len(others)

@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -53,9 +54,7 @@ class Predictions:
     def _spell(self, labels: Tensor) -> list[str]:
         names = self.task.classes
         if self.task.multilabel:
-            return [
-                "|".join(names[k] for k, flag in enumerate(row) if flag) for row in labels.tolist()
-            ]
+            return ["|".join(compress(names, flags)) for flags in labels.tolist()]
         return [names[label] for label in labels.tolist()]
 
 
@@ -90,7 +89,8 @@ def _read_label(cell: str, task: Task) -> int | list[int]:
     if not task.multilabel:
         return task.classes.index(cell)
     # A class's name may itself hold a bar, so the names are taken off in their order.
-    rest, flags = f"{cell}|" if cell else "", []
+    rest = f"{cell}|" if cell else ""
+    flags = []
     for name in task.classes:
         flags.append(int(rest.startswith(f"{name}|")))
         rest = rest.removeprefix(f"{name}|")

@@ -12,7 +12,13 @@ from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.evaluation.influence import PatientScore, Term, mean_auc, sum_of_means
+from qiskit_qccnn.evaluation.influence import (
+    PatientScore,
+    Term,
+    column_means,
+    mean_auc,
+    sum_of_means,
+)
 
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "loss"]
 
@@ -80,20 +86,24 @@ def accuracy(logits: Tensor, labels: Tensor, task: Task) -> float:
 
 def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None) -> Scores:
     """All the scores of ``logits``. Without ``origins``, each image counts as a patient."""
-    flags, chosen = class_flags(labels, task), class_flags(decisions(logits, task), task)
-    # Counted here, because importing scikit-learn takes longer than a short run.
-    counts = np.array([np.bincount(cell, minlength=4) for cell in (2 * flags + chosen).T])
+    from sklearn import metrics  # It takes a second to import, which predicting need not spend.
+
+    predicted, classes = decisions(logits, task), range(len(task.classes))
+    flags, chosen = class_flags(labels, task), class_flags(predicted, task)
+    # Each class gets a row of true negatives, false positives, false negatives and true positives.
+    outcomes = np.array(
+        [
+            metrics.confusion_matrix(flags[:, k], chosen[:, k], labels=[False, True]).ravel()
+            for k in classes
+        ]
+    )
     shares = flags.mean(0)
     if task.multilabel:
-        majority, confusion = np.maximum(shares, 1 - shares).mean(), counts
+        majority, confusion = np.maximum(shares, 1 - shares).mean(), outcomes
     else:
-        majority, confusion = shares.max(), flags.T.astype(int) @ chosen
-    if task.positive is not None:
-        shown = counts[[task.positive]]
-    elif task.binary:
-        shown = counts[:0]
-    else:
-        shown = counts
+        majority = shares.max()
+        confusion = metrics.confusion_matrix(labels, predicted, labels=classes)
+    rejected, false_alarms, missed, found = outcomes[finding_classes(task)].T
     patients: Sequence[Hashable] = origins.patients if origins else range(len(labels))
     balanced = patient_score("balanced_accuracy", logits, labels, task, patients)
     auc = patient_score("auc", logits, labels, task, patients)
@@ -108,19 +118,24 @@ def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = 
         auc=auc.value if auc else None,
         auc_interval=(max(interval[0], 0), min(interval[1], 1)) if interval else None,
         positive_class=None if task.positive is None else task.classes[task.positive],
-        sensitivity=_mean_rate(shown[:, 3], shown[:, 2]),
-        specificity=_mean_rate(shown[:, 0], shown[:, 1]),
-        recalls={
-            name: _mean_rate(counts[[k], 3], counts[[k], 2]) for k, name in enumerate(task.classes)
-        },
+        sensitivity=_mean_rate(found, missed),
+        specificity=_mean_rate(rejected, false_alarms),
+        recalls={task.classes[k]: _mean_rate(outcomes[[k], 3], outcomes[[k], 2]) for k in classes},
         confusion=confusion.tolist(),
     )
+
+
+def finding_classes(task: Task) -> list[int]:
+    """The classes that sensitivity is about. Two of which neither is positive give none."""
+    if task.positive is not None:
+        return [task.positive]
+    return [] if task.binary else list(range(len(task.classes)))
 
 
 def patient_score(
     metric: Metric, logits: Tensor, labels: Tensor, task: Task, patients: Sequence[Hashable]
 ) -> PatientScore | None:
-    """A score as ``analysis.judge`` takes it, or ``None`` if the images lack a class it needs.
+    """A score as ``judge`` takes it, or ``None`` if the images lack a class it needs.
 
     Args:
         metric: ``"auc"``, ``"accuracy"``, ``"balanced_accuracy"`` or ``"loss"``.
@@ -142,10 +157,12 @@ def patient_score(
         return mean_auc(flags[:, ranked], chances[:, ranked], patients)
     predicted = decisions(logits, task)
     if metric == "balanced_accuracy":
-        terms = _recall_terms(flags, class_flags(predicted, task), task.multilabel)
+        terms = _recall_terms(flags, class_flags(predicted, task), task)
         return sum_of_means(terms, patients) if terms else None
-    each = loss(logits.double(), labels, task, "none") if metric == "loss" else predicted == labels
-    by_image = each.double().reshape(len(labels), -1).mean(1).numpy()
+    values = (
+        loss(logits.double(), labels, task, "none") if metric == "loss" else predicted == labels
+    )
+    by_image = values.double().reshape(len(labels), -1).mean(1).numpy()
     return sum_of_means([Term(by_image, np.ones(len(labels), bool), 1)], patients)
 
 
@@ -156,20 +173,16 @@ def class_flags(labels: Tensor, task: Task) -> np.ndarray:
     return labels.numpy()[:, None] == np.arange(len(task.classes))
 
 
-def _recall_terms(flags: np.ndarray, chosen: np.ndarray, multilabel: bool) -> list[Term]:
+def _recall_terms(flags: np.ndarray, chosen: np.ndarray, task: Task) -> list[Term]:
     """The recalls that balanced accuracy averages. With several labels, half are of absences."""
-    sides, terms = [flags, ~flags] if multilabel else [flags], []
-    for side in sides:
-        present = np.flatnonzero(side.any(0))
-        if not len(present):
-            return []
-        for column in present:
-            members = side[:, column]
-            right = flags[members, column] == chosen[members, column]
-            terms.append(Term(right.astype(float), members, 1 / len(present) / len(sides)))
-    return terms
+    sides = [flags, ~flags] if task.multilabel else [flags]
+    if not all(side.any() for side in sides):
+        return []
+    right = flags == chosen
+    return [term for side in sides for term in column_means(right, side, 1 / len(sides))]
 
 
 def _mean_rate(hits: np.ndarray, misses: np.ndarray) -> float | None:
+    """The mean share of hits, over the classes that had a chance of one."""
     present = hits + misses > 0
     return float(np.mean(hits[present] / (hits + misses)[present])) if present.any() else None

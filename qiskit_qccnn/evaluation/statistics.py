@@ -53,8 +53,7 @@ def welch_test(
         >>> welch_test([0.84], [0.80]).reason
         'A single seed shows nothing of the scatter between runs, so there is no p-value.'
     """
-    a, b = _scores("model", model), _scores("control", control)
-    return _compare(a, b, (0.0, math.inf), higher_is_better, level)
+    return _compare(_scores("model", model), _scores("control", control), higher_is_better, level)
 
 
 def patient_test(
@@ -77,11 +76,10 @@ def patient_test(
     if len({(score.images, len(score.influence)) for score in (*model, *control)}) > 1:
         raise InputError("model and control must be scored on the same images and patients.")
     if model[0].freedom < 1:
-        reason = "A class has too few patients to show their scatter, so there is no p-value."
-        return replace(_means(a, b), reason=reason)
+        return _untested(a, b, "A class has too few patients to show their scatter")
     ours, theirs = (np.mean([score.influence for score in side], 0) for side in (model, control))
-    between_patients = float(np.square(ours - theirs).sum()), model[0].freedom
-    return _compare(a, b, between_patients, higher_is_better, level)
+    between_patients = float(np.square(ours - theirs).sum())
+    return _compare(a, b, higher_is_better, level, between_patients, model[0].freedom)
 
 
 def mean_interval(scores: ArrayLike, *, level: float = 0.95) -> tuple[float, float] | None:
@@ -89,7 +87,7 @@ def mean_interval(scores: ArrayLike, *, level: float = 0.95) -> tuple[float, flo
     values = _scores("scores", scores)
     if len(values) < 2:
         return None
-    margin = _quantile(level, len(values) - 1) * values.std(ddof=1) / math.sqrt(len(values))
+    margin = _quantile(level, len(values) - 1) * scipy.stats.sem(values)
     return float(values.mean() - margin), float(values.mean() + margin)
 
 
@@ -103,6 +101,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     values = np.array([1.0 if p is None else p for p in p_values])
     if not ((values >= 0) & (values <= 1)).all():
         raise InputError(f"p_values must lie between 0 and 1, got {list(p_values)}.")
+    # The k-th smallest of n is multiplied by n - k + 1, and none may fall below a smaller one.
     order = values.argsort()
     values[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
     pairs = zip(p_values, values.clip(max=1).tolist(), strict=True)
@@ -119,6 +118,7 @@ def rank_correlation(x: ArrayLike, y: ArrayLike) -> tuple[float, float] | None:
         raise InputError(f"x and y must be equally long, got {len(a)} and {len(b)} values.")
     if len(a) < 3 or not (a.std() and b.std()):
         return None
+    # Spearman's ρ is the mean product of the standardised ranks. Rounding keeps ties tied.
     a, b = scipy.stats.zscore(a), scipy.stats.zscore(b)
     test = scipy.stats.permutation_test(
         (a,),
@@ -134,23 +134,22 @@ def rank_correlation(x: ArrayLike, y: ArrayLike) -> tuple[float, float] | None:
 def _compare(
     a: np.ndarray,
     b: np.ndarray,
-    shared: tuple[float, float],
     higher_is_better: bool,
     level: float,
+    shared_variance: float = 0,
+    shared_freedom: float = math.inf,
 ) -> Comparison:
     """Welch's test, with a further variance that the seeds share, and its degrees of freedom."""
     known = _means(a, b)
     if known.difference is None:
-        return replace(known, reason="One side has no score, so there is no p-value.")
+        return _untested(a, b, "One side has no score")
     if min(known.counts) < 2:
-        reason = "A single seed shows nothing of the scatter between runs, so there is no p-value."
-        return replace(known, reason=reason)
-    variances = np.array([a.var(ddof=1) / len(a), b.var(ddof=1) / len(b), shared[0]])
-    freedoms = np.array([len(a) - 1, len(b) - 1, shared[1]])
+        return _untested(a, b, "A single seed shows nothing of the scatter between runs")
+    variances = np.array([a.var(ddof=1) / len(a), b.var(ddof=1) / len(b), shared_variance])
+    freedoms = np.array([len(a) - 1, len(b) - 1, shared_freedom])
     error = math.sqrt(variances.sum())
     if error < _SAME:
-        reason = "Every seed gave the same score on each side, so there is no p-value."
-        return replace(known, reason=reason)
+        return _untested(a, b, "Every seed gave the same score on each side")
     freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()  # This is Satterthwaite's.
     lead = known.difference if higher_is_better else -known.difference
     margin = _quantile(level, freedom) * error
@@ -160,6 +159,10 @@ def _compare(
         effect_size=_hedges_g(a, b),
         p_value=float(scipy.stats.t.sf(lead / error, freedom)),
     )
+
+
+def _untested(a: np.ndarray, b: np.ndarray, why: str) -> Comparison:
+    return replace(_means(a, b), reason=f"{why}, so there is no p-value.")
 
 
 def _means(a: np.ndarray, b: np.ndarray) -> Comparison:
@@ -173,8 +176,7 @@ def _hedges_g(a: np.ndarray, b: np.ndarray) -> float | None:
     deviation = math.sqrt((len(a) * a.var() + len(b) * b.var()) / freedom)
     if deviation < _SAME:
         return None
-    log_ratio = math.lgamma(freedom / 2) - math.lgamma((freedom - 1) / 2)
-    unbiased = math.exp(log_ratio) / math.sqrt(freedom / 2)
+    unbiased = scipy.special.poch((freedom - 1) / 2, 0.5) / math.sqrt(freedom / 2)
     return float(unbiased * (a.mean() - b.mean()) / deviation)
 
 

@@ -1,6 +1,6 @@
 """Whether any model of a study does better than its controls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,10 +91,10 @@ def judge(
         Contest(*names, comparison, p, p is not None and p <= alpha)
         for (names, comparison), p in zip(tests.items(), adjusted, strict=True)
     )
-    untested = [c.comparison.reason for c in contests if c.comparison.reason]
-    if len(untested) == len(contests):
-        reasons = tuple(dict.fromkeys(untested)) or ("There is no control to compare with.",)
-        return Verdict(None, "No verdict.", reasons, (), contests)
+    if all(comparison.reason for comparison in tests.values()):
+        reasons = tuple(dict.fromkeys(comparison.reason for comparison in tests.values()))
+        no_controls = ("There is no control to compare with.",)
+        return Verdict(None, "No verdict.", reasons or no_controls, (), contests)
     losers = {contest.model for contest in contests if not contest.won}
     winners = tuple(model for model, own in controls.items() if own and model not in losers)
     method = f"in {measure} ({_method(by_patient, len(contests), alpha)})"
@@ -109,13 +109,7 @@ def judge(
     else:
         headline = "No evidence of an advantage."
         sentences = [f"No model is significantly better than all of its controls {method}."]
-    scored = [contest for contest in contests if contest.comparison.difference is not None]
-    for kind in dict.fromkeys(contest.control for contest in scored):
-        own = [contest for contest in scored if contest.control == kind]
-        sentences.append(_against(kind, own, 1 if higher_is_better else -1))
-    if untested:
-        sentences.append(f"Of the {len(contests)} tests, {len(untested)} could not be made.")
-        sentences += dict.fromkeys(untested)
+    sentences += _details(contests, higher_is_better)
     if not winners:
         sentences.append(
             "This does not show that there is none; the intervals show how large a difference "
@@ -125,13 +119,24 @@ def judge(
 
 
 def _method(by_patient: bool, tests: int, alpha: float) -> str:
-    parts = [f"one-tailed test over {'patients and seeds' if by_patient else 'seeds alone'}"]
-    if tests > 1:
-        parts.append(f"Holm's correction over {tests} tests")
-    return ", ".join([*parts, f"α = {alpha:g}"])
+    scatter = "patients and seeds" if by_patient else "seeds alone"
+    correction = f", Holm's correction over {tests} tests" if tests > 1 else ""
+    return f"one-tailed test over {scatter}{correction}, α = {alpha:g}"
+
+
+def _details(contests: Sequence[Contest], higher_is_better: bool) -> Iterator[str]:
+    """A sentence for each kind of control, and the reasons why tests could not be made."""
+    scored = [contest for contest in contests if contest.comparison.difference is not None]
+    for kind in dict.fromkeys(contest.control for contest in scored):
+        own = [contest for contest in scored if contest.control == kind]
+        yield _against(kind, own, 1 if higher_is_better else -1)
+    if untested := [c.comparison.reason for c in contests if c.comparison.reason]:
+        yield f"Of the {len(contests)} tests, {len(untested)} could not be made."
+        yield from dict.fromkeys(untested)
 
 
 def _against(kind: str, contests: list[Contest], sign: int) -> str:
+    """How the models did against one kind of control. ``sign`` is that of a better difference."""
     first = contests[0]
     if len(contests) == 1 and first.comparison.interval:
         low, high = first.comparison.interval

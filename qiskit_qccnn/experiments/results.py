@@ -20,8 +20,14 @@ def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> 
         "test": score(test, data.test.labels, data.task, data.origins["test"]),
         "split_by": data.split_by,
         "patients_digest": patients_digest(data),
-        "notes": [note.encode(errors="backslashreplace").decode() for note in data.notes],
+        "notes": _as_valid_text(data.notes),
+        "leaks": _as_valid_text(data.leaks),
     }
+
+
+def _as_valid_text(notes: tuple[str, ...]) -> list[str]:
+    """A note may quote a file's name, which need not be valid text."""
+    return [note.encode(errors="backslashreplace").decode() for note in notes]
 
 
 def patients_digest(data: Dataset) -> str:

@@ -30,8 +30,6 @@ FORMAT_VERSION = 2
 CHECKPOINT_VERSION = 1
 
 _RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.safetensors", ".lock"
-_LEAK_MARK = "which flatters the"
-"""The words in each note on splits that share an image or a patient, in every format."""
 _PACKAGES = "torch", "numpy", "qiskit", "qiskit-aer", "qiskit-machine-learning", "scikit-learn"
 
 
@@ -63,6 +61,7 @@ class Run(Schema):
     """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found.
 
     A run of format 1 stored no patients, and so has no ``split_by`` or ``patients_digest``.
+    ``leaks`` are those of the ``notes`` that are about splits which overlap.
     """
 
     format_version: int = FORMAT_VERSION
@@ -78,6 +77,7 @@ class Run(Schema):
     data_digest: str
     patients_digest: str | None = None
     notes: list[str]
+    leaks: list[str]
     execution: Execution
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -122,12 +122,15 @@ def load_run(folder: str | Path) -> Run:
         raise FileNotFoundError(f"{folder} holds no finished run.")
     fields = read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
     fields.pop("one_answer", None)  # It is written for readers, and follows from the scores.
+    if "leaks" not in fields and isinstance(notes := fields.get("notes"), list):
+        # Records that did not yet list their leaks worded every such note alike.
+        fields["leaks"] = [note for note in notes if "which flatters the" in str(note)]
     return Run.checked(fields, f"{path} is not a valid run record.")
 
 
 def leak_caveat(runs: Iterable[Run]) -> str:
     """What must stand beside these runs' scores if their splits overlap. It names nobody."""
-    notes = (note for run in runs for note in run.notes if _LEAK_MARK in note)
+    notes = (note for run in runs for note in run.leaks)
     return " ".join(dict.fromkeys(f"{note.partition(': ')[0].rstrip('.')}." for note in notes))
 
 

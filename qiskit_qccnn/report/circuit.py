@@ -27,6 +27,7 @@ MAX_DRAWN_GATES, MAX_DRAWN_QUBITS = 300, 24
 
 _MOST_TERMS, _MOST_NAMES = 12, 30
 _COLUMNS, _INCHES_A_COLUMN = 18, 0.45
+_OWN_STEP = "Its inputs are computed from the pixels by its encoding's own step."
 
 
 @dataclass(frozen=True)
@@ -159,7 +160,7 @@ def drawing(circuit: QuantumCircuit) -> Figure:
 
 def _add_drawing(page: Page, circuit: FilterCircuit) -> None:
     whole = circuit.circuit
-    shown = QuantumCircuit(whole.qubits, *whole.qregs)  # with no global phase, which needs pyplot
+    shown = QuantumCircuit(whole.qubits, *whole.qregs)  # A global phase would need pyplot.
     for instruction in whole.data[:MAX_DRAWN_GATES]:
         shown.append(instruction)
     texts = [p.name for p in whole.parameters] + [each.label or each.name for each in whole.data]
@@ -170,12 +171,13 @@ def _add_drawing(page: Page, circuit: FilterCircuit) -> None:
     elif any(sign in text for text in texts for sign in "$\\{}^"):
         page.text("The circuit is not drawn, as Qiskit would read its names as mathematics.")
     else:
-        cut = f" Only the first {len(shown.data)} of its {len(whole.data):,} gates are drawn."
-        step = " Its inputs are computed from the pixels by its encoding's own step."
+        cut = f"Only the first {len(shown)} of its {len(whole):,} gates are drawn."
         page.figure(
             "circuit",
             partial(drawing, shown),
-            f"The circuit.{step * bool(circuit.pixel_map)}{cut * (len(shown) < len(whole))}",
+            "The circuit.",
+            _OWN_STEP if circuit.pixel_map else "",
+            cut if len(shown) < len(whole) else "",
         )
 
 
@@ -189,19 +191,20 @@ def _add_method(page: Page, profile: Profile) -> None:
     inputs = ", and inputs on [{:.3g}, {:.3g}]".format(*profile.inputs)
     if counts:
         page.text(
-            f"Weights are uniform on [0, 2π){inputs * bool(profile.circuit.num_inputs)}, without "
-            f"noise. The draws are {'; '.join(counts)}."
+            f"Weights are uniform on [0, 2π){inputs if profile.circuit.num_inputs else ''}, "
+            f"without noise. The draws are {'; '.join(counts)}."
         )
 
 
 def _add_fourier(page: Page, profile: Profile) -> None:
     page.heading("Fourier analysis")
     if profile.coefficients is not None:
-        cut = f" Only the first {metrics.MOST_OUTPUTS} outputs are drawn."
+        cut = f"Only the first {metrics.MOST_OUTPUTS} outputs are drawn."
         page.figure(
             "fourier",
             partial(metrics.coefficient_clouds, {"": profile.coefficients}),
-            CLOUDS + cut * (profile.circuit.num_outputs > metrics.MOST_OUTPUTS),
+            CLOUDS,
+            cut if profile.circuit.num_outputs > metrics.MOST_OUTPUTS else "",
         )
     if spectrum := profile.spectrum:
         page.text(LEAKAGE)
@@ -223,12 +226,7 @@ def _terms_table(spectrum: Spectrum) -> Table:
     count = len(spectrum.frequencies)
     sizes = np.sqrt((abs(spectrum.coefficients) ** 2).mean((0, 1)))
     largest = count // 2 + np.argsort(-sizes[count // 2 :].round(9), kind="stable")[:_MOST_TERMS]
-    rows = []
-    for place in largest:
-        pairs = zip(spectrum.orders[place].tolist(), spectrum.variables, strict=True)
-        parts = [f"{'+−'[k < 0]} {abs(k):g} {v}".replace(" 1 ", " ", 1) for k, v in pairs if k]
-        term = " ".join(parts)
-        rows.append([term.removeprefix("+ ") or "constant", float(sizes[place])])
+    rows = [[_term(spectrum.orders[k], spectrum.variables), float(sizes[k])] for k in largest]
     degrees = ", ".join(f"{degree:g} in {name}" for name, degree in spectrum.degrees.items())
     return Table(
         f"The largest of the {count:,} terms of the exact spectrum when each pixel varies by "
@@ -237,6 +235,18 @@ def _terms_table(spectrum: Spectrum) -> Table:
         ["Frequency", "Root mean square"],
         rows,
     )
+
+
+def _term(orders: np.ndarray, variables: tuple[str, ...]) -> str:
+    """A frequency as a sum, such as ``x0 − 2 x1``."""
+    parts = []
+    for order, variable in zip(orders.tolist(), variables, strict=True):
+        if order:
+            sign = "+" if order > 0 else "−"
+            parts.append(
+                f"{sign} {variable}" if abs(order) == 1 else f"{sign} {abs(order):g} {variable}"
+            )
+    return " ".join(parts).removeprefix("+ ") or "constant"
 
 
 def _freedom_table(count: Freedom, num_weights: int) -> Table:

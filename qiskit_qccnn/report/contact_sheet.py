@@ -1,10 +1,13 @@
 """A picture of some prepared images of each class and split, as a model will get them."""
 
+from itertools import accumulate
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from qiskit_qccnn.data import Dataset, Split
-from qiskit_qccnn.data.cases.cases import SPLITS
+from qiskit_qccnn.data import Dataset, Split, Task
+from qiskit_qccnn.evaluation.scores import class_flags
+from qiskit_qccnn.report.figures import pictures
 
 MAX_CLASSES = 12
 _SHOWN = {"train": 4, "val": 2, "test": 2}
@@ -18,28 +21,22 @@ def contact_sheet(data: Dataset) -> Figure:
     its middle slice, and channels that are not colours stand side by side.
     """
     classes = data.task.classes[:MAX_CLASSES]
-    tiles = {}
+    places, titles, images = [], [], []
     for row in range(len(classes)):
-        column = 0
-        for name in SPLITS:
+        for name, first_column in zip(_SHOWN, accumulate(_SHOWN.values(), initial=0), strict=False):
             split: Split = getattr(data, name)
-            for place, index in enumerate(_examples(split, row, _SHOWN[name])):
-                title = f"{name}\n{split.names[index][-24:]}"
-                tiles[row, column + place] = title, _flat(split.images[index].numpy())
-            column += _SHOWN[name]
-    pixels = np.concatenate([image.reshape(len(image), -1) for _, image in tiles.values()], axis=1)
-    is_colour = len(pixels) == 3 and not data.preprocessing.separate_channels
-    axis = None if is_colour else 1
-    low, span = pixels.min(axis, keepdims=True), np.ptp(pixels, axis, keepdims=True)
+            for place, index in enumerate(_examples(split, data.task, row, _SHOWN[name])):
+                places.append((row, first_column + place))
+                titles.append(f"{name}\n{split.names[index][-24:]}")
+                images.append(split.images[index, :_MAX_CHANNELS].numpy())
+    shown = pictures(np.stack(images), data.preprocessing.separate_channels)
 
     columns = sum(_SHOWN.values())
     figure = Figure((1.3 * columns + 0.4, 1.6 * len(classes)))
     figure.subplots_adjust(0.04, 0.02, 0.99, 1 - 0.25 / len(classes), 0.08, 0.35)
-    for (row, column), (title, image) in tiles.items():
-        shown = (image - low[..., None]) / np.where(span > 0, span, 1)[..., None]
-        shown = np.moveaxis(shown, 0, -1) if is_colour else np.hstack(list(shown))
+    for (row, column), title, picture in zip(places, titles, shown, strict=True):
         axes = figure.add_subplot(len(classes), columns, row * columns + column + 1)
-        axes.imshow(shown, cmap="grey", vmin=0, vmax=1, interpolation="nearest")
+        axes.imshow(picture, cmap="grey", vmin=0, vmax=1, interpolation="nearest")
         axes.set_title(_printable(title), fontsize=6, parse_math=False)
         axes.set(xticks=[], yticks=[])
         if column == 0:
@@ -47,15 +44,9 @@ def contact_sheet(data: Dataset) -> Figure:
     return figure
 
 
-def _examples(split: Split, label: int, count: int) -> list[int]:
-    labels = split.labels.numpy()
-    rows = np.flatnonzero(labels[:, label] if labels.ndim == 2 else labels == label)
+def _examples(split: Split, task: Task, label: int, count: int) -> list[int]:
+    rows = np.flatnonzero(class_flags(split.labels, task)[:, label])
     return rows[np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int)].tolist()
-
-
-def _flat(image: np.ndarray) -> np.ndarray:
-    image = image[:_MAX_CHANNELS]
-    return image[..., image.shape[3] // 2] if image.ndim == 4 else image
 
 
 def _printable(text: str) -> str:

@@ -1,17 +1,27 @@
-"""The table and the figure of depth against kernel size."""
+"""The section on the depth of the pooling filters against their kernel size."""
 
 import math
+from functools import partial
 
 from matplotlib.figure import Figure
 
 from qiskit_qccnn.analysis.depth import KERNEL_SIZES, Depth
+from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.style import looks, panels
 from qiskit_qccnn.report.tables import Table
 
 
-def depth_table(depths: dict[str, list[Depth]], device: str) -> Table:
-    """Those depths as a table."""
-    return Table(
+def add_depth(page: Page, device: str, depths: dict[str, list[Depth]]) -> None:
+    """The depths of the pooling filters at each of ``KERNEL_SIZES``, on the device of this name."""
+    page.heading("Circuit depth")
+    page.figure(
+        "depth",
+        partial(depth_figure, depths),
+        f"Depth of the two pooling filters against the kernel size. Left: as written, beside the "
+        f"n² products of a classical filter and the ⌈log₂ n²⌉ levels of a pooling tree. Right: "
+        f"layers of two-qubit gates if all qubits were coupled, and after routing on {device}.",
+    )
+    table = Table(
         f"Depth of the pooling filters, as written and after routing on {device}.",
         ["Filter", "Kernel", "Qubits", "Depth", "CNOT depth", "Routed depth", "Routed gates"],
         [
@@ -20,6 +30,7 @@ def depth_table(depths: dict[str, list[Depth]], device: str) -> Table:
             for size, own in zip(KERNEL_SIZES, family, strict=True)
         ],
     )
+    page.table("depth", table)
 
 
 def depth_figure(depths: dict[str, list[Depth]]) -> Figure:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import counted
 from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.evaluation import PatientScore, Verdict, judge, patient_score
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep
 from qiskit_qccnn.report.measures import MEASURES
 
@@ -82,13 +82,13 @@ def _score(run: Run, measure: str, split: str, gaps: _Gaps) -> PatientScore | No
     """A run's score on the images that its model has not met."""
     try:
         predictions, labels, origins = run.predictions(split)
-    except (ValueError, OSError):
+    except (InputError, OSError):
         gaps.damaged += 1
         return None
     if origins is None:
         gaps.no_patients = True
         from_array = all(map(_ROW_OF_AN_ARRAY.fullmatch, predictions.names))
-        gaps.in_doubt |= not from_array or bool(leak_caveat([run]))
+        gaps.in_doubt |= not from_array or bool(run.leaks)
         origins = Origins(predictions.names, [False] * len(labels))
     gaps.leaked = max(gaps.leaked, sum(origins.leaked))
     new = ~torch.tensor(origins.leaked)

@@ -1,4 +1,4 @@
-"""Figures of saved results. They use no global state, so they need no display."""
+"""The pictures that commands save by themselves. They use no global state, and need no display."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import atomic
 from qiskit_qccnn.experiments import Run
+from qiskit_qccnn.report.style import panels
 
 MAX_ROWS, MAX_MAPS = 8, 16
 """A picture of feature maps shows no more images, and maps of each, than this."""
@@ -30,38 +30,54 @@ def save_figure(figure: Figure, path: Path) -> None:
 
 def curves(run: Run) -> Figure:
     """Loss and accuracy by epoch, with the chosen epoch marked."""
-    figure = Figure((8, 3.2), layout="constrained")
+    figure, grid = panels(1, 2, 3.2, width=8)
     epochs = [epoch.epoch for epoch in run.history]
-    for axes, measure in zip(figure.subplots(1, 2), ["loss", "accuracy"], strict=True):
+    for axes, measure in zip(grid, ["loss", "accuracy"], strict=True):
         for split, label in ("train", "training"), ("val", "validation"):
             values = [getattr(epoch, f"{split}_{measure}") for epoch in run.history]
             axes.plot(epochs, values, marker=".", label=label)
         axes.axvline(run.best_epoch, color="grey", linestyle=":", label="chosen epoch")
         axes.set(xlabel="Epoch", ylabel=measure.capitalize())
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.locator_params("x", integer=True, min_n_ticks=1)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].legend(frameon=False)
+    grid[0].legend(frameon=False)
     return figure
 
 
 def feature_maps(names: Sequence[str], images: np.ndarray, maps: np.ndarray) -> Figure:
     """A row for each image: the input, then its feature maps. Volumes show their middle slice."""
-    images, maps = images[:MAX_ROWS], maps[:MAX_ROWS, :MAX_MAPS]
-    if images.ndim == 5:
-        images, maps = images[..., images.shape[4] // 2], maps[..., maps.shape[4] // 2]
+    shown, maps = pictures(images[:MAX_ROWS]), middle_slices(maps[:MAX_ROWS, :MAX_MAPS])
     columns = 1 + maps.shape[1]
-    figure = Figure((1.5 * columns + 0.5, 1.6 * len(images)), layout="constrained")
-    grid = figure.subplots(len(images), columns, squeeze=False)
-    if images.shape[1] not in (1, 3):  # Channels that are not colours stand side by side.
-        images = np.concatenate(list(images.swapaxes(0, 1)), axis=-1)[:, None]
-    shown = (images - images.min()) / (np.ptp(images) or 1)
-    for row, name, image, own in zip(grid, names, shown, maps, strict=False):
-        row[0].imshow(np.moveaxis(image, 0, -1), cmap="grey", vmin=0, vmax=1)
-        row[0].set_title(name[-28:], fontsize=6, parse_math=False)
-        for channel, axes in enumerate(row[1:]):
-            axes.imshow(own[channel], vmin=maps[:, channel].min(), vmax=maps[:, channel].max())
-            low, high = own[channel].min(), own[channel].max()
-            axes.set_title(f"map {channel}: {low:.2f} to {high:.2f}", fontsize=6)
-    for axes in grid.flat:
+    figure, grid = panels(len(shown), columns, 1.6 * len(shown), width=1.5 * columns + 0.5)
+    for row, (name, picture) in enumerate(zip(names, shown, strict=False)):
+        first, *others = grid[row * columns : (row + 1) * columns]
+        first.imshow(picture, cmap="grey", vmin=0, vmax=1)
+        first.set_title(name[-28:], fontsize=6, parse_math=False)
+        for channel, axes in enumerate(others):
+            own = maps[row, channel]
+            axes.imshow(own, vmin=maps[:, channel].min(), vmax=maps[:, channel].max())
+            axes.set_title(f"map {channel}: {own.min():.2f} to {own.max():.2f}", fontsize=6)
+    for axes in grid:
         axes.set_axis_off()
     return figure
+
+
+def pictures(images: np.ndarray, separate_channels: bool = False) -> np.ndarray:
+    """Images ``(N, channels, …)`` as ``imshow`` takes them, all on one scale from 0 to 1.
+
+    A volume shows its middle slice. Channels that are not colours stand side by side, each on a
+    scale of its own.
+    """
+    images = middle_slices(images)
+    is_colour = images.shape[1] == 3 and not separate_channels
+    over = None if is_colour else (0, 2, 3)
+    span = np.ptp(images, over, keepdims=True)
+    scaled = (images - images.min(over, keepdims=True)) / np.where(span > 0, span, 1)
+    if is_colour:
+        return np.moveaxis(scaled, 1, -1)
+    return np.concatenate(list(scaled.swapaxes(0, 1)), axis=-1)
+
+
+def middle_slices(images: np.ndarray) -> np.ndarray:
+    """Volumes ``(N, channels, …)`` cut through the middle of their last axis. Pictures stay."""
+    return images[..., images.shape[4] // 2] if images.ndim == 5 else images

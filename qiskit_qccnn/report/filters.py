@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from qiskit_qccnn.analysis import Estimate, Profile
 from qiskit_qccnn.evaluation import holm, rank_correlation
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report import metrics
 from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.page import Page
-from qiskit_qccnn.report.series import numeric_settings, series
+from qiskit_qccnn.report.series import main_setting, series
 from qiskit_qccnn.report.tables import Spread, Table, chance
 
 TITLES = {
@@ -32,8 +34,9 @@ CLOUDS = (
     "sets its scale."
 )
 LEAKAGE = (
-    "The range of the pixels is seldom a whole period of the circuit, so that FFT spreads each "
-    "true frequency over all eleven columns. The exact spectrum has no such leakage."
+    "The range of the pixels is seldom a whole period of the circuit, so the FFT of Monnet et al. "
+    "spreads each true frequency over all eleven columns. The exact spectrum has no such "
+    "leakage."
 )
 
 _MOST_CLOUDS, _CLOUDS_A_FIGURE = 24, 6
@@ -41,18 +44,15 @@ _FEWEST_EXAMPLES = 1000
 """Below this, a normalised effective dimension can be well above 1."""
 
 
-def add_metrics(
-    page: Page, suffix: str, models: Sequence[Variant], profiles: Mapping[str, Profile]
-) -> None:
+def add_metrics(page: Page, models: Sequence[Variant], profiles: Mapping[str, Profile]) -> None:
     """The metrics of each model's filter, and how they go with accuracy."""
+    page.heading("Circuit metrics")
     found = {model.label: _metrics(model, profiles[model.label]) for model in models}
     rows = []
     for label, figures in found.items():
         own = profiles[label]
         counts = own.circuit.num_qubits, own.circuit.num_weights, own.independent_weights
-        degree = next(iter(own.spectrum.degrees.values())) if own.spectrum else None
-        whole = degree is not None and degree.is_integer()
-        rows.append([label, *counts, *figures, int(degree or 0) if whole else degree])
+        rows.append([label, *counts, *figures, _degree(own)])
     ranges = dict.fromkeys("[{:.3g}, {:.3g}]".format(*profiles[label].inputs) for label in found)
     caption = (
         f"Metrics of each filter without noise, ± one standard error, for weights uniform on "
@@ -64,18 +64,21 @@ def add_metrics(
     if any(model.runs[0].settings.get("circuit") == "random" for model in models):
         caption += " A random filter is that of the first seed."
     header = ["Model", "Qubits", "Weights", "Rank", *metrics.METRICS, "Degree"]
-    page.table(f"metrics{suffix}", Table(caption, header, rows))
+    page.table("metrics", Table(caption, header, rows))
     add_skipped(page, {label: profiles[label] for label in found})
     if len({id(profiles[label]) for label in found}) > 2:
-        _add_correlations(page, suffix, models, found)
+        _add_correlations(page, models, found)
 
 
 def add_fourier(page: Page, models: Sequence[Variant], profiles: Mapping[str, Profile]) -> None:
     """Monnet's Fig. 6 and the exact spectra, once for each distinct filter."""
-    distinct = list({id(profiles[model.label]): model for model in reversed(models)}.values())[::-1]
-    drawn = [m for m in distinct if profiles[m.label].coefficients is not None]
-    key = next(iter(numeric_settings(drawn)), None)
-    groups = list(series(drawn[:_MOST_CLOUDS], key).values()) if key else [drawn[:_MOST_CLOUDS]]
+    first_users: dict[int, Variant] = {}
+    for model in models:
+        first_users.setdefault(id(profiles[model.label]), model)  # Equal filters share a profile.
+    distinct = list(first_users.values())
+    drawn = [model for model in distinct if profiles[model.label].coefficients is not None]
+    key = main_setting(drawn)
+    groups = series(drawn[:_MOST_CLOUDS], key).values() if key else [drawn[:_MOST_CLOUDS]]
     parts = [
         group[start : start + _CLOUDS_A_FIGURE]
         for group in groups
@@ -84,7 +87,7 @@ def add_fourier(page: Page, models: Sequence[Variant], profiles: Mapping[str, Pr
     exact = {m.label: own for m in distinct if (own := profiles[m.label].spectrum)}
     if parts or exact:
         page.heading("Fourier analysis")
-        page.text(LEAKAGE.replace("that FFT", "the FFT of Monnet et al."))
+        page.text(LEAKAGE)
     if exact:
         page.figure(
             "spectra",
@@ -109,9 +112,16 @@ def add_skipped(page: Page, profiles: Mapping[str, Profile]) -> None:
         for name, reason in profile.skipped.items():
             missing.setdefault((TITLES[name], reason), []).append(label)
     for (title, reason), labels in missing.items():
-        whose = f" for {'; '.join(labels)}" * (len(profiles) > 1)
-        hint = " “qiskit-qccnn analyze --max-seconds” allows more." * ("estimated" in reason)
-        page.text(f"No {title}{whose}. {reason}{hint}")
+        whose = f" for {'; '.join(labels)}" if len(profiles) > 1 else ""
+        page.text(f"No {title}{whose}. {reason}")
+
+
+def _degree(profile: Profile) -> float | None:
+    """The degree of the exact spectrum in its first variable, as a whole number if it is one."""
+    if not profile.spectrum:
+        return None
+    degree = next(iter(profile.spectrum.degrees.values()))
+    return int(degree) if degree.is_integer() else degree
 
 
 def _metrics(model: Variant, profile: Profile) -> list[Estimate | None]:
@@ -121,42 +131,36 @@ def _metrics(model: Variant, profile: Profile) -> list[Estimate | None]:
 
 
 def _add_correlations(
-    page: Page, suffix: str, models: Sequence[Variant], found: dict[str, list[Estimate | None]]
+    page: Page, models: Sequence[Variant], found: dict[str, list[Estimate | None]]
 ) -> None:
-    key = next(iter(numeric_settings(models)), None)
-    points = {
-        name: [
-            (
-                f"{model.values[key]:.3g}" if key in model.values else "",
-                found[model.label],
-                accuracy,
-            )
-            for model in own
-            if (accuracy := Spread.of(MEASURES["best_val_accuracy"].scores(model)))
-        ]
-        for name, own in series(models, key).items()
-    }
+    key = main_setting(models)
+
+    def point(model: Variant) -> metrics.Point:
+        tag = f"{model.values[key]:.3g}" if key in model.values else ""
+        accuracy = Spread.of(MEASURES["best_val_accuracy"].scores(model))
+        assert accuracy  # Only models with a finished run have metrics.
+        return tag, found[model.label], accuracy
+
+    points = {name: list(map(point, own)) for name, own in series(models, key).items()}
     page.figure(
-        f"correlations{suffix}",
+        "correlations",
         partial(metrics.correlations, points),
         "Accuracy against each metric, as in Fig. 4 of Monnet et al., with Spearman's ρ and its "
         "uncorrected p-value. Upright bars are standard deviations over seeds, and level ones are "
-        "standard errors." + f" The numbers give the setting “{key}”." * bool(key),
+        "standard errors.",
+        f"The numbers give the setting “{key}”." if key else "",
     )
     tests: list[tuple] = []
     for place, metric in enumerate(metrics.METRICS):
+        known = [model for model in models if found[model.label][place] is not None]
+        values = np.array([found[model.label][place] for model in known])
         for measure in MEASURES["best_val_accuracy"], MEASURES["test_accuracy"]:
-            pairs = [
-                (value, score.mean)
-                for model in models
-                if (value := found[model.label][place]) is not None
-                and (score := Spread.of(measure.scores(model)))
-            ]
-            test = rank_correlation(*zip(*pairs, strict=True)) if pairs else None
-            tests.append((metric, measure.heading, len(pairs), *(test or (None, None))))
+            means = [np.mean(measure.scores(model)) for model in known]
+            rho, p_value = rank_correlation(values, means) or (None, None)
+            tests.append((metric, measure.heading, len(known), rho, p_value))
     adjusted = holm([test[-1] for test in tests])
     page.table(
-        f"correlations{suffix}",
+        "correlations",
         Table(
             "Rank correlations between the metrics and the mean scores, with two-sided p-values "
             "from permutations. Models that share a setting are not independent, so read these "

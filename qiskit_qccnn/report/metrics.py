@@ -9,13 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import NullFormatter
 
 from qiskit_qccnn.analysis import Estimate, Spectrum
 from qiskit_qccnn.analysis.fisher import dimension_from
 from qiskit_qccnn.analysis.fourier import NULL
 from qiskit_qccnn.evaluation import rank_correlation
-from qiskit_qccnn.report.style import COLOURS, legend_below, looks, panels, plain, wrapped
+from qiskit_qccnn.report.style import (
+    COLOURS,
+    legend_below,
+    looks,
+    name_rows,
+    panels,
+    plain,
+    wrapped,
+)
 from qiskit_qccnn.report.tables import Spread
 
 METRICS = "Expressibility", "Entangling capability", "Effective dimension"
@@ -30,7 +38,7 @@ Point = tuple[str, Sequence[Estimate | None], Spread]
 def correlations(series: Mapping[str, Sequence[Point]]) -> Figure:
     """Accuracy against each metric, with Spearman's ρ."""
     figure, grid = panels(1, len(METRICS), 2.6, sharey=True)
-    for place, axes in enumerate(grid):
+    for place, (metric, axes) in enumerate(zip(METRICS, grid, strict=True)):
         values, accuracies = list[float](), list[float]()
         for (name, points), look in zip(series.items(), looks(), strict=False):
             known = [(tag, x, y) for tag, own, y in points if (x := own[place]) is not None]
@@ -44,10 +52,10 @@ def correlations(series: Mapping[str, Sequence[Point]]) -> Figure:
             values, accuracies = values + xs, accuracies + ys
         if found := rank_correlation(values, accuracies):
             axes.set_title(f"ρ = {found[0]:.2f}, p = {found[1]:.2g}".replace("= -", "= −"))
-        if not place and values and 0 < 100 * min(values) < max(values):
+        if metric == "Expressibility" and values and 0 < 100 * min(values) < max(values):
             axes.set_xscale("log")
             axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.set_xlabel(METRICS[place] + " (lower is more)" * (not place))
+        axes.set_xlabel(f"{metric} (lower is more)" if metric == "Expressibility" else metric)
     grid[0].set_ylabel("Best validation accuracy")
     legend_below(figure, grid[0])
     return figure
@@ -71,6 +79,7 @@ def _planes(axes: Axes, coefficients: np.ndarray, size: float) -> None:
     """All planes on one ``Axes``, since an ``Axes`` for each would take a hundred times as long."""
     _, outputs, count = coefficients.shape
     radii = abs(coefficients).max((0, 1))
+    # Positions are complex numbers: a column for each frequency, and a row for each output.
     centres = np.arange(count) - 1j * np.arange(outputs)[:, None]
     dots = (centres + 0.44 * coefficients / np.where(radii > NULL, radii, np.inf)).ravel()
     axes.plot(dots.real, dots.imag, ".", ms=size / 3, mew=0, color=COLOURS[0], rasterized=True)
@@ -95,17 +104,16 @@ def _planes(axes: Axes, coefficients: np.ndarray, size: float) -> None:
 def spectra(named: Mapping[str, Spectrum]) -> Figure:
     """A row for each circuit, with the size of each frequency of its first variable."""
     figure, (axes,) = panels(1, 1, 0.9 + 0.16 * max(len(named), 5))
-    orders, rows, sizes = list[float](), list[int](), list[float]()
-    for row, spectrum in enumerate(named.values()):
-        own, size = _sizes(spectrum, 0)
-        orders, rows, sizes = [*orders, *own], rows + [row] * len(own), [*sizes, *size]
+    by_row = [_sizes(spectrum, 0) for spectrum in named.values()]
+    orders, sizes = np.hstack(by_row)
+    rows = np.repeat(range(len(by_row)), [len(own) for own, _ in by_row])
     side = min(9, 250 / (max(orders, default=0) + 1))
     norm = LogNorm(1e-5, 1, clip=True)
     squares = axes.scatter(orders, rows, s=side**2, c=sizes, marker="s", norm=norm, linewidths=0)
     figure.colorbar(squares, label="Root mean square", aspect=25, extend="min")
-    axes.set_yticks(range(len(named)), [plain(name, 40) for name in named])
-    axes.set(ylim=(len(named) - 0.4, -0.6), xlabel="Order of the frequency")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    name_rows(axes, list(named))
+    axes.set_xlabel("Order of the frequency")
+    axes.locator_params("x", integer=True, min_n_ticks=1)
     return figure
 
 
@@ -119,7 +127,7 @@ def spectrum_bars(spectrum: Spectrum) -> Figure:
         axes.plot(orders, sizes, "o", color=COLOURS[0], ms=3)
         name, unit = plain(spectrum.variables[place], 24), spectrum.units[place]
         axes.set(xlabel=f"Frequency in {name}, in units of {unit:.4g}", yscale="log")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.locator_params("x", integer=True, min_n_ticks=1)
     grid[0].set_ylabel("Root mean square")
     return figure
 
@@ -142,7 +150,7 @@ def capacity(eigenvalues: np.ndarray) -> Figure:
     left.fill_between(ranks, low, high, color=COLOURS[0], alpha=0.15, lw=0)
     left.set_yscale("symlog", linthresh=1e-4, linscale=0.5)
     left.set(xlabel="Rank of the eigenvalue", ylabel="Eigenvalue ÷ their mean")
-    left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    left.locator_params("x", integer=True, min_n_ticks=1)
     counts = np.logspace(2.5, 6, 8).round().astype(int)
     found = [dimension_from(eigenvalues, count) for count in counts]
     right.errorbar(counts, found, [each.error for each in found], fmt=".-", color=COLOURS[0])

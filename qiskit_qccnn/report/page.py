@@ -4,15 +4,16 @@ import base64
 import io
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
 from qiskit_qccnn import __version__
-from qiskit_qccnn._files import atomic, read_text, write_csv
+from qiskit_qccnn._files import atomic, read_text
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn.report.style import STYLE
 from qiskit_qccnn.report.tables import Table
@@ -21,65 +22,74 @@ PAGE = "index.html"
 
 _MARK = b'<meta name="generator" content="qiskit-qccnn'
 _LINK = re.compile(rb'<a href="((?:figures|tables)/[\w-]+\.\w+)">')
-_OPEN_ROWS = 45
-_PIXELS_AN_INCH = 128
+_SETTING = re.compile(r"`(\w+(?:=[^`]*)?)`")
 
 
 class Block(NamedTuple):
-    """A heading, a paragraph, a box, a figure or a table."""
+    """A heading, a paragraph, a box, a figure or a table. Each kind is numbered by itself."""
 
     kind: str
     text: str
     number: int
-    content: object = None
-    files: Sequence[str] = ()
+    content: Any
+    files: Sequence[str]
 
 
+@dataclass(frozen=True)
 class Page:
-    """A page, built from top to bottom. Its figures are drawn when it is written."""
+    """A page, built from top to bottom. Its figures are drawn when it is written.
 
-    def __init__(self, title: str, subtitle: str) -> None:
-        self.title, self.subtitle = title, subtitle
-        self.blocks: list[Block] = []
+    A paragraph or a caption is given as sentences, of which any may be empty.
+    """
+
+    title: str
+    subtitle: str
+    blocks: list[Block] = field(default_factory=list)
+    file_suffix: str = ""
+    heading_suffix: str = ""
+
+    def part(self, number: int, topic: str) -> "Page":
+        """The same page, for sections that repeat. Their files are numbered, and headings named."""
+        return replace(self, file_suffix=f"-{number}", heading_suffix=f": {topic}")
 
     def heading(self, text: str) -> None:
         """Start a section."""
-        self._add("heading", text)
+        self._add("heading", text + self.heading_suffix)
 
-    def text(self, text: str) -> None:
-        """Add a paragraph."""
-        self._add("text", text)
+    def text(self, *sentences: str) -> None:
+        """Add a paragraph. A setting that a message puts in backticks is shown in quotes."""
+        self._add("text", _SETTING.sub(r"“\1”", _joined(sentences)))
 
-    def box(self, headline: str, text: str) -> None:
+    def box(self, headline: str, *sentences: str) -> None:
         """Add a paragraph that stands out."""
-        self._add("box", text, headline)
+        self._add("box", _joined(sentences), headline)
 
-    def figure(self, name: str, draw: Callable[[], Figure], caption: str) -> None:
+    def figure(self, name: str, draw: Callable[[], Figure], *caption: str) -> None:
         """Add a figure, which is also saved as ``figures/<name>.svg`` and ``.pdf``."""
-        self._add("figure", caption, draw, [f"figures/{name}.svg", f"figures/{name}.pdf"])
+        files = [f"figures/{name}{self.file_suffix}.{kind}" for kind in ("svg", "pdf")]
+        self._add("figure", _joined(caption), draw, files)
 
     def table(self, name: str, table: Table) -> None:
         """Add a table, which is also saved as ``tables/<name>.csv`` and ``.tex``."""
-        self._add("table", table.full_caption, table, [f"tables/{name}.csv", f"tables/{name}.tex"])
+        files = [f"tables/{name}{self.file_suffix}.{kind}" for kind in ("csv", "tex")]
+        self._add("table", table.full_caption, table, files)
 
     def write(self, folder: Path, progress: bool = False) -> Path:
         """Write everything into ``folder``, in place of an earlier page and its files."""
         earlier = check_folder(folder)
         files: dict[str, bytes] = {}
-        shown = Page(self.title, self.subtitle)
+        pictures = {}
         for block in tracked(self.blocks, len(self.blocks), "Drawing", progress):
-            contents: Sequence[bytes] = ()
-            if isinstance(block.content, Table):
-                contents = _table_files(block.content)
-            elif callable(block.content):
-                inches, *contents = _figure_files(block.content)
-                svg = base64.b64encode(contents[0]).decode()
-                block = block._replace(content={"svg": svg, "width": int(inches * _PIXELS_AN_INCH)})
-            files.update(zip(block.files, contents, strict=True))
-            shown.blocks.append(block)
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True)
-        template = environment.from_string(read_text(Path(__file__).with_suffix(".html")))
-        html = template.render(page=shown, version=__version__, open_rows=_OPEN_ROWS)
+            if block.kind == "table":
+                contents = block.content.csv().encode(), block.content.latex().encode()
+                files.update(zip(block.files, contents, strict=True))
+            elif block.kind == "figure":
+                inches, svg, pdf = _render(block.content)
+                pictures[block.number] = {"inches": inches, "svg": base64.b64encode(svg).decode()}
+                files.update(zip(block.files, (svg, pdf), strict=True))
+        source = read_text(Path(__file__).with_suffix(".html"))
+        template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+        html = template.render(page=self, pictures=pictures, version=__version__)
         # The page goes first: it is what marks the folder as one that may be written again.
         for name, content in ({PAGE: html.encode()} | files).items():
             with atomic(folder / name) as temporary:
@@ -101,23 +111,21 @@ def check_folder(folder: Path) -> set[str]:
     if folder.is_file() or any(folder.glob("[!.]*")):
         raise FileExistsError(
             f"{folder} holds something other than a page of qiskit-qccnn, and nothing was "
-            f"overwritten. Give a new folder as --out."
+            f"overwritten. Give a new folder as `out`."
         )
     return set()
 
 
-def _table_files(table: Table) -> tuple[bytes, bytes]:
-    text = io.StringIO(newline="")
-    write_csv(text, table.csv_rows())
-    return text.getvalue().encode(), table.latex().encode()
+def _joined(sentences: Sequence[str]) -> str:
+    return " ".join(sentence for sentence in sentences if sentence)
 
 
-def _figure_files(draw: Callable[[], Figure]) -> tuple[float, bytes, bytes]:
+def _render(draw: Callable[[], Figure]) -> tuple[float, bytes, bytes]:
     """The figure's width in inches, and its SVG and PDF, which hold no date."""
     svg, pdf = io.BytesIO(), io.BytesIO()
     with matplotlib.rc_context(STYLE):
         figure = draw()
         figure.savefig(svg, format="svg", metadata={"Date": None})
-        figure.set_layout_engine(None)
+        figure.set_layout_engine(None)  # The first save has laid it out, which is the slow part.
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return figure.get_figwidth(), svg.getvalue(), pdf.getvalue()

@@ -8,35 +8,37 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
-from sklearn.metrics import auc, roc_curve
 
-from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.evaluation.scores import class_flags
 from qiskit_qccnn.evaluation.verdict import Contest
-from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report.measures import MEASURES
 from qiskit_qccnn.report.series import series
-from qiskit_qccnn.report.style import COLOURS, WIDTH, band, legend_below, looks, panels, plain
+from qiskit_qccnn.report.style import (
+    COLOURS,
+    band,
+    legend_below,
+    looks,
+    name_rows,
+    panels,
+    plain,
+)
 
-Curves = dict[int, tuple[np.ndarray, np.ndarray]]
-"""For each class, its false and true positive rates."""
-
-_SHOWN = "best_train_accuracy", "best_val_accuracy", "test_accuracy", "test_auc"
+_SHOWN = [
+    MEASURES[name]
+    for name in ("best_train_accuracy", "best_val_accuracy", "test_accuracy", "test_auc")
+]
 _DASHES = "--", ":", "-.", (0, (6, 2)), (0, (3, 1, 1, 1, 1, 1))
-_RATES = np.linspace(0, 1, 201)
 
 
-def against_setting(models: Sequence[Variant], key: str, shared: Sequence[Variant]) -> Figure:
+def against_setting(models: Sequence[Variant], key: str, controls: Sequence[Variant]) -> Figure:
     """Scores against one setting, with a level line for each control that does not have it."""
     figure, grid = panels(2, 2, 4.6, sharex=True)
-    for axes, measure in zip(grid, map(MEASURES.__getitem__, _SHOWN), strict=True):
+    level = controls if len(controls) <= len(_DASHES) else []  # More could not be told apart.
+    for axes, measure in zip(grid, _SHOWN, strict=True):
         for (name, own), look in zip(series(models, key).items(), looks(), strict=False):
             places = [variant.values[key] for variant in own]
             band(axes, places, list(map(measure.scores, own)), label=plain(name), **look)
-        for control, dashes in zip(
-            shared if len(shared) <= len(_DASHES) else [], _DASHES, strict=False
-        ):
+        for control, dashes in zip(level, _DASHES, strict=False):
             if scores := measure.scores(control):
                 label = plain(control.label)
                 axes.axhline(float(np.mean(scores)), color="0.25", lw=0.9, ls=dashes, label=label)
@@ -50,7 +52,7 @@ def against_setting(models: Sequence[Variant], key: str, shared: Sequence[Varian
 def by_variant(variants: Sequence[Variant]) -> Figure:
     """A row for each variant, with each seed's score and their mean."""
     figure, grid = panels(1, 3, 0.7 + 0.22 * len(variants), sharey=True)
-    for axes, measure in zip(grid, map(MEASURES.__getitem__, _SHOWN[1:]), strict=True):
+    for axes, measure in zip(grid, _SHOWN[1:], strict=True):
         for row, variant in enumerate(variants):
             if scores := measure.scores(variant):
                 colour = "0.4" if variant.control else COLOURS[0]
@@ -58,7 +60,7 @@ def by_variant(variants: Sequence[Variant]) -> Figure:
                 axes.plot(np.mean(scores), row, "|", color="black", ms=9, mew=1.4)
         axes.set_xlabel(measure.heading)
         axes.xaxis.set_major_locator(MaxNLocator(4))
-    _name_rows(grid[0], [variant.label for variant in variants])
+    name_rows(grid[0], [variant.label for variant in variants])
     return figure
 
 
@@ -78,7 +80,7 @@ def differences(contests: Sequence[Contest], measure: str) -> Figure:
         axes.axvline(0, color="0.4", lw=0.6, zorder=0)
         axes.set_title(plain(kind))
         axes.xaxis.set_major_locator(MaxNLocator(max(2, 7 - len(kinds))))
-    _name_rows(grid[0], models)
+    name_rows(grid[0], models)
     figure.supxlabel(f"The model's {measure} minus the control's", fontsize=8)
     return figure
 
@@ -95,83 +97,17 @@ def learning_curves(variants: Sequence[Variant]) -> Figure:
             band(axes, range(1, len(epochs) + 1), columns, **style, **look)
         axes.set_ylabel(f"{'Training' if split == 'train' else 'Validation'} {kind}")
         axes.tick_params(labelleft=True)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.locator_params("x", integer=True, min_n_ticks=1)
     for axes in grid[2:]:
         axes.set_xlabel("Epoch")
     legend_below(figure, grid[0])
     return figure
 
 
-def read_curves(run: Run) -> Curves:
-    """A run's ROC curves on the test split; if it has a positive class, only that one's."""
-    predictions, labels, _ = run.predictions()
-    flags, scores = class_flags(labels, run.task), predictions.probabilities.numpy()
-    curves = {}
-    for number in range(flags.shape[1]) if run.task.positive is None else [run.task.positive]:
-        members = flags[:, number]
-        if members.any() and not members.all():
-            curves[number] = roc_curve(members, scores[:, number])[:2]
-    if not curves:
-        raise InputError("The test split has only one class.")
-    return curves
-
-
-def roc(curves: dict[str, list[Curves]], classes: Sequence[str]) -> Figure:
-    """Each variant's mean ROC curve and, with several classes, the first variant's for each."""
-    first = next(iter(curves.values()))
-    many = len(first[0]) > 1
-    legend = 0.9 + 0.06 * max(len(plain(label)) for label in curves)
-    figure, grid = panels(1, 1 + many, 3.2, width=WIDTH if many else 3.3 + legend)
-    for (label, runs), look in zip(curves.items(), looks(), strict=False):
-        _mean_curve(
-            grid[0],
-            [list(own.values()) for own in runs],
-            plain(label, 36 if many else 48),
-            look["color"],
-        )
-    for number, look in zip(list(first[0])[:16] if many else [], looks(), strict=False):
-        dashes = "--" if len(grid[1].lines) >= len(COLOURS) else "-"
-        own = [[run[number]] for run in first]
-        _mean_curve(
-            grid[1],
-            own,
-            plain("class " * classes[number].isdigit() + classes[number], 24),
-            look["color"],
-            dashes,
-            False,
-        )
-    for axes in grid:
-        axes.plot([0, 1], [0, 1], color="0.7", lw=0.6, ls=":")
-        axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.01))
-        place: dict = (
-            {"loc": "lower right"} if many else {"loc": "lower left", "bbox_to_anchor": (1, 0)}
-        )
-        axes.legend(title="AUC", title_fontsize=7, alignment="left", **place)
-    return figure
-
-
-def _mean_curve(
-    axes: Axes, runs: list[list], label: str, colour: str, dashes: str = "-", shaded: bool = True
-) -> None:
-    """Average sensitivities over each run's curves, then over the runs."""
-    area = np.mean([auc(*curve) for own in runs for curve in own])
-    look = {"color": colour, "ls": dashes, "label": f"{area:.3f}  {label}"}
-    if len(runs) == 1 == len(runs[0]):
-        axes.plot(*runs[0][0], **look)  # type: ignore[arg-type]
-        return
-    heights = np.array([np.mean([np.interp(_RATES, *c) for c in own], 0) for own in runs])
-    columns = (heights if shaded else heights.mean(0, keepdims=True)).T.tolist()
-    band(axes, [0, *_RATES], [[0], *columns], **look)
-
-
-def _name_rows(axes: Axes, labels: list[str]) -> None:
-    axes.set_yticks(range(len(labels)), [plain(label, 40) for label in labels])
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-
-
 def _mark_values(axes: Axes, key: str, values: list[float]) -> None:
     axes.set_xlabel(key.replace("_", " ").capitalize())
     steps = np.diff(values)
+    # Values that span a wide range in growing steps were meant for a logarithmic axis.
     if values[0] > 0 and values[-1] >= 8 * values[0] and steps.max() > 1.5 * steps.min():
         axes.set_xscale("log")
     if len(values) <= 10:
@@ -189,4 +125,5 @@ def _in_pi(value: float) -> str:
     ):
         return f"{value:.4g}"
     top, bottom = share.as_integer_ratio()
-    return f"{top if top > 1 else ''}π" + f"/{bottom}" * (bottom > 1)
+    multiple = f"{top}π" if top > 1 else "π"
+    return f"{multiple}/{bottom}" if bottom > 1 else multiple

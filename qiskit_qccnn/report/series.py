@@ -13,9 +13,15 @@ def numeric_settings(models: Sequence[Variant]) -> list[str]:
         readers = [model for model in models if key in model.values]
         if all(type(model.values[key]) in (int, float) for model in readers):
             values = {model.values[key] for model in readers}
-            if len(values) > 1 and _has_line(readers, key):
+            # It makes lines only if, on average, two models or more differ in nothing else.
+            if len(values) > 1 and 2 * len(series(readers, key)) <= len(readers):
                 counts[key] = len(values)
     return sorted(counts, key=lambda key: -counts[key])
+
+
+def main_setting(models: Sequence[Variant]) -> str | None:
+    """The most varied of those settings, if there is any."""
+    return next(iter(numeric_settings(models)), None)
 
 
 def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant]]:
@@ -31,7 +37,3 @@ def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant
         }
         groups[label(others, None, [])].append(model)
     return {name: sorted(own, key=lambda m: m.values.get(key, 0)) for name, own in groups.items()}
-
-
-def _has_line(models: Sequence[Variant], key: str) -> bool:
-    return 2 * len(series(models, key)) <= len(models)

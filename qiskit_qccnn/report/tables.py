@@ -1,13 +1,15 @@
 """Tables that are written three ways: as text for a page, as CSV and as LaTeX."""
 
+import io
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from pylatexenc.latexencode import unicode_to_latex  # type: ignore[import-untyped]
 
+from qiskit_qccnn._files import write_csv
 from qiskit_qccnn._text import in_columns
 from qiskit_qccnn.analysis import Estimate
 
@@ -25,10 +27,10 @@ class Spread(NamedTuple):
         """The spread of ``values``, or ``None`` if there are none."""
         if not len(values):
             return None
-        return cls(float(np.mean(values)), float(np.std(values, ddof=1)) if values[1:] else None)
+        return cls(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
 
     def __str__(self) -> str:
-        return f"{self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+        return f"{self.mean:.3f}" if self.sd is None else f"{self.mean:.3f} ± {self.sd:.3f}"
 
 
 class Interval(NamedTuple):
@@ -62,7 +64,7 @@ def spell(cell: object) -> str:
     if isinstance(cell, int):
         return f"{cell:,}" if cell < 10**12 else f"about 10^{round(math.log10(cell))}"
     if isinstance(cell, float) and not isinstance(cell, Estimate | Chance):
-        return f"{round(cell, 3) + 0.0:,.3f}".replace("-", "−")
+        return f"{cell:z,.3f}".replace("-", "−")
     return str(cell)
 
 
@@ -97,7 +99,7 @@ class Table:
         """The table in columns of plain text."""
         return in_columns([self.header, *self.rows], self.numeric)
 
-    def csv_rows(self) -> list[Sequence[object]]:
+    def csv(self) -> str:
         """The table in full precision, with a column for each number of a cell."""
         columns = []
         for title, cells in zip(self.header, self._columns, strict=True):
@@ -106,7 +108,9 @@ class Table:
                 columns.append([f"{title} {name}".strip(), *(own.get(name) for own in parts)])
         if self.caveat:
             columns.append(["Caveat", *[self.caveat] * len(self.cells)])
-        return list(zip(*columns, strict=True))
+        text = io.StringIO(newline="")
+        write_csv(text, zip(*columns, strict=True))
+        return text.getvalue()
 
     def latex(self) -> str:
         """The table for LaTeX with ``booktabs`` and, if it is longer than a page, ``longtable``."""
@@ -130,11 +134,14 @@ class Table:
 
 
 def _parts(cell: object) -> dict[str, object]:
+    """The numbers in a cell, by what each adds to its column's title."""
     if isinstance(cell, Spread | Interval):
         return cell._asdict()
     if isinstance(cell, Estimate):
         return {"": float(cell), "standard error": cell.error}
-    return {} if cell is None else {"": float(cell) if isinstance(cell, float) else cell}
+    if isinstance(cell, float):
+        return {"": float(cell)}  # A Chance would be written as it is printed.
+    return {} if cell is None else {"": cell}
 
 
 def _escape(text: str) -> str:

@@ -1,5 +1,6 @@
 """What ``qiskit-qccnn analyze`` does."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._progress import working
+from qiskit_qccnn._text import assignment
 from qiskit_qccnn.analysis import profile
 from qiskit_qccnn.analysis.depth import depth
 from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
@@ -19,6 +21,7 @@ from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.keys import CIRCUIT_KEYS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
+from qiskit_qccnn.experiments.sweep import label
 from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.nn import QuantumLinear
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS, DeviceBackend
@@ -79,14 +82,14 @@ def analyze(
     check_folder(folder)
     device = Device(calibration)
     if not device.snapshot:
-        raise InputError("calibration must be a snapshot, or its name or path.")
+        raise InputError("`calibration` must be a snapshot, or its name or path.")
     with working("Metrics", progress):
         found = profile(built, inputs=inputs or own_range, seed=seed, max_seconds=max_seconds)
     prices: dict[str, Price] | str
     try:
         with working("Pricing", progress):
             prices = _prices(built, device.snapshot, shots, found.inputs)
-    except ValueError as error:
+    except InputError as error:
         prices = str(error)
     facts = CircuitFacts(name, found, device.snapshot.name, depth(built, device), shots, prices)
     return Analysis(**vars(facts), page=circuit_page(facts).write(folder, progress))
@@ -97,9 +100,12 @@ def _find(
 ) -> tuple[str, FilterCircuit, tuple[float, float]]:
     """A name for the circuit, the circuit, and the range of pixels that it is meant for."""
     spec = str(source) if isinstance(source, str | Path) else None
-    if spec is not None and re.fullmatch(r"\w*", spec) and not (spec and Path(spec).exists()):
+    # A bare word that is no file or folder can only be meant as a built-in circuit.
+    if spec is not None and re.fullmatch(r"\w*", spec) and not os.path.exists(spec):
         if spec in ENCODINGS:
-            raise InputError(f"{spec!r} is an encoding, not a circuit. Use --encoding {spec}.")
+            raise InputError(
+                f"{spec!r} is an encoding, not a circuit. Give {assignment('encoding', spec)}."
+            )
         check_name("circuit", spec, CIRCUIT_KEYS)
     if unused := sorted(settings.keys() - CIRCUIT_KEYS.get(spec or "", set())):
         raise InputError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
@@ -110,13 +116,11 @@ def _find(
         return Path(spec).name, load_circuit(spec, window, needs_inputs=False), PIXELS
     if spec not in CIRCUIT_KEYS:
         return Path(spec).resolve().name, load_filter(spec), PIXELS
-    model = {"pooling": "melanoma", "qcnn": "qcnn"}.get(spec, "qccnn")  # for its defaults
+    model = {"pooling": "melanoma", "qcnn": "qcnn"}.get(spec, "qccnn")  # It sets defaults.
     job = load_job(None, model=model, circuit=spec, seed=seed, **settings)
-    words = [
-        f"{key}={getattr(job, key):.4g}" if key == "scale" else f"{key}={getattr(job, key)}"
-        for key in sorted(settings)
-    ]
-    name = ", ".join([f"{spec} on {window} pixels", *words])
+    name = f"{spec} on {window} pixels"
+    if settings:
+        name += ", " + label({key: getattr(job, key) for key in sorted(settings)}, None, [])
     return name, job.make_circuit(window), PIXEL_RANGES[job.normalisation]
 
 
@@ -128,7 +132,7 @@ def _prices(
     if not circuit.num_inputs:
         raise InputError("A circuit without inputs is not a filter.")
     if 2 * many * len(circuit.angles) > _MOST_ANGLES:
-        raise InputError("The circuit has too many gates to price here. Use run --dry-run.")
+        raise InputError("The circuit has too many gates to price here. A run's dry run does it.")
 
     def quote(count: int, *, gradient: bool = False, grid: bool = False) -> Price:
         name = fake_name(snapshot.device)

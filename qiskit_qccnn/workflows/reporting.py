@@ -16,15 +16,19 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.layouts.built_in import is_built_in
+from qiskit_qccnn.evaluation.scores import class_flags
 from qiskit_qccnn.experiments import Run, load_model, load_run
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import Sweep, Variant, load_sweep
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
-from qiskit_qccnn.noise import load_snapshot
+from qiskit_qccnn.noise import Device, load_snapshot
+from qiskit_qccnn.report.depth import add_depth
 from qiskit_qccnn.report.page import check_folder
-from qiskit_qccnn.report.study import MAX_ROWS, Maps, study_page
+from qiskit_qccnn.report.sections import MAX_ROWS, Maps
+from qiskit_qccnn.report.study import add_record, study_page
+from qiskit_qccnn.report.style import class_title
 
 DEFAULT_DEVICE = "ibm_brisbane"
 
@@ -33,6 +37,7 @@ PIXEL_RANGES = {"symmetric": (-1.0, 1.0), "unit": (0.0, 1.0), "standard": (-(3**
 
 _SECONDS_A_METRIC, _SECONDS_IN_ALL = 5, 20
 """Each metric may take this long for one filter, and about this long for all filters together."""
+_POOLING = "simple_pooling", "pooling"
 _EXAMPLES = 4
 _FEWEST_IN_A_MEAN = 10
 
@@ -63,11 +68,14 @@ def report(
         raise InputError(f"No run in {folder} has finished, so there is nothing to report.")
     if missing := sweep.missing:
         _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
-    saved = (run.folder / "calibration.json" for run in sweep.runs)
-    snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
-    with working("Routing", progress):
-        depths = snapshot.name, depths_by_kernel(snapshot)
-    page = study_page(sweep, _profiles(sweep, progress), partial(_maps, single=images), depths)
+    page = study_page(sweep, _profiles(sweep, progress), partial(_maps, single=images))
+    pooled = [run for run in sweep.runs if run.quantum and run.settings["circuit"] in _POOLING]
+    if pooled:
+        saved = (run.folder / "calibration.json" for run in pooled)
+        snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
+        with working("Routing", progress):
+            add_depth(page, snapshot.name, depths_by_kernel(Device(snapshot)))
+    add_record(page, sweep)
     return page.write(target, progress)
 
 
@@ -86,11 +94,12 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
     found: dict[str, Profile | str] = {}
     distinct: dict[str, tuple[FilterCircuit, tuple[float, float], list[str]]] = {}
     for variant in sweep.variants:
-        if variant.control or not variant.runs or not (run := variant.runs[0]).quantum:
+        if variant.control or not variant.runs or not variant.runs[0].quantum:
             continue
+        run = variant.runs[0]
         try:
             circuit = load_filter(run.folder)
-        except (ValueError, OSError):
+        except (InputError, OSError):
             found[variant.label] = "The model file cannot be read."
             continue
         inputs = PIXEL_RANGES[run.settings["normalisation"]]
@@ -99,6 +108,7 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
             distinct.setdefault(key, (circuit, inputs, []))[2].append(variant.label)
         else:
             found[variant.label] = f"A report analyses no more than {MAX_ROWS} filters."
+    # The limit is rounded up to half a second, as the page quotes it.
     seconds = min(_SECONDS_A_METRIC, math.ceil(2 * _SECONDS_IN_ALL / max(len(distinct), 1)) / 2)
     for circuit, inputs, labels in tracked(distinct.values(), len(distinct), "Metrics", progress):
         own = profile(circuit, inputs=inputs, multivariate=False, max_seconds=seconds)
@@ -111,10 +121,10 @@ def _maps(run: Run, single: bool) -> Maps:
         raise InputError("They would need the model's own code, and a report runs none.")
     model = load_model(run.folder)
     blank = torch.zeros(1, *model.architecture.input_shape)
-    model.feature_maps(blank)  # refuses a model without maps before any reading
+    model.feature_maps(blank)  # This refuses a model without maps before any image is read.
     try:
         data = load_dataset(DataSettings.among(run.settings), ignore_unread=True)
-    except (ValueError, OSError):
+    except (InputError, OSError):
         raise InputError("The run's dataset cannot be read from here.") from None
     if data.digest != run.data_digest:
         raise InputError("The dataset has changed since the run.")
@@ -127,18 +137,16 @@ def _maps(run: Run, single: bool) -> Maps:
 
 def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str]:
     """An image for each of the first classes: a test image, or the mean of the training images."""
-    images, labels = (data.test if single else data.train)[:2]
+    split, fewest = (data.test, 1) if single else (data.train, _FEWEST_IN_A_MEAN)
     chosen: dict[str, torch.Tensor] = {}
-    for number, name in enumerate(data.task.classes):
-        members = (labels[:, number] == 1 if data.task.multilabel else labels == number).nonzero()
-        if len(members) >= (1 if single else _FEWEST_IN_A_MEAN) and len(chosen) < _EXAMPLES:
-            chosen[f"class {name}" if name.isdigit() else name] = images[
-                members[: 1 if single else None, 0]
-            ].mean(0)
+    for name, flags in zip(data.task.classes, class_flags(split.labels, data.task).T, strict=True):
+        rows = flags.nonzero()[0]
+        if len(rows) >= fewest and len(chosen) < _EXAMPLES:
+            chosen[class_title(name)] = split.images[rows[:1] if single else rows].mean(0)
     if not chosen:
         raise InputError(
             f"No class has {_FEWEST_IN_A_MEAN} training images to average, and the page shows "
-            f"single images only with --images."
+            f"single images only with `images=True`."
         )
     source = "the first test image of a class" if single else "the mean training image of a class"
     return list(chosen), torch.stack(list(chosen.values())), source

@@ -1,4 +1,5 @@
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
@@ -41,4 +42,9 @@ def read_page():
 @pytest.fixture
 def undrawn(monkeypatch):
     """Builds each figure but does not render it, which is most of a page's time."""
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+
+    def save(_, target, **__):
+        if isinstance(target, Path):
+            target.touch()
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", save)

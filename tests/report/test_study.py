@@ -17,8 +17,9 @@ from qiskit_qccnn.evaluation import Predictions, score
 from qiskit_qccnn.experiments.sweep import load_sweep
 from qiskit_qccnn.experiments.sweep_plan import Measure
 from qiskit_qccnn.report import performance
-from qiskit_qccnn.report.findings import welch_table
 from qiskit_qccnn.report.measures import MEASURES
+from qiskit_qccnn.report.roc import read_curves
+from qiskit_qccnn.report.score_tables import welch_table
 from qiskit_qccnn.report.series import numeric_settings, series
 from qiskit_qccnn.workflows.reporting import _maps, report
 
@@ -56,9 +57,7 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
     page = read_page(Path(result["report"]))
     page.check_whole()
     assert result["verdict"] in page.text
-    figures = (
-        "differences scores scores-by-layers curves roc feature-maps correlations spectra depth"
-    )
+    figures = "differences scores scores-by-layers curves roc feature-maps correlations spectra"
     assert page.names("figures") == {*figures.split(), "fourier-1", "fourier-2"}
     assert "no finite Fourier series" in page.text
     assert str(study.folder.parent) not in page.text
@@ -88,7 +87,7 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
 
 def test_roc_curves_have_the_runs_own_area(study):
     run = study.variants[0].runs[0]
-    areas = [auc(*curve) for curve in performance.read_curves(run).values()]
+    areas = [auc(*curve) for curve in read_curves(run).values()]
     assert (len(areas), np.mean(areas)) == (10, pytest.approx(run.test_auc))
 
 
@@ -100,7 +99,7 @@ def test_roc_curves_of_classes_named_like_formulas(study, multilabel, rng):
     Predictions(["image"] * 40, logits, task).write_csv(Path("test_predictions.csv"), labels)
     own = {"folder": Path(), "task": task, "test": score(logits, labels, task)}
     run = study.variants[0].runs[0].model_copy(update=own)
-    areas = [auc(*curve) for curve in performance.read_curves(run).values()]
+    areas = [auc(*curve) for curve in read_curves(run).values()]
     assert np.mean(areas) == pytest.approx(run.test.auc)
 
 
@@ -169,7 +168,17 @@ def test_one_run_without_its_data_still_gets_a_page(own_run, read_page, undrawn)
     page = read_page(report("one"))
     for words in "No verdict.", "No feature maps.", "No ROC curves.", "interval over patients":
         assert words in page.text
-    assert page.names("figures") == {"curves", "spectra", "fourier-1", "depth", "mine"}
+    assert page.names("figures") == {"curves", "spectra", "fourier-1", "mine"}
+
+
+def test_depths_are_drawn_for_runs_of_a_pooling_filter(read_page, undrawn, monkeypatch):
+    for module in "analysis", "report":
+        monkeypatch.setattr(f"qiskit_qccnn.{module}.depth.KERNEL_SIZES", (2, 3))
+    workflows.run(circuit="pooling", train_size=20, epochs=1, out="one")
+    assert "depth" in read_page(report("one")).names("figures")
+    rows = table(Path("one/report/tables/depth.csv"))
+    assert [row["Qubits"] for row in rows] == ["4", "9", "4", "9"]
+    assert not list(Path.home().rglob("*.json"))
 
 
 def test_other_files_are_never_overwritten(study):

@@ -14,45 +14,12 @@ from studies import TASK, simulate
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.data.patients.origins import Origins
-from qiskit_qccnn.evaluation import Predictions, judge, score
+from qiskit_qccnn.evaluation import Predictions, score
 from qiskit_qccnn.experiments import Sweep, Variant, load_run, load_sweep
+from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.report.findings import findings
 
 STORED = Path(__file__).parents[1] / "experiments/format_1"
-STUDIES, BY_CHANCE = 200, 17
-"""At a true rate of 5%, more than 17 claims in 200 studies come about once in 80 tries."""
-
-
-@pytest.mark.parametrize("several", [False, True])
-@pytest.mark.parametrize("seeds", [3, 10, 30])
-def test_equal_models_seldom_show_an_advantage(seeds, several, rng):
-    studies = [simulate(rng, seeds, several=several, patients=60) for _ in range(STUDIES)]
-    assert sum(study.verdict().advantage for study in studies) <= BY_CHANCE
-
-
-@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "loss"])
-def test_nor_do_they_by_another_score_or_with_lucky_seeds(metric, rng):
-    studies = [simulate(rng, 3, several=True, luck=0.6) for _ in range(STUDIES)]
-    assert sum(study.verdict(metric).advantage for study in studies) <= BY_CHANCE
-
-
-def test_counting_images_or_seeds_alone_would_claim_too_much(rng):
-    by_image = by_seed = 0
-    for _ in range(STUDIES):
-        study = simulate(rng, 10, several=True, patients=60)
-        by_image += study.verdict(patients=range(len(study.labels))).advantage
-        right = {
-            k: (own.argmax(2) == study.labels).double().mean(1) for k, own in study.logits.items()
-        }
-        by_seed += judge(right, {"model": {"classical": "twin"}}).advantage
-    assert min(by_image, by_seed) > BY_CHANCE
-
-
-@pytest.mark.parametrize("several", [False, True])
-@pytest.mark.parametrize("metric", ["auc", "accuracy", "balanced_accuracy", "loss"])
-def test_a_planted_difference_is_found(metric, several, rng):
-    studies = [simulate(rng, 3, several=several, lead=1.0) for _ in range(20)]
-    assert sum(study.verdict(metric).advantage for study in studies) >= 16
 
 
 def stored(study, leaked=None, control="classical", measure="test_auc", **settings):
@@ -133,14 +100,6 @@ def test_the_verdict_says_what_limits_it(rng):
     assert "1 of the 6 runs have no result" in findings(sweep).verdict
 
 
-def test_a_class_of_one_patient_gives_no_verdict(rng):
-    study = simulate(rng, 3, several=False, lead=5)
-    patients = [0 if ill else number for number, ill in enumerate(study.labels)]
-    verdict = study.verdict(patients=patients)
-    assert verdict.advantage is None
-    assert "too few patients" in str(verdict)
-
-
 @pytest.mark.parametrize(("name", "advantage"), [("test[{}]", True), ("{}.png", None)])
 def test_runs_without_patients_win_only_where_none_can_be_hidden(name, advantage, rng):
     study = simulate(rng, 3, several=False, lead=2)
@@ -196,6 +155,17 @@ def test_every_output_of_a_sweep_has_the_leak_beside_its_scores(leaky_sheet, com
             text = (tables / name).with_suffix(suffix).read_text(encoding="utf-8")
             assert leak in text
             assert "v0" not in text
+
+
+def test_a_leak_is_recorded_whatever_its_wording_and_found_in_older_records(leaky_sheet, command):
+    command("run", *leaky_sheet, "--out", "run")
+    path = Path("run/run.json")
+    record = json.loads(path.read_text())
+    path.write_text(json.dumps(record).replace("which flatters the", "inflating the"))
+    assert leak_caveat([load_run("run")]).endswith("and test, inflating the test scores.")
+    del record["leaks"]
+    path.write_text(json.dumps(record))
+    assert leak_caveat([load_run("run")]).startswith("1 patient is in both train and test")
 
 
 def test_a_run_stores_the_patients_of_both_held_out_splits(leaky_sheet, command):

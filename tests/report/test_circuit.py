@@ -1,5 +1,6 @@
 import json
 import math
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -7,10 +8,9 @@ from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Parameter, ParameterVector
 
 from qiskit_qccnn import pooling_circuit, reuploading_circuit, workflows
-from qiskit_qccnn.analysis import depth as depths
 from qiskit_qccnn.analysis import expressibility
 from qiskit_qccnn.analysis.depth import depth
-from qiskit_qccnn.noise import Device, load_snapshot
+from qiskit_qccnn.noise import Device
 
 
 def test_a_built_in_circuit_gets_one_whole_page(command, read_page):
@@ -43,20 +43,14 @@ def test_routing_adds_depth_to_a_ring_but_not_to_a_line():
     assert depth(pooling_circuit(4), Device("ibm_brisbane", qubits=[0, 1])).routed is None
 
 
-def test_reference_depths_are_routed_once_for_each_snapshot(monkeypatch):
-    routed = []
-
-    def route(snapshot):
-        routed.append(snapshot.name)
-        return {"filter": [depths.Depth(len(snapshot.qubits), 2, None, None)]}
-
-    monkeypatch.setattr(depths, "_route_families", route)
-    snapshots = [load_snapshot(name) for name in ("ibm_brisbane", "ibm_fez", "ibm_brisbane")]
-    found = [depths.depths_by_kernel(each)["filter"][0].written for each in snapshots]
-    assert (found, len(routed)) == ([127, 156, 127], 2)
-    for path in Path.home().rglob("depths-*.json"):
-        path.write_text('{"filter": [[1')
-    assert depths.depths_by_kernel(snapshots[1]) == {"filter": [(156, 2, None, None)]}
+@pytest.mark.parametrize(
+    "broken", ["analysis.profile.fourier_spectrum", "workflows.analysis._prices"]
+)
+def test_a_bug_is_not_reported_as_a_skipped_metric(broken, monkeypatch):
+    module, name = f"qiskit_qccnn.{broken}".rsplit(".", 1)
+    monkeypatch.setattr(import_module(module), name, lambda *_, **__: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        workflows.analyze()
 
 
 @pytest.fixture
@@ -112,14 +106,14 @@ def test_a_trained_models_filter(undrawn, unpriced):
     ("arguments", "message"),
     [
         (["poling"], "Did you mean 'pooling'?"),
-        (["higher_order"], "Use --encoding higher_order."),
+        (["higher_order"], "is an encoding, not a circuit"),
         (["missing.qpy"], "does not exist"),
         (["pooling", "--layers", 2], "layers is not a setting of pooling"),
         (["--encoding", "higher"], "Unknown encoding"),
         (["--kernel-size", 1000], "the limit is 256"),
         (["--dims", 4], "dims"),
         (["--inputs", "1"], "range (low, high)"),
-        (["--max-seconds", 0], "max_seconds must be above 0"),
+        (["--max-seconds", 0], "must be above 0"),
         (["--calibration", "ibm_brisban"], "Did you mean 'ibm_brisbane'?"),
         (["--out", "."], "nothing was overwritten"),
     ],
