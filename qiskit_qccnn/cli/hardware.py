@@ -14,8 +14,8 @@ from qiskit_qccnn.cli.options import given
 from qiskit_qccnn.noise.names import is_live
 
 if TYPE_CHECKING:
+    from qiskit_qccnn.experiments.running.dry_run import PriceList
     from qiskit_qccnn.hardware.record import DeviceReport
-    from qiskit_qccnn.workflows.hardware_price import PriceList
 
 PENDING = 75
 """The exit status while jobs are still with IBM: ``EX_TEMPFAIL``, which means "try again"."""

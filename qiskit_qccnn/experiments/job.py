@@ -38,8 +38,8 @@ from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.models import MODELS
 from qiskit_qccnn.models.architecture import Activation
 from qiskit_qccnn.nn import Backend, get_backend
-from qiskit_qccnn.nn.backends import Gradient
 from qiskit_qccnn.nn.devices import DEFAULT_SHOTS
+from qiskit_qccnn.nn.interface import Gradient
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.noise.names import is_device
 

@@ -1,27 +1,30 @@
 """The part of a device report that says which jobs a result took, and what they cost."""
 
 import datetime
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from qiskit_qccnn.hardware.dispatch import Dispatcher
 from qiskit_qccnn.hardware.journal.store import IN_DOUBT, Entry, Journal
-from qiskit_qccnn.hardware.outcomes import Outcome
-from qiskit_qccnn.hardware.packing import Request
+from qiskit_qccnn.hardware.outcomes import Answer
 from qiskit_qccnn.hardware.record import JobRecord, OtherJob
 
 
-def bill(dispatcher: Dispatcher, record: list[tuple[Request, list[Outcome]]]) -> dict[str, Any]:
-    """Those fields of a ``DeviceReport``, for the requests in ``record``."""
+def bill(dispatcher: Dispatcher, answers: Sequence[Answer]) -> dict[str, Any]:
+    """Those fields of a ``DeviceReport``, for these answers."""
     tracker, journal = dispatcher.tracker, dispatcher.tracker.journal
-    holders = [entry for request, _ in record for entry in dispatcher.holdings(request).entries()]
+
+    def holders() -> list[Entry]:
+        return [entry for each in answers for entry in dispatcher.holdings(each.request).entries()]
+
     with suppress(OSError, ValueError):  # a bill that cannot be fetched must not cost the results
-        for entry in dict.fromkeys([*holders, *dispatcher.charged()]):
+        for entry in dict.fromkeys([*holders(), *dispatcher.charged()]):
             tracker.refresh(journal.current(entry))
     # They are read again, because a job that has turned up may have brought copies.
-    tags = {e.tag for request, _ in record for e in dispatcher.holdings(request).entries()}
+    tags = {entry.tag for entry in holders()}
     sent = [entry for entry in journal.entries() if entry.tag in tags and not entry.never_arrived]
-    answering = {outcome.job_id for _, outcomes in record for outcome in outcomes}
+    answering = {outcome.job_id for answer in answers for outcome in answer.outcomes}
     used = [entry for entry in sent if entry.job_id in answering]
     others = [entry for entry in sent if entry.job_id not in answering]
     in_doubt = [entry for entry in sent if entry.state in (*IN_DOUBT, "lost")]

@@ -12,7 +12,7 @@ from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.hardware.budget import Cap, time_limit
 from qiskit_qccnn.hardware.journal.holdings import Holdings, recognise
 from qiskit_qccnn.hardware.journal.store import IN_DOUBT, NO_RESULT, OPEN, Entry, Journal
-from qiskit_qccnn.hardware.outcomes import Answer, Outcome
+from qiskit_qccnn.hardware.outcomes import Answer
 from qiskit_qccnn.hardware.packing import Load, Price, Request, pack
 from qiskit_qccnn.hardware.settings import Spending, TileRules
 from qiskit_qccnn.hardware.tags import ForgottenJobs
@@ -35,6 +35,7 @@ class Dispatcher:
         run: Names the jobs that share the cap. Unless it is set, it is a digest of the first
             request, so that a restarted program continues under the same cap.
         tracker: The journal and the connection to IBM.
+        planned: The estimated seconds of all the run's jobs, those still to come included.
         must_reach: The tag of a job of this run whose rows have to be asked for before any new
             ones are. Otherwise the run is not repeating what it did, and would pay again.
     """
@@ -46,7 +47,7 @@ class Dispatcher:
         self.must_reach: str | None = None
         self._cap = Cap(device, spending)
         self._forgotten = ForgottenJobs(self.tracker)
-        self._planned = 0  # the estimate of all the run's jobs, those still to come included
+        self.planned = 0
         self._opening: Request | None = None  # the request that named the run
         self._wanted: set[str] = set()  # the tags of jobs that hold rows which were asked for
         self._named: set[str] = set()  # those of the open jobs that the user was told of
@@ -57,14 +58,16 @@ class Dispatcher:
     def __call__(self, requests: Sequence[Request]) -> list[Answer]:
         """What was measured for each request."""
         with self.tracker.journal.lock():
-            known = [self.recognise(request) for request in requests]
+            known = [recognise(self.tracker.journal, request) for request in requests]
             requests = [request for request, _ in known]
             if loads := [load for request in requests for load in self.plan(request)]:
                 self._send(loads)
             else:
                 self._name_open_jobs(own=False)
         self._await(requests)
-        return [Answer(request, places, self.outcomes(request)) for request, places in known]
+        return [
+            Answer(request, places, self.holdings(request).outcomes()) for request, places in known
+        ]
 
     def chip(self) -> Chip:
         """The device as it is calibrated now."""
@@ -72,10 +75,6 @@ class Dispatcher:
             snapshot = self.tracker.service().snapshot(self.device, refresh=bool(self._chip))
             self._chip = time.time(), get_chip(snapshot, self.rules)
         return self._chip[1]
-
-    def recognise(self, request: Request) -> tuple[Request, np.ndarray]:
-        """The request under the journal's keys, and the place in it of each of its rows."""
-        return recognise(self.tracker.journal, request)
 
     def holdings(self, request: Request) -> Holdings:
         """The jobs that hold any of a request's rows."""
@@ -85,10 +84,6 @@ class Dispatcher:
         holdings = Holdings(self.tracker.journal, request)
         self._wanted.update(entry.tag for entry in holdings.entries())
         return holdings
-
-    def outcomes(self, request: Request) -> list[Outcome]:
-        """The results that answer any of a request's rows."""
-        return self.holdings(request).outcomes()
 
     def plan(self, request: Request, skip: np.ndarray | None = None) -> list[Load]:
         """Jobs for the rows that no job holds, apart from those with the keys in ``skip``.
@@ -138,18 +133,8 @@ class Dispatcher:
         left = self._cap.admit(
             price, spent=spent, quota=quota, plan=lambda: service.plan()[0], shots=shots, grid=grid
         )
-        self._planned = max(self._planned, self._held() + price.qpu_seconds)
+        self.planned = max(self.planned, self._held() + price.qpu_seconds)
         return left
-
-    def expect(self, total: Price, *, shots: int, grid: bool) -> None:
-        """Announce the price of a whole run, whose rows are not known yet.
-
-        A new run is authorised now, and what is left of an earlier one when it next needs a job.
-        """
-        with self.tracker.journal.lock():
-            if not self.tracker.journal.entries(run=str(self.run)):
-                self.authorise(total, shots=shots, grid=grid)
-        self._planned = total.qpu_seconds
 
     def charged(self) -> list[Entry]:
         """The jobs that count against the cap: the run's, and any in doubt that it replaces."""
@@ -193,7 +178,7 @@ class Dispatcher:
     def _send(self, loads: list[Load]) -> None:
         request, service = loads[0].request, self.tracker.service()
         price = Price.of(loads)
-        if (ahead := self._planned - self._held()) > price.qpu_seconds:
+        if (ahead := self.planned - self._held()) > price.qpu_seconds:
             price = price.times(ahead / price.qpu_seconds).model_copy(update={"qpu_seconds": ahead})
         # What room the cap has is shared with the jobs still to come.
         share = self.authorise(price, shots=request.shots, grid=request.spread) / price.qpu_seconds

@@ -37,6 +37,7 @@ class Outcome:
         shots: Shots for each binding.
         counts: ``(3, N)``; a slot's flat index, an outcome, and how often that came up there. Bit
             ``j`` of an outcome was read from the tile's ``measured[j]``.
+        estimate: Its estimated QPU seconds.
         job_id: IBM's name for the job, unless it was simulated.
     """
 
@@ -46,13 +47,14 @@ class Outcome:
     keys: np.ndarray
     shots: int
     counts: np.ndarray
+    estimate: int
     job_id: str | None = None
 
     @classmethod
     def of(cls, load: "Load", counts: np.ndarray) -> "Outcome":
         """A load, once it has come out as ``counts``."""
         keys, snapshot = load.request.keys[load.slots], load.chip.snapshot
-        return cls(snapshot, snapshot, placements(load), keys, load.shots, counts)
+        return cls(snapshot, snapshot, placements(load), keys, load.shots, counts, load.seconds)
 
 
 class Answer(NamedTuple):
@@ -62,11 +64,21 @@ class Answer(NamedTuple):
         request: The request, with its rows under the keys that the outcomes know them by.
         places: The place in it of each row that was asked for.
         outcomes: The jobs that hold those rows.
+        guesses: In a quote, made-up values for the rows that no job holds.
     """
 
     request: "Request"
     places: np.ndarray
     outcomes: list[Outcome]
+    guesses: np.ndarray | None = None
+
+    def values(self, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The share of each observable in each row that was asked for, and its variance."""
+        means, variances = expand(self.request, self.outcomes, mitigation)
+        if self.guesses is not None:
+            means = np.where(np.isnan(means), self.guesses, means)
+            variances = np.nan_to_num(variances)
+        return means[self.places], variances[self.places]
 
 
 def placements(load: "Load") -> list[Placement]:

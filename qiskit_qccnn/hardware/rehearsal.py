@@ -1,87 +1,54 @@
-"""Stand-ins for a device: one that simulates each tile, and one that only adds up the price."""
+"""A stand-in for a device, which runs the very same jobs on a simulator."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
-from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.hardware.dispatch import Dispatcher
-from qiskit_qccnn.hardware.outcomes import Outcome, expand
-from qiskit_qccnn.hardware.packing import Load, Price, Request, pack
-from qiskit_qccnn.hardware.tiles import Chip, Tile
-from qiskit_qccnn.scheduler.steps import MAX_JOB_OUTCOMES, Program, sample_shots
+from qiskit_qccnn.hardware.outcomes import Answer, Outcome
+from qiskit_qccnn.hardware.packing import Load, Request, pack
+from qiskit_qccnn.hardware.target import Chance, Target
+from qiskit_qccnn.hardware.tiles import Chip
+from qiskit_qccnn.scheduler.steps import MAX_JOB_OUTCOMES, sample_shots
 
 
-class TileSimulator:
+class Rehearsal(Target):
     """Simulates tiles under their calibration. They are independent, so each runs by itself.
 
     Args:
-        runner: Makes the program that runs a measurement.
+        chip: The calibration.
+        job_seconds: The size of a job.
+        draws_shots: ``False`` gives the mean over all possible shots.
     """
 
-    def __init__(self, runner: Callable[[Measurement], Program]) -> None:
-        self._runner = runner
-        self._last: dict[Tile, tuple[np.ndarray, np.ndarray]] = {}
+    def __init__(self, chip: Chip, job_seconds: float, draws_shots: bool = True) -> None:
+        self.device, self._draws_shots = chip.snapshot.device, draws_shots
+        self._chip, self._job_seconds = chip, job_seconds
 
-    def probabilities(self, tile: Tile, rows: np.ndarray) -> np.ndarray:
-        """The probability of each outcome for each row."""
-        # The grid asks for the same rows again and again.
-        if tile not in self._last or not np.array_equal(self._last[tile][0], rows):
-            self._last[tile] = rows, tile.program(self._runner)(rows.astype(float))
-        return self._last[tile][1]
+    def chip(self) -> Chip:
+        return self._chip
 
-    def run(self, load: Load, rng: np.random.Generator | None) -> Outcome:
+    def outstanding(self, request: Request, skip: np.ndarray) -> tuple[Answer, list[Load]]:
+        loads = pack(request, np.flatnonzero(~request.among(skip)), self._chip, self._job_seconds)
+        return Answer(request, np.arange(len(request.keys)), []), loads
+
+    def answer(self, requests: Sequence[Request], chance: Chance) -> list[Answer]:
+        answers = []
+        for request in requests:
+            nothing, loads = self.outstanding(request, request.keys[:0])
+            rng = chance() if self._draws_shots else None
+            answers.append(nothing._replace(outcomes=[self._run(load, rng) for load in loads]))
+        return answers
+
+    def _run(self, load: Load, rng: np.random.Generator | None) -> Outcome:
         """A job's outcome or, without ``rng``, the counts that are expected of it."""
-        parts, count = [], len(load.tiles)
-        size = max(1, (MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits)) // count)
+        parts, tiles = [], load.tiles
+        size = max(1, (MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits)) // len(tiles))
         for start in range(0, len(load.slots), size):
             rows = load.request.rows[load.slots[start : start + size].T]
-            by_tile = np.stack(list(map(self.probabilities, load.tiles, rows)), 1)
-            shares = by_tile.reshape(-1, by_tile.shape[2])
-            shares = sample_shots(shares, load.shots, rng) if rng else shares
+            by_tile = [tile.probabilities(own) for tile, own in zip(tiles, rows, strict=True)]
+            shares = np.stack(by_tile, 1).reshape(-1, by_tile[0].shape[1])  # a row for each slot
+            if rng:
+                shares = sample_shots(shares, load.shots, rng)
             slots, codes = np.nonzero(shares)
-            parts.append([start * count + slots, codes, shares[slots, codes] * load.shots])
+            parts.append([start * len(tiles) + slots, codes, shares[slots, codes] * load.shots])
         return Outcome.of(load, np.hstack(parts))
-
-
-class Quote:
-    """Prices requests as they would be sent, each row once.
-
-    A row that has no result yet gets a random one, so that no rows of a later layer merge.
-
-    Args:
-        source: A dispatcher, to leave out what its journal has; or a chip, to price offline.
-        job_seconds: The size of a job on that chip.
-
-    Attributes:
-        price: The jobs so far.
-    """
-
-    def __init__(self, source: Dispatcher | Chip, job_seconds: float) -> None:
-        self.price, self._source, self._job_seconds = Price(), source, job_seconds
-        self._rng = np.random.default_rng(0)
-        self._seen: dict[str, np.ndarray] = {}
-
-    def apart(self, work: Callable[[], object]) -> Price:
-        """The price of ``work`` alone. Its rows count again later, as with other weights."""
-        price, seen, self.price = self.price, dict(self._seen), Price()
-        work()
-        own, self.price, self._seen = self.price, price, seen
-        return own
-
-    def __call__(self, request: Request, mitigation: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Add a request to the price, and return what ``expand`` would."""
-        source, seen = self._source, self._seen.get(request.task, request.keys[:0])
-        places = np.arange(len(request.keys))
-        if isinstance(source, Dispatcher):
-            request, places = source.recognise(request)
-        missing = np.flatnonzero(~request.among(seen))
-        self._seen[request.task] = np.concatenate([seen, request.keys[missing]])
-        if isinstance(source, Dispatcher):
-            loads, known = source.plan(request, seen), source.outcomes(request)
-        else:
-            loads, known = pack(request, missing, source, self._job_seconds), []
-        self.price += Price.of(loads)
-        means, variances = expand(request, known, mitigation)
-        guesses = self._rng.uniform(-1, 1, means.shape)
-        return np.where(np.isnan(means), guesses, means)[places], np.nan_to_num(variances)[places]

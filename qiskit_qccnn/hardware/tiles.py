@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -24,7 +24,7 @@ from qiskit_qccnn.noise import Device, Snapshot
 from qiskit_qccnn.noise.channels import split_native, timed_native
 from qiskit_qccnn.noise.delays import delay_seconds
 from qiskit_qccnn.noise.snapshot import Coupling
-from qiskit_qccnn.scheduler.steps import Program
+from qiskit_qccnn.scheduler.torch_program import TorchProgram
 
 MAX_MEASURED_QUBITS = 63
 """An outcome is stored as one 64-bit integer."""
@@ -50,17 +50,22 @@ class Tile:
         self._measurement = replace(measurement, wires=tuple(range(measurement.num_qubits)))
         self._device = Device(snapshot, qubits=qubits)
         native, self._angles = self._device.route(self._measurement)
-        self._programs: dict[Callable, Program] = {}
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
         self.gates, self.measured = split_native(native)
         self.timed_gates = timed_native(native)
         self.turning = [gate.params[0] for gate, _ in self.gates if gate.is_parameterized()]
         self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
 
-    def program(self, runner: Callable[[Measurement], Program]) -> Program:
-        """Simulates the measurement as the calibration says that it comes out here."""
-        if runner not in self._programs:
-            self._programs[runner] = runner(self._device.apply(self._measurement))
-        return self._programs[runner]
+    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """The probability of each outcome for each row, as the calibration expects it here."""
+        # The grid asks for the same rows again and again.
+        if not (self._last and np.array_equal(self._last[0], rows)):
+            self._last = rows, self._program(rows.astype(float))
+        return self._last[1]
+
+    @cached_property
+    def _program(self) -> TorchProgram:
+        return TorchProgram(self._device.apply(self._measurement))
 
     def phases(self, rows: np.ndarray) -> np.ndarray:
         """The angle of each parameterised native gate, for rows of the measurement's angles."""

@@ -1,79 +1,21 @@
-"""Where a layer's circuits run, and how its gradients are found."""
+"""Back ends by name."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2
 from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn._checks import InputError, check_name
-from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.nn.interface import Backend, Gradient
 from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.noise.names import is_device
-from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.aer import AerProgram
-from qiskit_qccnn.scheduler.steps import Program
 from qiskit_qccnn.scheduler.torch_program import TorchProgram
 
-Gradient = Literal["auto", "backprop", "shift", "spsa"]
-
-
-_RUNNERS: dict[str, Callable[[Measurement], Program]] = {
-    "torch": TorchProgram,
-    "aer_simulator": AerProgram,
-}
-
-
-class Backend(PatchScheduler):
-    """A scheduler, with the choices that a layer makes on top of it. ``get_backend`` makes one.
-
-    Attributes:
-        name: The back end's name.
-        gradient: ``"backprop"``, ``"shift"`` or ``"spsa"``.
-        grid: Whether the grid is used: ``None`` means wherever it saves work.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        shots: int | None,
-        calibration: Calibration | NoiseModel | Device | None,
-        seed: int | np.random.Generator | None,
-        gradient: Gradient,
-        grid: bool | None,
-    ) -> None:
-        self.name = name
-        runner = _RUNNERS.get(name, TorchProgram)
-        super().__init__(shots=shots, calibration=calibration, seed=seed, runner=runner)
-        check_name("gradient", gradient, get_args(Gradient))
-        exact = shots is None
-        self.gradient = ("backprop" if exact else "shift") if gradient == "auto" else gradient
-        self.grid = False if grid is None and not exact else grid
-
-    def __setattr__(self, name: str, value: object) -> None:
-        if name in ("shots", "device", "gradient", "grid") and name in vars(self):
-            raise AttributeError(
-                f"A back end's {name} cannot be changed, because its layers have planned for it. "
-                f"Assign a new one: layer.backend = get_backend(...)."
-            )
-        super().__setattr__(name, value)
-
-    @property
-    def is_default(self) -> bool:
-        """Whether it is what the name ``"torch"`` alone gives."""
-        settings = self.name, self.shots, self.device, self.gradient, self.grid
-        return settings == ("torch", None, None, "backprop", None)
-
-    @property
-    def repeatable(self) -> bool:
-        """Whether asking for a row again brings nothing new."""
-        return self.shots is None
-
-    def __repr__(self) -> str:
-        noise = f", calibration={self.device!r}" if self.device else ""
-        return f"Backend({self.name!r}, shots={self.shots}{noise}, gradient={self.gradient!r})"
+SIMULATORS = {"torch": TorchProgram, "aer_simulator": AerProgram}
+"""Each simulator's name, and what runs a measurement on it."""
 
 
 def get_backend(
@@ -114,13 +56,19 @@ def get_backend(
         >>> get_backend("aer_simulator", shots=1024)
         Backend('aer_simulator', shots=1024, gradient='shift')
     """
+    common: dict[str, Any] = {"shots": shots, "seed": seed, "gradient": gradient, "grid": grid}
     if is_device(name):
-        from qiskit_qccnn.nn.devices import DeviceBackend
+        from qiskit_qccnn.nn.devices import DeviceBackend  # a simulator should not wait for it
 
-        hardware |= {"seed": seed, "gradient": gradient, "grid": grid, "mitigation": mitigation}
-        hardware |= {"shots": shots, "calibration": calibration, "qubits": qubits}
-        return DeviceBackend(name, **hardware)
-    check_name("backend", name, [*_RUNNERS, "fake_*", "ibm_*"])
+        return DeviceBackend(
+            name,
+            calibration=calibration,
+            qubits=qubits,
+            mitigation=mitigation,
+            **common,
+            **hardware,
+        )
+    check_name("backend", name, [*SIMULATORS, "fake_*", "ibm_*"])
     if hardware:
         raise InputError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
     if qubits is not None or mitigation:
@@ -129,9 +77,7 @@ def get_backend(
         if isinstance(calibration, Device):
             raise InputError("Give qubits and mitigation to the Device itself.")
         calibration = Device(calibration, qubits=qubits, mitigation=bool(mitigation))
-    return Backend(
-        name, shots=shots, calibration=calibration, seed=seed, gradient=gradient, grid=grid
-    )
+    return Backend(name, runner=SIMULATORS[name], calibration=calibration, **common)
 
 
 def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:
@@ -144,3 +90,14 @@ def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:
             f"got {type(backend).__name__}."
         )
     return backend
+
+
+def answering_for(estimator: BaseEstimatorV2) -> tuple[Backend, BaseEstimatorV2]:
+    """The back end that answers for an estimator, and the estimator to build a network on.
+
+    Nothing is known of a user's own estimator. The default back end answers for it, since that
+    leaves layers where they were built.
+    """
+    if isinstance(estimator, Backend):
+        return estimator, estimator.local()
+    return get_backend("torch"), estimator

@@ -1,32 +1,35 @@
 """IBM devices, and their rehearsals, as back ends."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from torch import Tensor
 
-from qiskit_qccnn._checks import InputError, did_you_mean, unknown_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.hardware.comparison import MAX_NOISY_QUBITS, compare
 from qiskit_qccnn.hardware.dispatch import Dispatcher
-from qiskit_qccnn.hardware.outcomes import Answer, Outcome, expand
-from qiskit_qccnn.hardware.packing import Price, Request, make_request, pack
-from qiskit_qccnn.hardware.rehearsal import Quote, TileSimulator
+from qiskit_qccnn.hardware.live import Live
+from qiskit_qccnn.hardware.outcomes import Answer
+from qiskit_qccnn.hardware.packing import Price, Request, make_request
+from qiskit_qccnn.hardware.record import DeviceReport
+from qiskit_qccnn.hardware.rehearsal import Rehearsal
 from qiskit_qccnn.hardware.settings import Spending, TileRules
-from qiskit_qccnn.hardware.tiles import Chip, get_chip
-from qiskit_qccnn.nn.backends import Backend, Gradient
-from qiskit_qccnn.noise import Calibration, Device, Snapshot, list_snapshots, load_snapshot
-from qiskit_qccnn.noise.names import fake_name, is_live, live_name
-from qiskit_qccnn.scheduler.torch_program import TorchProgram
+from qiskit_qccnn.hardware.target import Quote, Target
+from qiskit_qccnn.hardware.tiles import get_chip
+from qiskit_qccnn.nn.interface import Backend, Gradient, Work
+from qiskit_qccnn.noise import Calibration, Device
+from qiskit_qccnn.noise.lookup import offline_snapshot, snapshot_of_device
+from qiskit_qccnn.noise.names import fake_name, is_live
+from qiskit_qccnn.scheduler import Usage
 
 DEFAULT_SHOTS = 1024
 
-MAX_NOISY_QUBITS = 6
-"""The widest light cone that is simulated with noise unasked. A density matrix has 4ⁿ entries."""
-
-Record = list[tuple[Request, list[Outcome]]]
+NOTHING_TO_RUN = "The model has no quantum layer, so there is nothing to run on a device."
 
 
 class DeviceBackend(Backend):
@@ -48,16 +51,15 @@ class DeviceBackend(Backend):
         max_readout_error: Qubits with a larger readout error are left out. The default is 0.1.
 
     Attributes:
-        dispatcher: What sends and collects the jobs, unless this is a rehearsal.
-        tiles: The simulator of the tiles.
-        rehearsed: The price of the jobs that were rehearsed.
-        draws_shots: ``False`` makes a rehearsal give the mean over all possible shots.
+        target: Where its rows go: to IBM, to a rehearsal, or to be priced.
 
     Example:
         >>> backend = DeviceBackend("ibm_kingston", max_qpu_seconds=60)
         >>> backend
         Backend('ibm_kingston', shots=1024, gradient='shift')
     """
+
+    shots: int
 
     def __init__(
         self,
@@ -71,89 +73,108 @@ class DeviceBackend(Backend):
         mitigation: bool | None = None,
         **options: Any,
     ) -> None:
+        self.rules, self.spending = _read_options(options)
+        self._given = None if calibration is None else snapshot_of_device(name, calibration)
         shots = DEFAULT_SHOTS if shots is None else shots
-        live = is_live(name)
-        self._given = None if calibration is None else _read_calibration(name, calibration)
-        self._given = self._given or (None if live else _offline(name))
+        self.target: Target
+        if is_live(name):
+            dispatcher = Dispatcher(name, self.rules, self.spending)
+            self.target = Live(dispatcher, shots=shots, grid=bool(grid))
+        else:
+            self._given = self._given or offline_snapshot(name)
+            self.target = Rehearsal(get_chip(self._given, self.rules), self.spending.job_seconds)
         super().__init__(
             name, shots=shots, calibration=self._given, seed=seed, gradient=gradient, grid=grid
         )
         self.mitigation = mitigation is not False
-        self.rules, self.spending = _read_options(options)
-        self.dispatcher = Dispatcher(name, self.rules, self.spending) if live else None
-        self.tiles, self.rehearsed, self.draws_shots = TileSimulator(TorchProgram), Price(), True
-        self._chip: Chip | None = None
-        self._quote: Quote | None = None
-        self._record: Record | None = None
+        self._recordings: list[list[Answer]] = []
+
+    @property
+    def payment(self) -> Target:  # type: ignore[override]
+        return self.target
 
     @property
     def repeatable(self) -> bool:
         return True
 
-    def offline_chip(self) -> Chip:
-        """The device by the given calibration, or else by its latest snapshot."""
-        self._chip = self._chip or get_chip(self._given or _offline(self.name), self.rules)
-        return self._chip
-
-    def snapshot(self) -> Snapshot:
-        """The calibration for local training and simulated gradients.
-
-        A run keeps the one that it began with, because another would lead to other weights, and so
-        to rows that have not been paid for.
-        """
-        if self._given or not (dispatcher := self.dispatcher):
-            return self.offline_chip().snapshot
-        if not dispatcher.run:
-            return dispatcher.chip().snapshot
-        journal = dispatcher.tracker.journal
-        return journal.pinned(dispatcher.run) or journal.pin(
-            dispatcher.run, dispatcher.chip().snapshot
-        )
-
-    def local(self, circuit: FilterCircuit) -> Backend:
-        """The exact simulator, with this device's noise if the filter is narrow enough."""
-        device = None
-        if is_narrow([circuit]):
-            device = Device(self.snapshot(), qubits=self.rules.qubits, mitigation=self.mitigation)
-        options: dict[str, Any] = {"shots": None, "seed": None, "gradient": "auto", "grid": None}
-        return Backend("torch", calibration=device, **options)
+    def local(self, circuit: FilterCircuit | None = None) -> Backend:
+        """The exact simulator, with this device's noise for a filter that is narrow enough."""
+        if circuit is None or not is_narrow([circuit]):
+            return Backend("torch")
+        snapshot = self._given or self.target.snapshot()
+        noise = Device(snapshot, qubits=self.rules.qubits, mitigation=self.mitigation)
+        return Backend("torch", calibration=noise)
 
     def measurements(self, circuit: FilterCircuit) -> list[Measurement]:
         return self.local(circuit).measurements(circuit)
 
-    def rehearsal(self, *, shots: int | None = None, grid: bool | None = None) -> "DeviceBackend":
-        """A back end that rehearses this one offline, with other settings where they are given."""
-        chip, twin = self.offline_chip(), copy.copy(self)
-        twin.name, twin.dispatcher = fake_name(chip.snapshot.device), None
-        twin.__dict__.update(shots=shots or self.shots, grid=self.grid if grid is None else grid)
-        twin.usage, twin.rng = type(self.usage)(), np.random.default_rng(0)
+    def rehearsal(self, *, draws_shots: bool = True, **changes: Any) -> Self:
+        """A back end that rehearses this one offline, with any ``changes`` to its arguments.
+
+        Without ``draws_shots``, it gives the mean over all possible shots.
+        """
+        snapshot = self._given or offline_snapshot(self.name)
+        arguments = dict(self.rules) | {
+            "shots": self.shots,
+            "gradient": self.gradient,
+            "grid": self.grid,
+            "mitigation": self.mitigation,
+            "job_seconds": self.spending.job_seconds,
+        }
+        twin = type(self)(fake_name(self.name), calibration=snapshot, seed=0, **arguments | changes)
+        twin.target = Rehearsal(twin.target.chip(), twin.spending.job_seconds, draws_shots)
         return twin
 
-    @contextmanager
-    def quoting(self, *, journal: bool = True) -> Iterator[Quote]:
-        """Inside the block, rows are priced instead of run, and their values mean nothing.
+    def quoting(self, *, journal: bool = True) -> tuple[Self, Quote]:
+        """A copy whose rows are priced instead of run, and the quote that adds them up.
 
         With ``journal``, rows that it holds are free, and those it has results for get them.
+        All other values mean nothing.
         """
-        source = self.dispatcher or self.offline_chip()
-        if isinstance(source, Dispatcher) and not journal:
-            source = source.chip()
-        kept = self.usage, self.rng
-        self._quote = Quote(source, self.spending.job_seconds)
-        self.usage, self.rng = type(self.usage)(), np.random.default_rng(0)
-        try:
-            yield self._quote
-        finally:
-            self._quote, (self.usage, self.rng) = None, kept
+        source = (
+            self.target if journal else Rehearsal(self.target.chip(), self.spending.job_seconds)
+        )
+        twin, quote = copy.copy(self), Quote(source)
+        twin.target, twin.usage, twin.rng = quote, Usage(), np.random.default_rng(0)
+        twin._recordings = []
+        return twin, quote
+
+    def price(self, work: Callable[[Self], object], *, journal: bool = True) -> Price:
+        """The price of the rows that ``work`` asks of the back end that it is given."""
+        twin, quote = self.quoting(journal=journal)
+        work(twin)
+        return quote.price
 
     @contextmanager
-    def recording(self) -> Iterator[Record]:
+    def recording(self) -> Iterator[list[Answer]]:
         """A list that is given each request in the block, with the jobs that answered it."""
-        self._record = []
+        self._recordings.append([])
         try:
-            yield self._record
+            yield self._recordings[-1]
         finally:
-            self._record = None
+            self._recordings.pop()
+
+    def classify(
+        self, work: Work, decide: Callable[[Tensor], Tensor]
+    ) -> tuple[Tensor, DeviceReport]:
+        ideal = work(self.local())
+        self.payment.authorise(lambda: self.price(work))
+        with self.recording() as answers:
+            logits = work(self)
+        if not answers:
+            raise InputError(NOTHING_TO_RUN)
+        differs = (decide(logits) != decide(ideal)).reshape(len(logits), -1).any(1)
+        return logits, DeviceReport(
+            backend=self.name,
+            shots=self.shots,
+            grid=bool(self.grid),
+            mitigation=self.mitigation,
+            **self.target.bill(answers),
+            **compare(answers, self.rules, self.mitigation),
+            logit_error=(logits - ideal).square().mean().sqrt().item(),
+            images=len(logits),
+            changed=differs.nonzero()[:, 0].tolist(),
+        )
 
     def _programs(self, circuit: FilterCircuit) -> dict[Measurement, Any]:
         return dict.fromkeys(circuit.measurements)
@@ -166,43 +187,32 @@ class DeviceBackend(Backend):
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         if shots is None:
             raise InputError("A device cannot give exact values: the precision must be above 0.")
-        device = self.name if self.dispatcher else self.offline_chip().snapshot.device
-        settings: dict[str, Any] = {"device": device, "rules": self.rules, "shots": shots}
+        settings: dict[str, Any] = {"device": self.target.device, "rules": self.rules}
         asked = {
-            m: make_request(m, own, spread=bool(self.grid), **settings)
-            for m, own in rows.items()
+            measurement: make_request(
+                measurement, own, shots=shots, spread=bool(self.grid), **settings
+            )
+            for measurement, own in rows.items()
             if len(own)
         }
-        answers = dict(zip(asked, self._answer([r for r, _ in asked.values()]), strict=True))
-        self.usage.rows_requested += sum(map(len, rows.values()))
-        return [
-            (answers[m][0][asked[m][1]], answers[m][1][asked[m][1]])
-            if m in asked
-            else (np.zeros((0, len(m.coefficients))),) * 2
-            for m in rows
-        ]
+        # A measurement that is wanted for no row has no request, and keeps this empty share.
+        shares = {each: (np.zeros((0, len(each.coefficients))),) * 2 for each in rows}
+        answers = self._answer([request for request, _ in asked.values()]) if asked else []
+        for (measurement, (_, places)), answer in zip(asked.items(), answers, strict=True):
+            means, variances = answer.values(self.mitigation)
+            shares[measurement] = means[places], variances[places]
+        return list(shares.values())
 
-    def _answer(self, requests: list[Request]) -> list[tuple[np.ndarray, np.ndarray]]:
-        if self._quote or not requests:
-            return [self._quote(request, self.mitigation) for request in requests if self._quote]
-        answers = self.dispatcher(requests) if self.dispatcher else map(self._rehearse, requests)
-        values = []
-        for request, places, outcomes in answers:
-            if self._record is not None:
-                self._record.append((request, outcomes))
+    def _answer(self, requests: list[Request]) -> list[Answer]:
+        answers = self.target.answer(requests, lambda: self.rng)
+        for recording in self._recordings:
+            recording += answers
+        for request, _, outcomes, _ in answers:
+            self.usage.rows_requested += request.size
             self.usage.rows += len(request.keys)
             self.usage.jobs += len(outcomes)
             self.usage.shots += len(request.keys) * request.shots
-            means, variances = expand(request, outcomes, self.mitigation)
-            values.append((means[places], variances[places]))
-        return values
-
-    def _rehearse(self, request: Request) -> Answer:
-        everything = np.arange(len(request.keys))
-        loads = pack(request, everything, self.offline_chip(), self.spending.job_seconds)
-        self.rehearsed += Price.of(loads)
-        rng = self.rng if self.draws_shots else None
-        return Answer(request, everything, [self.tiles.run(load, rng) for load in loads])
+        return answers
 
 
 def is_narrow(circuits: Iterable[FilterCircuit]) -> bool:
@@ -216,32 +226,3 @@ def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
         raise InputError(unknown_name("option", name, known))
     rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
     return TileRules.checked(rules), Spending.checked(options)
-
-
-def _read_calibration(name: str, calibration: Calibration) -> Snapshot:
-    if not isinstance(calibration, Calibration):
-        raise InputError(f"The calibration of {name} must be a snapshot, or its name or path.")
-    snapshot = load_snapshot(calibration)
-    if snapshot.device != (own := live_name(name)):
-        renamed = " Only its file's name says which device an export is of, so restore that name."
-        raise InputError(
-            f"The calibration {snapshot.name} is of {snapshot.device}, not of {own}."
-            + renamed * (snapshot.date is None)
-        )
-    return snapshot
-
-
-def _offline(name: str) -> Snapshot:
-    """The latest snapshot of a device, or else the one that Runtime's fake backend carries."""
-    own = live_name(name)
-    if any(stem.rpartition("_")[0] == own for stem in list_snapshots()):
-        return load_snapshot(own)
-    from qiskit_qccnn.noise.runtime import fake_backends
-
-    if name == own and fake_name(name) not in fake_backends():
-        hint = did_you_mean(name, map(live_name, fake_backends()), closeness=0.85)
-        raise InputError(
-            f"There is no snapshot of {name} to work from offline.{hint} Make one with "
-            f"'qiskit-qccnn calibrate {name}', or give --calibration."
-        )
-    return load_snapshot(fake_name(name))

@@ -8,8 +8,8 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, Grid, Threshold, find_grid
 from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.patterns import Patterns
-from qiskit_qccnn.nn.backends import Backend
 from qiskit_qccnn.nn.connector import AngleConnector
+from qiskit_qccnn.nn.interface import Backend
 from qiskit_qccnn.simulator import Replayer, Simulator, chunked
 from qiskit_qccnn.simulator.costs import Cost
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from qiskit_qccnn._checks import InputError, unknown_name
+from qiskit_qccnn._checks import InputError, did_you_mean, unknown_name
 from qiskit_qccnn._files import shipped
 from qiskit_qccnn.noise.console_csv import read_console_csv
-from qiskit_qccnn.noise.names import FAKE
+from qiskit_qccnn.noise.names import FAKE, fake_name, live_name
 from qiskit_qccnn.noise.snapshot import Snapshot, read_snapshot
 
 Calibration = str | Path | Snapshot
@@ -51,3 +51,33 @@ def load_snapshot(source: Calibration) -> Snapshot:
             f"{unknown_name('calibration', name, known)} 'qiskit-qccnn calibrate' makes more."
         )
     return read_snapshot(known[name])
+
+
+def snapshot_of_device(name: str, calibration: Calibration) -> Snapshot:
+    """``load_snapshot``, for a calibration that must be of the device or stand-in ``name``."""
+    if not isinstance(calibration, Calibration):
+        raise InputError(f"The calibration of {name} must be a snapshot, or its name or path.")
+    snapshot, device = load_snapshot(calibration), live_name(name)
+    if snapshot.device != device:
+        renamed = " Only its file's name says which device an export is of, so restore that name."
+        raise InputError(
+            f"The calibration {snapshot.name} is of {snapshot.device}, not of {device}."
+            f"{'' if snapshot.date else renamed}"
+        )
+    return snapshot
+
+
+def offline_snapshot(name: str) -> Snapshot:
+    """The latest snapshot of a device, or else the one that Runtime's fake backend carries."""
+    device = live_name(name)
+    if any(stem.rpartition("_")[0] == device for stem in list_snapshots()):
+        return load_snapshot(device)
+    from qiskit_qccnn.noise.runtime import fake_backends
+
+    if name == device and fake_name(name) not in fake_backends():
+        hint = did_you_mean(name, map(live_name, fake_backends()), closeness=0.85)
+        raise InputError(
+            f"There is no snapshot of {name} to work from offline.{hint} Make one with "
+            f"'qiskit-qccnn calibrate {name}', or give `calibration`."
+        )
+    return load_snapshot(fake_name(name))

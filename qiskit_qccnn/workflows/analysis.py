@@ -136,13 +136,15 @@ def _prices(
 
     def quote(count: int, *, gradient: bool = False, grid: bool = False) -> Price:
         name = fake_name(snapshot.device)
-        backend = DeviceBackend(name, shots=shots, calibration=snapshot, grid=grid)
+        backend, priced = DeviceBackend(
+            name, shots=shots, calibration=snapshot, grid=grid
+        ).quoting()
         with torch.random.fork_rng(devices=[]):
             layer = QuantumLinear(
                 circuit.num_inputs, circuit.num_outputs, circuit=circuit, backend=backend
             )
         layer.weight.data = torch.tensor(rng.uniform(0, 2 * np.pi, layer.weight.shape))
-        with backend.quoting() as priced, torch.set_grad_enabled(gradient):
+        with torch.set_grad_enabled(gradient):
             values = layer(torch.tensor(rng.uniform(*inputs, (count, circuit.num_inputs))))
             if gradient:
                 values.sum().backward()

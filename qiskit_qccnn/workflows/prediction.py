@@ -13,12 +13,11 @@ from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.evaluation import Predictions
 from qiskit_qccnn.experiments import load_model, load_run
+from qiskit_qccnn.experiments.running.classifying import classify
+from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, require_rehearsal
 from qiskit_qccnn.hardware.record import DeviceReport
-from qiskit_qccnn.nn.backends import as_estimator
-from qiskit_qccnn.nn.devices import DeviceBackend
-from qiskit_qccnn.nn.placement import placed
-from qiskit_qccnn.workflows.hardware import measure
-from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
+from qiskit_qccnn.nn.backends import answering_for, as_estimator
+from qiskit_qccnn.nn.placement import placed, ready_to_pay
 
 _CHOOSING_KEYS = ("file_column", "image_folder", "include", "exclude", "series", "missing_files")
 READING_KEYS = ("pixel_range", "channel_axis", *_CHOOSING_KEYS)
@@ -62,24 +61,21 @@ def predict(
         from qiskit_qccnn.report import figures  # importing Matplotlib takes a while
 
         figures.check_format(Path(feature_maps))
-    backend = as_estimator(backend)
-    device = backend if isinstance(backend, DeviceBackend) else None
-    classifier = load_model(model, "torch" if device else backend, model_code=model_code)
+    chosen, local = answering_for(as_estimator(backend))
+    classifier = load_model(model, local, model_code=model_code)
     settings = _settings(model, images, reading)
     names, inputs = load_images(
         images, classifier.preprocessing, split=split, settings=settings, progress=progress
     )
     # Made locally first, so that a model with no maps is refused before anything is spent.
     maps = classifier.feature_maps(inputs[: figures.MAX_ROWS]) if feature_maps else None
-    if device:
-        logits, report = measure(classifier, inputs, device)
-        result: Predictions = DevicePredictions(names, logits, classifier.task, report)
+    logits, report = classify(classifier, inputs, chosen, progress)
+    result = Predictions(names, logits, classifier.task)
+    if report:
+        result = DevicePredictions(names, logits, classifier.task, report)
         if feature_maps:  # the same batch again gives the very rows that have been paid for
-            with placed(classifier.network, device):
+            with ready_to_pay(classifier.network, chosen), placed(classifier.network, chosen):
                 maps = classifier.feature_maps(inputs)
-    else:
-        with working("Classifying", progress):
-            result = Predictions(names, classifier.logits(inputs), classifier.task)
     if feature_maps and maps is not None:
         picture = figures.feature_maps(names, inputs.numpy(), maps.numpy())
         figures.save_figure(picture, Path(feature_maps))
@@ -100,14 +96,16 @@ def price_prediction(
 
     It works from a snapshot, and does not contact IBM.
     """
-    device = require_device(as_estimator(backend))
+    device = require_rehearsal(answering_for(as_estimator(backend))[0])
     classifier = load_model(model, model_code=model_code)
     settings = _settings(model, images, reading)
     _, inputs = load_images(
         images, classifier.preprocessing, split=split, settings=settings, progress=progress
     )
     with working("Pricing", progress):
-        return list_prices(classifier.network, inputs, device, trained=True)
+        prices = list_prices(classifier.network, inputs, device, trained=True)
+    assert prices
+    return prices
 
 
 def _settings(model: str | Path, images: Images, reading: dict[str, Any]) -> DataSettings:

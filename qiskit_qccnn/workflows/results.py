@@ -1,7 +1,5 @@
 """Brings the predictions of a stored run up to date."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 from torch import Tensor
 
 from qiskit_qccnn.experiments import Classifier, Run, load_model
@@ -11,16 +9,12 @@ from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.nn import Backend
-from qiskit_qccnn.nn.devices import DeviceBackend
-from qiskit_qccnn.nn.placement import placed
+from qiskit_qccnn.nn.placement import placed_locally
 
 
 def validation_logits(setup: Setup, model: Classifier, backend: Backend) -> Tensor:
     """The chosen model's logits on the validation split, simulated if the back end is a device."""
-    on_simulator: AbstractContextManager = nullcontext()
-    if isinstance(backend, DeviceBackend):
-        on_simulator = placed(model.network, lambda layer: backend.local(layer.circuit))
-    with on_simulator, seeded(model.network, setup.job.seed, 0, 2):
+    with placed_locally(model.network, backend), seeded(model.network, setup.job.seed, 0, 2):
         return model.logits(setup.data.val.images)
 
 

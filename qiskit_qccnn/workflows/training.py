@@ -25,17 +25,16 @@ from qiskit_qccnn.experiments.job import given_keys, needless_keys
 from qiskit_qccnn.experiments.keys import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.experiments.results import save_predictions
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
+from qiskit_qccnn.experiments.running.classifying import classify
+from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, require_rehearsal
+from qiskit_qccnn.experiments.running.epochs import train_epochs
+from qiskit_qccnn.experiments.running.pricing import authorise_run, training_price
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.hardware.settings import Spending
-from qiskit_qccnn.nn import Backend, get_backend
-from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.workflows.epochs import train_epochs
-from qiskit_qccnn.workflows.hardware import measure
-from qiskit_qccnn.workflows.hardware_price import PriceList, list_prices, require_device
-from qiskit_qccnn.workflows.hardware_training import authorise_run, training_price
 from qiskit_qccnn.workflows.results import validation_logits
 
 _log = logging.getLogger(__name__)
@@ -69,8 +68,7 @@ def run(
     setup, backend = set_up(job, circuit, progress, settings)
     model, backend = build_model(setup, backend)
     key = setup.key(backend.device.snapshot if backend.device else None)
-    if isinstance(backend, DeviceBackend):
-        authorise_run(model.network, setup, backend, key)
+    authorise_run(model.network, setup, backend, key)
     with claim_folder(Path(out) if out else None, setup.name, key) as folder:
         result = _train_and_test(setup, model, backend, folder, on_epoch)
         save_figure(curves(result), folder.path / "curves.png")
@@ -90,17 +88,19 @@ def price_run(
     It works from a snapshot, trains nothing, and does not contact IBM.
     """
     setup, backend = set_up(job, circuit, progress, settings)
-    device = require_device(backend)
-    return price_setup(setup, build_model(setup, device)[0], device, progress)
+    model, _ = build_model(setup, require_rehearsal(backend))
+    prices = price_setup(setup, model, backend, progress)
+    assert prices
+    return prices
 
 
 def price_setup(
-    setup: Setup, model: Classifier, device: DeviceBackend, progress: bool
-) -> PriceList:
-    """The prices of testing an untrained model on a device, with any epochs there."""
+    setup: Setup, model: Classifier, backend: Backend, progress: bool
+) -> PriceList | None:
+    """The prices of testing an untrained model on a back end, with any epochs there."""
     training, images = partial(training_price, model.network, setup), setup.data.test.images
     with working("Pricing", progress):
-        return list_prices(model.network, images, device, trained=False, training=training)
+        return list_prices(model.network, images, backend, trained=False, training=training)
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
@@ -138,9 +138,7 @@ def _note_dropped(job: Job) -> None:
 
 def build_model(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
     """The model and its back end. Layers are put on a device only for the steps that run there."""
-    if not isinstance(backend, DeviceBackend):
-        return setup.build(backend), backend
-    model = setup.build(local := get_backend("torch"))
+    model = setup.build(local := backend.local())
     return model, backend if quantum_layers(model.network) else local
 
 
@@ -153,19 +151,15 @@ def _train_and_test(
 ) -> Run:
     job, data = setup.job, setup.data
     trainer, start = train_epochs(setup, model, backend, folder, on_epoch)
-    jobs = []
+    backend.rng = np.random.default_rng([job.seed, 0])  # for layers that are not on it yet
     with seeded(model.network, job.seed, 0):
-        if isinstance(backend, DeviceBackend):
-            backend.rng = np.random.default_rng([job.seed, 0])
-            logits, report = measure(model, data.test.images, backend)
-            from qiskit_qccnn.report.hardware import save_device_report
+        logits, report = classify(model, data.test.images, backend)
+    if report:
+        from qiskit_qccnn.report.hardware import save_device_report
 
-            save_device_report(report, folder.path / "hardware.json")
-            jobs = [each.job_id for each in report.jobs]
-        else:
-            logits = model.logits(data.test.images)
+        save_device_report(report, folder.path / "hardware.json")
     scored = save_predictions(folder.path, data, validation_logits(setup, model, backend), logits)
-    simulated = backend.local(model.circuit) if isinstance(backend, DeviceBackend) else backend
+    simulated = backend.local(model.circuit)
     layers = quantum_layers(model.network)
     noise = simulated.device if layers else None
     learns = any(layer.trainable and layer.weight.numel() for layer in layers)
@@ -178,7 +172,7 @@ def _train_and_test(
         gradients=(backend if job.device_epochs else simulated).gradient if learns else None,
         usage=backend.usage,
         seconds=time.perf_counter() - start,
-        job_ids=tuple(jobs),
+        job_ids=tuple(each.job_id for each in report.jobs) if report else (),
     )
     model.save(folder.path / "model.safetensors")
     if simulated.device and simulated.device.snapshot:

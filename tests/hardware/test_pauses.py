@@ -44,8 +44,9 @@ def test_pauses_are_sent_and_make_a_task_of_their_own(ibm, monkeypatch):
 def test_a_rehearsal_waits_and_pays_for_a_delay():
     def rehearse(microseconds):
         backend = get_backend("fake_manila", shots=10_000, seed=0)
-        values = layer_on(backend, microseconds=microseconds)(torch.zeros(1, 1))
-        return values[0, 1], backend.rehearsed.qpu_seconds
+        with backend.recording() as answers:
+            values = layer_on(backend, microseconds=microseconds)(torch.zeros(1, 1))
+        return values[0, 1], backend.target.bill(answers)["estimated_seconds"]
 
     (kept, cheap), (relaxed, dear) = rehearse(1), rehearse(1000)
     assert kept > 0.8

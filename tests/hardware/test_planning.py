@@ -91,8 +91,7 @@ def test_neighbouring_windows_get_unrelated_tiles():
 def test_a_rehearsed_tile_is_the_calibrated_simulator(rng, mitigation):
     snapshot = line(3).model_copy(update={"device": "ibm_line"})
     options = {"calibration": snapshot, "qubits": [0, 1, 2], "mitigation": mitigation}
-    rehearsal = get_backend("fake_line", **options)
-    rehearsal.draws_shots = False
+    rehearsal = get_backend("fake_line", **options).rehearsal(draws_shots=False)
     x, w = torch.tensor(rng.random((5, 3))), torch.tensor(rng.random((2, 3)))
     backends = rehearsal, get_backend("aer_simulator", **options), "torch"
     packed, noisy, ideal = (through_layer(reuploading_circuit(3), b)(x, w) for b in backends)

@@ -140,7 +140,7 @@ def test_a_rehearsal_has_the_same_jobs_as_the_device(ibm, rng):
         backend = get_backend(name, job_seconds=6, **options)
         with backend.recording() as record:
             through_layer(circuit, backend)(x, w)
-        records.append([(o.placements, o.keys.tolist(), o.shots) for o in record[0][1]])
+        records.append([(o.placements, o.keys.tolist(), o.shots) for o in record[0].outcomes])
     assert records[0] == records[1]
     assert len(records[0]) == len(ibm.jobs) > 1
     assert 8 not in itertools.chain(*(place.qubits for place in records[0][0][0]))

@@ -201,6 +201,7 @@ class Journal:
             keys=np.frombuffer(keys, "<u8").reshape(-1, len(places)),
             shots=entry.shots,
             counts=np.frombuffer(zlib.decompress(packed), "<i8").reshape(3, -1),
+            estimate=entry.estimate,
             job_id=entry.job_id,
         )
 

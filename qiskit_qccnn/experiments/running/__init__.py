@@ -1,0 +1,1 @@
+"""A model on its back end: its epochs, its test, and the price of both."""

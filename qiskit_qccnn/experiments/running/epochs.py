@@ -1,0 +1,71 @@
+"""The epochs of a run: those that are simulated, then any on a device."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+from torch import nn
+
+from qiskit_qccnn.experiments.classifier import Classifier
+from qiskit_qccnn.experiments.job import TRAINING_KEYS
+from qiskit_qccnn.experiments.run_folder import RunFolder
+from qiskit_qccnn.experiments.running.checkpoints import Checkpoints
+from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.experiments.training import Epoch, Trainer
+from qiskit_qccnn.nn import Backend
+from qiskit_qccnn.nn.placement import placed, placed_locally, quantum_layers, ready_to_pay
+
+
+class DeviceTrainer(Trainer):
+    """Goes on from a run's local epochs, and chooses among its own, which the device validated."""
+
+    def __init__(self, network: nn.Sequential, setup: Setup, history: list[Epoch]) -> None:
+        options = setup.job.model_dump(include=TRAINING_KEYS - {"epochs"})
+        super().__init__(network, setup.data.train, setup.data.val, **options)
+        self.history, self._first = list(history), setup.job.epochs - setup.job.device_epochs
+
+    @property
+    def best(self) -> Epoch:
+        return max(self.history[self._first :], key=self._rank)
+
+
+def train_epochs(
+    setup: Setup,
+    model: Classifier,
+    backend: Backend,
+    folder: RunFolder,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> tuple[Trainer, float]:
+    """Train and keep the best weights. The time returned is when an unbroken run had started."""
+    job, network, start = setup.job, model.network, time.perf_counter()
+    device_epochs = job.device_epochs if quantum_layers(network) else 0
+    local_epochs = job.epochs - device_epochs
+    store = backend.payment.weight_store(str(folder.key))  # only free runs, a sweep's, have no key
+    checkpoints = Checkpoints(folder, store, local_epochs, job.epochs)
+
+    def train(trainer: Trainer, epochs: int) -> None:
+        for number in range(len(trainer.history) + 1, epochs + 1):
+            with checkpoints.pinned_steps(network, number):
+                epoch = trainer.run_epoch()
+            checkpoints.save(trainer, backend.usage, time.perf_counter() - start)
+            if on_epoch:
+                on_epoch(epoch)
+        if epochs:
+            trainer.restore_best()
+
+    with store.lock():
+        with placed_locally(network, backend):
+            options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
+            trainer = Trainer(network, setup.data.train, setup.data.val, **options)
+            if spent := checkpoints.resume(trainer):
+                backend.usage, earlier = spent
+                start -= earlier
+            train(trainer, local_epochs)
+        if device_epochs:
+            backend.rng = np.random.default_rng([job.seed, 0, 1])
+            with ready_to_pay(network, backend), placed(network, backend):
+                trainer = DeviceTrainer(network, setup, trainer.history)
+                if len(trainer.history) > local_epochs:
+                    checkpoints.resume(trainer)
+                train(trainer, job.epochs)
+    return trainer, start
