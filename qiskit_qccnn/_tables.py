@@ -5,7 +5,6 @@ import io
 import re
 import unicodedata
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -49,7 +48,8 @@ def read_table(path: Path, is_header: HeaderScore) -> Cells:
     best = max(tables, key=lambda table: (is_header(table.columns), len(table.columns) > 1))
     score = is_header(best.columns)
     for table in tables:
-        if score and is_header(table.columns) == score and table.rows and table[:2] != best[:2]:
+        differs = (table.columns, table.rows) != (best.columns, best.rows)
+        if score and is_header(table.columns) == score and table.rows and differs:
             raise InputError(f"{path} has several worksheets that could be the table. Keep one.")
     return best
 
@@ -68,11 +68,6 @@ def read_tables(path: Path, is_header: HeaderScore) -> list[Cells]:
     if not tables:
         raise InputError(f"{path} is empty.")
     return tables
-
-
-def read_lines(path: Path) -> list[str]:
-    """The lines of a text file that is held to the limits of a table."""
-    return _text(path).split("\n")
 
 
 def plain(name: str) -> str:
@@ -115,7 +110,8 @@ def _find_header(rows: list[Row], is_header: HeaderScore) -> tuple[tuple[int, ..
         return is_header(cells), has_columns, len(cells) >= usual_width
 
     best = max(range(len(first)), key=merit)
-    return (*merit(best), usual_count if usual_width > 1 else 0), best
+    rows_alike = usual_count if usual_width > 1 else 0
+    return (*merit(best), rows_alike), best
 
 
 def _bytes(path: Path) -> bytes:
@@ -124,7 +120,8 @@ def _bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _text(path: Path) -> str:
+def read_small_text(path: Path) -> str:
+    """The text of a file in any usual encoding. It is held to the limits of a table."""
     from bs4.dammit import UnicodeDammit
 
     decoded = UnicodeDammit(_bytes(path) or b"\n", user_encodings=["utf-8", "windows-1252"])
@@ -136,7 +133,7 @@ def _text(path: Path) -> str:
 
 def _delimited(path: Path, is_header: HeaderScore) -> list[Row]:
     """The rows, split by the separator that gives the best header."""
-    text = _text(path) + "\n\n"
+    text = read_small_text(path) + "\n\n"
 
     def rows(separator: str) -> Iterator[Row]:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -177,7 +174,9 @@ def _worksheets(path: Path) -> dict[str, list[Row]]:
             readings[sheet.title] = list(_tidy(path, sheet.values, earlier_cells))
             earlier_cells += sum(len(cells) for _, cells in readings[sheet.title])
         return readings
-    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever a damaged part causes
         raise InputError(f"{path} is not an xlsx workbook: {error}.") from None
 
 

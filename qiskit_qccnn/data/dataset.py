@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +10,7 @@ import numpy as np
 import torch
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.cases.cases import SPLITS, Cases
-from qiskit_qccnn.data.cases.findings import Findings
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.cases import SPLITS, Cases, Findings, Labels
 from qiskit_qccnn.data.formats.images import DicomImage
 from qiskit_qccnn.data.layouts.discovery import find_cases
 from qiskit_qccnn.data.patients.origins import (
@@ -20,6 +19,7 @@ from qiskit_qccnn.data.patients.origins import (
     find_origins,
     leak_notes,
     patient_notes,
+    sources_of,
 )
 from qiskit_qccnn.data.patients.ties import Ties, declared_patients, find_ties
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
@@ -105,7 +105,7 @@ def load_dataset(
         raise InputError(f"All images of {settings.dataset} are equal{hint}.")
     ties = find_ties(cases, source, given, declared, settings, findings)
     names, made = source.names, missing_splits(given)
-    findings.leave_out("In no given split, so not used", _chosen(names, given == LEFT_OUT))
+    findings.leave_out("In no given split, so not used", compress(names, given == LEFT_OUT))
     labels, given = _settle_rare_classes(cases.labels, given, ties, settings, findings)
     splits = _assign_splits(labels, given, ties, settings)
 
@@ -117,7 +117,7 @@ def load_dataset(
         )
     leaks = leak_notes(splits, names, ties)
     is_spare = (splits == LEFT_OUT) & (given != LEFT_OUT)
-    findings.leave_out("Beyond the sizes asked for", _chosen(names, is_spare))
+    findings.leave_out("Beyond the sizes asked for", compress(names, is_spare))
 
     members = [np.flatnonzero(splits == split) for split in SPLITS]
     images = source.take(np.concatenate(members))
@@ -180,10 +180,10 @@ def _settle_rare_classes(
         return labels, given
     remedy = ""
     if ties.patients.certain:
-        taken = " and ".join(dict.fromkeys(clue.source for clue in ties.patients.certain))
         remedy = (
-            f" The patients were taken from {taken}. If that is wrong, name them with "
-            f"--patient-column, --patient-folder or --patient-pattern, or give --no-patients."
+            f" The patients were taken from {sources_of(ties.patients.certain)}. If that is wrong, "
+            f"name them with `patient_column`, `patient_folder` or `patient_pattern`, or give "
+            f"`no_patients=True`."
         )
     refuse_rare(labels, given, ties.patients.ties, findings, remedy)
     findings.stop_at_faults()
@@ -203,13 +203,9 @@ def _assign_splits(
     for number, split in enumerate(SPLITS):
         indices, count = np.flatnonzero(splits == split), getattr(settings, f"{split}_size")
         if len(indices) < (count or 1):
-            asked = f", fewer than {split}_size={count}" if count else ""
+            asked = f", fewer than `{split}_size={count}`" if count else ""
             raise InputError(f"{settings.dataset} has {len(indices)} images for {split}{asked}.")
         if count:
             rng = np.random.default_rng([settings.split_seed, number])
             splits[np.setdiff1d(indices, take_subset(indices, labels, count, rng))] = LEFT_OUT
     return splits
-
-
-def _chosen(names: list[str], are_chosen: np.ndarray) -> list[str]:
-    return [names[row] for row in np.flatnonzero(are_chosen).tolist()]

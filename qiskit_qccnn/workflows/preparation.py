@@ -16,11 +16,15 @@ from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._text import some
 from qiskit_qccnn._threads import thread_pool
 from qiskit_qccnn.data.cases.cases import raise_faults
+from qiskit_qccnn.data.formats.images import reading
 from qiskit_qccnn.data.lidc import annotations as lidc
 from qiskit_qccnn.data.lidc.scans import Download, Scan, find_download
 from qiskit_qccnn.data.settings import read_size
 
 CUBE_MILLIMETRES = 60
+
+Remark = tuple[str, str]
+"""A topic, and the file or patient that it is about."""
 
 
 class Nodule(NamedTuple):
@@ -80,7 +84,7 @@ def prepare(
     """
     shape, sheet = read_size(size, 3), Path(out, "labels.csv").expanduser()
     if check_count("min_readers", min_readers) > lidc.READERS:
-        raise InputError(f"min_readers must be at most {lidc.READERS}, got {min_readers}.")
+        raise InputError(f"`min_readers` must be at most {lidc.READERS}, got {min_readers}.")
     if sheet.exists():
         raise FileExistsError(
             f"{sheet} exists, and nothing was overwritten. Choose another folder."
@@ -90,42 +94,41 @@ def prepare(
         if not folder.is_dir():
             raise FileNotFoundError(f"{folder} is no folder.")
     found = find_download(folders)
-    series, notes = _match(found, download)
+    series, remarks = _match(found, download)
     cutter = _Cutter(found, sheet.parent, shape, min_readers)
     with thread_pool() as pool:
-        results = list(tracked(pool.map(cutter, series), len(series), "Cutting nodules", progress))
-    raise_faults([result for result in results if isinstance(result, str)])
-    nodules, remarks = [], []
-    for result in results:
-        assert not isinstance(result, str)
-        nodules += result[0]
-        remarks += result[1]
+        cuts: list = list(
+            tracked(pool.map(cutter, series), len(series), "Cutting nodules", progress)
+        )
+    raise_faults([cut for cut in cuts if isinstance(cut, str)])
+    nodules = sorted(nodule for own, _ in cuts for nodule in own)
+    remarks += [remark for _, own in cuts for remark in own]
+    notes = []
     for topic, count in Counter(topic for topic, _ in remarks).items():
         names = sorted({name for own, name in remarks if own == topic})
         notes.append(f"{topic} ({count}): {some(names)}.")
     if not nodules:
         raise InputError(" ".join([f"{download} has no nodules to keep.", *notes]))
-    write_csv(sheet, [Nodule._fields, *sorted(nodules)])
-    return Preparation(sheet, shape, len(series), sorted(nodules), notes)
+    write_csv(sheet, [Nodule._fields, *nodules])
+    return Preparation(sheet, shape, len(series), nodules, notes)
 
 
-def _match(found: Download, download: str | Path) -> tuple[list[str], list[str]]:
-    """The series that have both slices and annotations, and notes on the rest."""
+def _match(found: Download, download: str | Path) -> tuple[list[str], list[Remark]]:
+    """The series that have both slices and annotations, and remarks on the rest."""
     if not found.slices:
         raise InputError(f"{download} holds no CT series in DICOM files.")
     if not (series := sorted(found.slices.keys() & found.annotations.keys())):
         raise InputError(
             f"No XML file annotates the CT series in {download}. Unpack LIDC-XML-only.zip from the "
-            f"collection's page, and give its folder as --annotations."
+            f"collection's page, and give its folder as `annotations`."
         )
-    notes = []
-    for files, others, topic in [
-        (found.slices, found.annotations, "Scans left out for lack of an XML file"),
-        (found.annotations, found.slices, "Annotated scans that are not in the download"),
+    remarks = []
+    for files, topic in [
+        (found.slices, "Scans left out for lack of an XML file"),
+        (found.annotations, "Annotated scans that are not in the download"),
     ]:
-        if alone := sorted(str(files[uid][0]) for uid in files.keys() - others.keys()):
-            notes.append(f"{topic} ({len(alone)}): {some(alone)}.")
-    return series, notes
+        remarks += [(topic, str(files[uid][0])) for uid in files.keys() - series]
+    return series, remarks
 
 
 @dataclass(frozen=True)
@@ -135,15 +138,15 @@ class _Cutter:
     size: tuple[int, ...]
     min_readers: int
 
-    def __call__(self, series: str) -> tuple[list[Nodule], list[tuple[str, str]]] | str:
-        """A scan's nodules, with remarks as (topic, name); or what is wrong with the scan."""
+    def __call__(self, series: str) -> tuple[list[Nodule], list[Remark]] | str:
+        """A scan's nodules, with remarks on it; or what is wrong with the scan."""
         try:
             return self._cut(series)
-        except ValueError as error:
+        except InputError as error:
             folder = self.found.slices[series][0].parent
             return f"Cannot use the scan in {folder}: {str(error).rstrip('.')}."
 
-    def _cut(self, series: str) -> tuple[list[Nodule], list[tuple[str, str]]]:
+    def _cut(self, series: str) -> tuple[list[Nodule], list[Remark]]:
         files, nodules, remarks = self.found.annotations[series], [], []
         xml = max(files, key=lambda path: ("correction" in path.name.lower(), path))
         if len(files) > 1 and len({path.read_bytes() for path in files}) > 1:
@@ -179,7 +182,8 @@ class _Cutter:
         corner = centre - (CUBE_MILLIMETRES - steps) / 2
         affine = np.diag([-1, -1, 1, 1]) @ nibabel.affines.from_matvec(np.diag(steps), corner)
         if path.exists():
-            earlier = nibabel.Nifti1Image.from_filename(path)
+            with reading(path):
+                earlier = nibabel.Nifti1Image.from_filename(path)
             if earlier.shape == self.size and np.allclose(earlier.affine, affine, atol=1e-3):
                 return
         grid = [corner[axis] + steps[axis] * np.arange(self.size[axis]) for axis in range(3)]

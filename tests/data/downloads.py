@@ -1,8 +1,8 @@
 """Writes datasets as they are downloaded, and reads them back."""
 
+import ast
 import csv
 import re
-import shlex
 from pathlib import Path
 
 import nibabel
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from data.samples import splits_of
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset
 
 
@@ -33,16 +34,14 @@ def volume(path, voxels=None):
 
 
 def refusal(dataset="set", **settings):
-    with pytest.raises(ValueError, match=r".") as caught:
+    with pytest.raises(InputError, match=r".") as caught:
         load(dataset, **settings)
     return str(caught.value)
 
 
 def offered(message, setting):
-    """The values that a message offers for a flag, as a shell would read them."""
-    flag = "--" + setting.replace("_", "-")
-    found = re.findall(rf"{flag} ('[^']*'|\S*[^\s.,])", message)
-    return [shlex.split(value)[0] for value in found]
+    """The values that a message offers for a setting, as text."""
+    return [str(ast.literal_eval(value)) for value in re.findall(f"`{setting}=(.*?)`", message)]
 
 
 def names(data):

@@ -9,6 +9,11 @@ import pydicom
 import torch
 from pydicom.uid import CTImageStorage, generate_uid
 
+from qiskit_qccnn.data import DataSettings
+from qiskit_qccnn.data.cases.cases import raise_faults
+from qiskit_qccnn.data.pixels.sources import plan_files
+from qiskit_qccnn.data.pixels.survey import Survey
+
 SPLITS = "train", "val", "test"
 
 
@@ -131,3 +136,11 @@ def splits_of(data, key):
     for name, (split, _) in rows(data).items():
         found.setdefault(key(name), set()).add(split)
     return found
+
+
+def resized(paths, **settings):
+    """Files after the steps before normalisation, as a training set of them would have it."""
+    survey = Survey(plan_files(DataSettings(**settings), paths))
+    images = survey.resize_files(paths)
+    raise_faults(survey.faults_of_set())
+    return images

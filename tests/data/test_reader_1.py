@@ -10,7 +10,8 @@ import pytest
 from data.reader_1.inputs import write_inputs, write_training_sets
 from numpy.testing import assert_allclose
 
-from qiskit_qccnn.data import DataSettings, Preprocessing, load_images
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data import DataSettings, load_dataset, load_images
 from qiskit_qccnn.experiments import load_model
 from qiskit_qccnn.experiments.classifier import load_tensors
 
@@ -40,7 +41,7 @@ def test_a_file_gives_the_logits_that_it_gave_or_is_refused_with_the_way_on(inpu
     for file, logits in LOGITS[name].items():
         try:
             images = load_images(inputs[file], model.preprocessing)[1]
-        except ValueError as error:
+        except InputError as error:
             refusals[file] = str(error)
         else:
             assert_allclose(model.logits(images)[0], logits, atol=1e-5, err_msg=file)
@@ -48,7 +49,7 @@ def test_a_file_gives_the_logits_that_it_gave_or_is_refused_with_the_way_on(inpu
     for file, message in refusals.items():
         assert file in message
         assert (
-            "--pixel-range" if file == "12_bits.png" and name == "grey" else "Train it"
+            "`pixel_range" if file == "12_bits.png" and name == "grey" else "Train it"
         ) in message
 
 
@@ -56,15 +57,14 @@ def test_the_range_of_its_bits_gives_an_x_ray_its_former_pixels(inputs):
     model, settings = load_model(STORED / "grey.safetensors"), DataSettings(pixel_range="0,4095")
     images = load_images(inputs["x_ray.dcm"], model.preprocessing, settings=settings)[1]
     assert_allclose(model.logits(images)[0], LOGITS["grey"]["x_ray.dcm"], atol=1e-5)
-    with pytest.raises(ValueError, match="WhiteIsZero"):
+    with pytest.raises(InputError, match="WhiteIsZero"):
         load_images(inputs["white_is_zero_16.tif"], model.preprocessing, settings=settings)
 
 
 def test_the_steps_that_a_runs_key_hashes_are_those_that_were_stored():
     for name, settings in write_training_sets().items():
         stored = load_tensors(STORED / f"{name}.safetensors", "model file", 1)[1]["preprocessing"]
-        sources = sorted(Path(settings["dataset"]).glob("*/*"))
-        steps = Preprocessing.plan_files(DataSettings(size=4, **settings), sources, [28])
+        steps = load_dataset(DataSettings(size=4, **settings)).preprocessing
         found = steps.model_dump(mode="json", exclude={"centre", "spread", "reader", "trained_on"})
         del stored["centre"], stored["spread"]
         assert list(found.items()) == list(stored.items())
@@ -72,5 +72,5 @@ def test_the_steps_that_a_runs_key_hashes_are_those_that_were_stored():
 
 def test_a_model_that_is_saved_again_keeps_its_reader(inputs):
     load_model(STORED / "grey.safetensors").save("again.safetensors")
-    with pytest.raises(ValueError, match="Train it again"):
+    with pytest.raises(InputError, match="Train it again"):
         load_images(inputs["x_ray.dcm"], load_model("again.safetensors").preprocessing)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from data.samples import dicom, picture
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import Preprocessing, load_images
 
 GREY = Preprocessing(size=(8, 8))
@@ -26,7 +27,7 @@ def test_files_that_are_left_out_are_named(caplog):
     picture("new/a.png"), picture("new/b.gif"), Path("c.txt").write_text("words")
     assert load_images("new", GREY)[0] == ["new/a.png"]
     assert "not read as images: new/b.gif" in caplog.text
-    with pytest.raises(ValueError, match="not a PNG, JPEG"):
+    with pytest.raises(InputError, match="not an image in any of the formats PNG, JPEG"):
         load_images("c.txt", GREY)
 
 

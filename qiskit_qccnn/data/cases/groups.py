@@ -1,12 +1,15 @@
 """Groupings of images. One is an array with a number for each image, or ``NONE``."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 import scipy
 
 NONE = -1
 """Stands for an image about which a grouping says nothing."""
+
+_Items = TypeVar("_Items", bound=Sequence | np.ndarray)
 
 
 def grouped(values: Iterable[Hashable]) -> tuple[np.ndarray, list]:
@@ -23,10 +26,21 @@ def grouped(values: Iterable[Hashable]) -> tuple[np.ndarray, list]:
     return np.fromiter(map(numbers.__getitem__, values), int, len(values)), distinct
 
 
-def first_values(groups: np.ndarray, values: Sequence) -> list:
-    """For each group, the value of its first member."""
-    numbers, firsts = np.unique(groups, return_index=True)
-    return [values[row] for row in firsts[numbers != NONE].tolist()]
+def merged(
+    groups: np.ndarray, values: Sequence, keys: Iterable[Hashable]
+) -> tuple[np.ndarray, list]:
+    """The grouping in which groups of equal keys are one, and the first value of each new group.
+
+    ``values`` and ``keys`` have an entry for each of ``groups``. A key of ``None`` dissolves one.
+
+    Example:
+        >>> merged(np.array([0, 1, 2, 1]), ["P1", "?", "p1"], ["p1", None, "p1"])
+        (array([ 0, -1,  0, -1]), ['P1'])
+    """
+    new_groups, _ = grouped(keys)
+    numbers, firsts = np.unique(new_groups, return_index=True)
+    first_values = [values[place] for place in firsts[numbers != NONE].tolist()]
+    return np.append(new_groups, NONE)[groups], first_values  # NONE indexes the last entry
 
 
 def linked(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -53,7 +67,23 @@ def sizes(groups: np.ndarray) -> np.ndarray:
     return counts[counts > 0]
 
 
+def spans(groups: np.ndarray, others: np.ndarray, count: int = 0) -> np.ndarray:
+    """For each of at least ``count`` groups, how many groups of ``others`` its members are in.
+
+    Example:
+        >>> spans(np.array([0, 0, 1, 1]), np.array([5, 7, 3, 3]))
+        array([2, 1])
+    """
+    base = others.max(initial=0) + 1
+    return np.bincount(np.unique(groups * base + others) // base, minlength=count)
+
+
 def effective_count(groups: np.ndarray) -> float:
     """The number of groups, with the small ones counting for little (the inverse Simpson index)."""
     counts = sizes(groups)
     return float(counts.sum() ** 2 / max(1, (counts**2).sum()))
+
+
+def thinned(items: _Items, most: int) -> _Items:
+    """An evenly spaced sample of at most ``most`` of the items."""
+    return cast(_Items, items[:: 1 + len(items) // most])

@@ -1,5 +1,6 @@
 """What lies below a dataset's folder: images, masks, tables and the rest."""
 
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -8,19 +9,12 @@ from typing import NamedTuple
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.findings import Findings, flag
+from qiskit_qccnn.data.cases import Findings, choices
 from qiskit_qccnn.data.files.locating import Locator
 from qiskit_qccnn.data.files.masks import find_masks
 from qiskit_qccnn.data.files.selection import Kinds, matcher, mixed_kinds
-from qiskit_qccnn.data.formats.images import (
-    VOLUMES,
-    DicomImage,
-    ImageSource,
-    entries,
-    image_stem,
-    is_dicom,
-    is_image,
-)
+from qiskit_qccnn.data.formats.images import DicomImage, ImageSource, entries
+from qiskit_qccnn.data.formats.registry import format_of, image_stem, is_dicom, is_image
 from qiskit_qccnn.data.settings import DataSettings
 
 SHEETS = (".csv", ".tsv", ".xlsx")
@@ -28,7 +22,7 @@ LISTS = (".txt", ".lst", ".list", ".json")
 CONTACT_SHEET = "contact_sheet.png"
 
 NOT_USED, MASKS = "Not used", "Masks, so not used"
-NOT_CHOSEN = "Not chosen by the flags, so not used"
+NOT_CHOSEN = "Not chosen by the settings, so not used"
 
 _OUR_FILES = {"run.json", "sweep.json", "checkpoint.safetensors", CONTACT_SHEET}
 """A folder with one of these holds results, whose plots are no images and tables no splits."""
@@ -51,7 +45,8 @@ class Item(NamedTuple):
     def is_volume(self) -> bool:
         if isinstance(self.source, DicomImage):
             return len(self.source.files) > 1
-        return self.path.lower().endswith(VOLUMES)
+        found = format_of(self.source)
+        return found is not None and found.holds_volumes
 
 
 class Listing:
@@ -72,34 +67,29 @@ class Listing:
         self.others: list[str] = []
         self.bare_folders: list[str] = []
         self._is_excluded = matcher(settings.exclude or [])
-        is_included = matcher(settings.include) if settings.include else lambda _: True
+        is_included = matcher(settings.include or ["*"])
         found: list[str] = []
         self._walk(root, "", found)
-        chosen = [path for path in found if is_included(path) and not self._is_excluded(path)]
-        if found and not chosen:
+        self.images = [path for path in found if is_included(path) and not self._is_excluded(path)]
+        if found and not self.images:
             raise InputError(
                 f"None of the {len(found):,} images in {root}, such as {found[0]}, is left by "
-                f"{' and '.join(map(flag, settings.changed(['include', 'exclude'])))}."
+                f"`{'` and `'.join(settings.changed(['include', 'exclude']))}`."
             )
-        self.images = chosen
-        self.set_aside = dict.fromkeys(sorted({*found} - {*chosen}), NOT_CHOSEN)
-        self._set_masks_aside(has_class_folders)
+        self.set_aside = dict.fromkeys(sorted({*found} - {*self.images}), NOT_CHOSEN)
+        self.set_masks_aside(has_class_folders)
 
     @cached_property
     def locator(self) -> Locator:
         """An index of the images."""
         return Locator(self.root, self.images)
 
-    def allow_masks_anywhere(self) -> None:
-        """Look for masks again, now that the top folders are known not to be classes."""
-        self._set_masks_aside(has_class_folders=False)
-
-    def _set_masks_aside(self, has_class_folders: bool) -> None:
-        masks = find_masks(self.root, self.images, has_class_folders)
-        if masks:
+    def set_masks_aside(self, has_class_folders: bool) -> None:
+        """Take the masks out of ``images``. More are found if the top folders are not classes."""
+        if masks := find_masks(self.root, self.images, has_class_folders):
             self.set_aside |= {path: MASKS for path in self.images if path in masks}
             self.images = [path for path in self.images if path not in masks]
-            vars(self).pop("locator", None)
+            vars(self).pop("locator", None)  # it indexed the masks too
 
     def items(self, paths: Iterable[str], volumes: bool, findings: Findings) -> list[Item]:
         """The images that these files make. With ``volumes``, DICOM slices are stacked."""
@@ -121,6 +111,7 @@ class Listing:
         self.report_set_aside(findings)
 
     def report_set_aside(self, findings: Findings) -> None:
+        """Record the masks, and the images that the settings do not choose."""
         for path, reason in self.set_aside.items():
             findings.leave_out(reason, [path])
 
@@ -153,16 +144,13 @@ class Listing:
     ) -> list[Item]:
         from qiskit_qccnn.data.formats.dicom.series import group_dicom
 
-        def path_of(file: Path) -> str:
-            return f"{folder}/{file.name}" if folder else file.name
-
         images, left_out = group_dicom(files, volumes)
         for file, reason in left_out.items():
-            findings.leave_out(f"Not used, as it is {reason}", [path_of(file)])
+            findings.leave_out(f"Not used, as it is {reason}", [posixpath.join(folder, file.name)])
         is_chosen = matcher(self._series or ["*"])
         items = []
         for image in images:
-            path = path_of(image.path) if image.path in image.files else folder
+            path = posixpath.join(folder, image.path.name) if image.path in image.files else folder
             if is_chosen(image.tags.get("SeriesDescription", "")):
                 items.append(Item(path, image))
             else:
@@ -171,7 +159,7 @@ class Listing:
 
 
 def folder_images(
-    folder: Path, volumes: bool, settings: DataSettings | None = None
+    folder: Path, volumes: bool, settings: DataSettings
 ) -> tuple[list[ImageSource], list[str]]:
     """The images below a folder, without masks, and notes on the files that are left out.
 
@@ -181,7 +169,7 @@ def folder_images(
         settings: Their ``include``, ``exclude`` and ``series`` choose among the images.
     """
     findings = Findings()
-    listing = Listing(folder, settings or DataSettings(), has_class_folders=True)
+    listing = Listing(folder, settings, has_class_folders=True)
     items = listing.items(listing.images, volumes, findings)
     listing.report(findings)
     notes = []
@@ -212,26 +200,25 @@ def ask_about_kinds(
         return
     paths = [item.path for item in items]
     are_dicom = [isinstance(item.source, DicomImage) for item in items]
-    choices = ""
+    offer = ""
     if any(item.is_volume for item in items):
         kinds, whose = zip(*map(Kinds(paths).parted, paths), strict=True)
-        cases = (
-            owners if owners_are_cases else list(zip(owners, map(frozenset, whose), strict=True))
-        )
-        choices = _mixed_series(items, owners) or mixed_kinds(paths, cases, kinds)
+        in_class = list(zip(owners, map(frozenset, whose), strict=True))
+        cases = owners if owners_are_cases else in_class
+        offer = _mixed_series(items, owners) or mixed_kinds(paths, cases, kinds)
     elif any(are_dicom) and not all(are_dicom):
         stems = [image_stem(path.rpartition("/")[2]) for path in paths]
         formats = [("dicom",) if is_dicom_image else ("picture",) for is_dicom_image in are_dicom]
-        choices = mixed_kinds(paths, list(zip(owners, stems, strict=True)), formats)
-    if choices:
+        offer = mixed_kinds(paths, list(zip(owners, stems, strict=True)), formats)
+    if offer:
         findings.faults.append(
-            f"Each case has images of several kinds. Choose with {choices}, or take them all "
-            f"with {flag('include', '*')}."
+            f"Each case has images of several kinds. Choose with {offer}, or take them all "
+            "with `include='*'`."
         )
 
 
 def _mixed_series(items: Sequence[Item], owners: Sequence[Hashable]) -> str:
-    """If most patients have DICOM series of several descriptions, the flags that choose one."""
+    """If most patients have DICOM series of several descriptions, the settings that choose one."""
     of_patient = defaultdict(set)
     for item, owner in zip(items, owners, strict=True):
         if isinstance(item.source, DicomImage):
@@ -241,4 +228,4 @@ def _mixed_series(items: Sequence[Item], owners: Sequence[Hashable]) -> str:
     if 2 * sum(len(own) > 1 for own in of_patient.values()) <= len(of_patient):
         return ""
     counts = Counter(name for own in of_patient.values() for name in sorted(own) if name)
-    return " or ".join(flag("series", name) for name, _ in counts.most_common(12))
+    return choices("series", [name for name, _ in counts.most_common(12)])

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from qiskit_qccnn.data.cases.labels import label_key
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn.data.cases import label_key, thinned
+from qiskit_qccnn.data.formats.registry import image_stem
 from qiskit_qccnn.data.splits.names import is_only_a_split, split_named
 
 _MOST_NESTED = 50
@@ -38,9 +38,9 @@ class Locator:
     """
 
     def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._root, self._paths = root, files
-        self._files = _Index((tuple(path.split("/")), path) for path in files)
-        self._folders = _Index(_folders_of(files))
+        self._top, self._paths = root.absolute().parts, files
+        self._files = _Index(files, lambda parts: [parts])
+        self._folders = _Index(files, lambda parts: [parts[:end] for end in range(1, len(parts))])
         self._folder_keys = {label_key(parts[-1]) for parts in self._folders.members}
 
     def reader(
@@ -55,7 +55,7 @@ class Locator:
                 whole tells which.
             guess: Whether the cells may also be the start of a name, or only the number in it.
         """
-        sample = [_split(cell) for cell in cells[:: len(cells) // 200 + 1]]
+        sample = [_split(cell) for cell in thinned(cells, 200)]
 
         def hits(index: _Index) -> int:
             return sum(len(index.find(parts, [])) == 1 for parts in sample)
@@ -83,38 +83,29 @@ class Locator:
         return []
 
     @cached_property
-    def _top(self) -> Parts:
-        return self._root.absolute().parts
-
-    @cached_property
     def _starts(self) -> "_Index":
         """The files by each start of their name, as ``sub-03`` is of ``sub-03_T1w.nii``."""
-        return _Index(
-            ((*folders, name[: gap.start()]), path)
-            for path in self._paths
-            for *folders, name in [image_stem(path).split("/")]
-            for gap in re.finditer(r"(?<=[^\W_])[\W_]", name)
-        )
+        return _Index(self._paths, _starts_of_name)
 
     @cached_property
     def _numbers(self) -> "_Index":
         """The files and folders by the first number in their name, as 2 is in ``IXI002-Guys``."""
-        return _Index(
-            ((*parts[:place], number[0]), path)
-            for path in self._paths
-            for parts in [path.split("/")]
-            for place, name in enumerate(parts)
-            if (number := re.search(r"\d+", name))
-        )
+        return _Index(self._paths, _first_numbers)
 
 
 class _Index:
-    """Targets by each spelling of each of their ends. ``members`` has the files of each."""
+    """Targets by each spelling of each of their ends. ``members`` has the files of each.
 
-    def __init__(self, targets: Iterable[tuple[Parts, str]]) -> None:
+    Args:
+        files: The paths of the files.
+        targets_of: Gives the targets that cover a file, from the parts of its path.
+    """
+
+    def __init__(self, files: Iterable[str], targets_of: Callable[[Parts], list[Parts]]) -> None:
         self.members: dict[Parts, list[str]] = {}
-        for parts, file in targets:
-            self.members.setdefault(parts, []).append(file)
+        for file in files:
+            for parts in targets_of(tuple(file.split("/"))):
+                self.members.setdefault(parts, []).append(file)
         self._paths: dict[Key, list[Parts]] = defaultdict(list)
         self._by_folder: dict[Key, dict[str, list[Parts]]] = {}
         for parts in self.members:
@@ -123,6 +114,7 @@ class _Index:
                     self._paths[key].append(parts)
 
     def find(self, end: Parts, hints: Sequence[str]) -> list[Parts]:
+        """The targets that end so. Of several, each hint keeps those in a folder of its name."""
         key = next((key for key in _keys(end) if key in self._paths), None)
         if key is None:
             return []
@@ -134,10 +126,9 @@ class _Index:
             for parts in found:
                 for folder in {_folder_key(name) for name in parts[:-1]}:
                     self._by_folder[key][folder].append(parts)
-        for hint in hints:
-            within = self._by_folder[key].get(_folder_key(hint), [])
+        for wanted in map(_folder_key, hints):
+            within = self._by_folder[key].get(wanted, [])
             if found is not self._paths[key]:  # an earlier hint has left only a few
-                wanted = _folder_key(hint)
                 within = [parts for parts in found if wanted in map(_folder_key, parts[:-1])]
             found = within or found
         return found
@@ -162,11 +153,15 @@ def _outermost(found: list[Parts], members: dict[Parts, list[str]]) -> list[Part
     return sorted(kept)
 
 
-def _folders_of(files: Iterable[str]) -> Iterable[tuple[Parts, str]]:
-    for path in files:
-        parts = tuple(path.split("/"))
-        for end in range(1, len(parts)):
-            yield parts[:end], path
+def _starts_of_name(parts: Parts) -> list[Parts]:
+    stem = image_stem(parts[-1])
+    ends_of_words = re.finditer(r"(?<=[^\W_])[\W_]", stem)
+    return [(*parts[:-1], stem[: end.start()]) for end in ends_of_words]
+
+
+def _first_numbers(parts: Parts) -> list[Parts]:
+    numbers = [re.search(r"\d+", name) for name in parts]
+    return [(*parts[:place], number[0]) for place, number in enumerate(numbers) if number]
 
 
 def _split(cell: str) -> Parts:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.cases import thinned
 from qiskit_qccnn.data.files.selection import Kind, Kinds, Owner
-from qiskit_qccnn.data.formats.decoding import read_image
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn.data.formats.registry import image_stem, read_image
 from qiskit_qccnn.data.splits.names import split_named
 
 _MASK = {"mask", "masks"}
@@ -30,14 +32,12 @@ def find_masks(root: Path, paths: Sequence[str], has_class_folders: bool) -> set
     """
     kinds = Kinds(paths, always=[*_MASK, *_MAYBE_MASK])
     members: dict[Kind, list[tuple[str, Owner]]] = defaultdict(list)
-    folder_kinds: dict[str, Kind] = {}
+    parted_folder = cache(kinds.parted)
     for path in paths:
         folder, _, name = path.rpartition("/")
-        if folder not in folder_kinds:
-            folder_kinds[folder] = kinds.parted(folder)[0]
         stem = image_stem(name)
         kind, whose = kinds.parted(stem)
-        members[*folder_kinds[folder], *kind, name[len(stem) :].lower()].append((path, whose))
+        members[*parted_folder(folder)[0], *kind, name[len(stem) :].lower()].append((path, whose))
     if len(members) < 2:
         return set()
 
@@ -53,16 +53,15 @@ def find_masks(root: Path, paths: Sequence[str], has_class_folders: bool) -> set
         # A blood cell's class may be called SEG, so that word alone does not reach across folders.
         anywhere = not has_class_folders and _MAYBE_MASK.isdisjoint(kind)
         partners = [
-            _partners(path, kind, unnamed.get(whose, []), anywhere)
+            found
             for path, whose in probes.items()
+            if (found := _partners(path, kind, unnamed.get(whose, []), anywhere))
         ]
-        is_paired = 2 * sum(map(bool, partners)) >= len(probes)
+        is_paired = 2 * len(partners) >= len(probes)
         if _says_mask(kind):
             is_mask = is_paired or (bool(unnamed) and _are_flat(root, probes))
-        else:
-            # In a set of drawings, the partners hold few values too.
-            is_mask = is_paired and _are_flat(root, probes)
-            is_mask = is_mask and not _are_flat(root, next(filter(None, partners)))
+        else:  # in a set of drawings, the partners hold few values too
+            is_mask = is_paired and _are_flat(root, probes) and not _are_flat(root, partners[0])
         if is_mask:
             masks.update(path for path, _ in own)
     return masks
@@ -74,11 +73,8 @@ def _partners(
     """One file of each other kind that may be of the same image."""
     found: dict[Kind, str] = {}
     for its_kind, other in namesakes:
-        if (
-            its_kind != kind
-            and its_kind not in found
-            and (anywhere or _share_a_folder(path, other))
-        ):
+        is_new_kind = its_kind != kind and its_kind not in found
+        if is_new_kind and (anywhere or _share_a_folder(path, other)):
             found[its_kind] = other
     return list(found.values())
 
@@ -96,10 +92,9 @@ def _are_flat(root: Path, paths: Iterable[str]) -> bool:
     """Whether each file holds only a few values, but for the ripples of a JPEG."""
     for path in paths:
         try:
-            pixels = read_image(root / path).pixels[0].ravel()
-        except ValueError:
+            pixels = thinned(read_image(root / path).pixels[0].ravel(), 2**20)
+        except InputError:
             return False  # it stays an image, so that reading it names the fault
-        pixels = pixels[:: 1 + pixels.size // 2**20]
         if len(np.unique(pixels)) > min(_MOST_LEVELS, 1 + pixels.size // 8):
             black, *greys, white = np.histogram(pixels, 4)[0]
             if 4 * sum(greys) > min(black, white):

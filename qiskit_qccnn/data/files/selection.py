@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from qiskit_qccnn.data.cases.findings import flag
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn.data.cases import choices, thinned
+from qiskit_qccnn.data.formats.registry import image_stem
 
 _MOST_KINDS = 12
 # T1 and T2 are words, while the digits of scan1 and scan2 only count.
@@ -39,7 +39,7 @@ class Kinds:
     """
 
     def __init__(self, paths: Sequence[str], always: Sequence[str] = ()) -> None:
-        sample = paths[:: 1 + len(paths) // 2000]
+        sample = thinned(paths, 2000)
         counts = Counter(word for path in sample for word in set(_TOKEN.findall(path.casefold())))
         least = max(3, len(sample) / 50)
         self._common = {w for w, count in counts.items() if count >= least and not w.isdecimal()}
@@ -47,17 +47,13 @@ class Kinds:
 
     def parted(self, path: str) -> tuple[Kind, Owner]:
         """A path's common words, and the rest of it."""
-        kind, rest = [], []
-        for token in _TOKEN.findall(path.casefold()):
-            if token in self._common:
-                kind.append(token)
-            else:
-                rest.append(token)
-        return tuple(kind), tuple(rest)
+        tokens = _TOKEN.findall(path.casefold())
+        kind = tuple(token for token in tokens if token in self._common)
+        return kind, tuple(token for token in tokens if token not in self._common)
 
 
 def mixed_kinds(paths: Sequence[str], owners: Sequence[Hashable], kinds: Sequence[Kind]) -> str:
-    """If most owners have images of several kinds, the flags that choose one. Otherwise nothing."""
+    """If most owners have images of several kinds, the settings that choose one."""
     of_owner, of_kind = defaultdict(set), defaultdict(list)
     for owner, kind in zip(owners, kinds, strict=True):
         of_owner[owner].add(frozenset(kind))
@@ -71,13 +67,12 @@ def mixed_kinds(paths: Sequence[str], owners: Sequence[Hashable], kinds: Sequenc
     largest = sorted(of_kind.values(), key=len, reverse=True)[:_MOST_KINDS]
     largest.sort(key=lambda own: own[0].lower().endswith(".dcm"))  # slowest to read, so last
     globs = dict.fromkeys(_glob_for(own, paths) for own in largest)
-    return " or ".join(flag("include", glob) for glob in globs)
+    return choices("include", globs)
 
 
 def _glob_for(own: Sequence[str], everything: Sequence[str]) -> str:
     """The pattern that takes ``own``, and fewest of the others."""
-    own = own[:: 1 + len(own) // 200]
-    everything = everything[:: 1 + len(everything) // 997]
+    own, everything = thinned(own, 200), thinned(everything, 997)
     *folders, name = own[0].split("/")
     ending = name
     while not all(path.endswith(ending) for path in own):

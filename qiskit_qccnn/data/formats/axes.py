@@ -27,9 +27,9 @@ def as_images(array: np.ndarray, name: str, channel_axis: ChannelAxis | None = N
         raise InputError(f"{name} holds NaN, infinite or non-numeric pixels.")
     if channel_axis is None:
         return _by_shape(array, name)
-    if array.ndim == (5 if channel_axis == "none" else 3):
+    if array.ndim not in ((3, 4) if channel_axis == "none" else (4, 5)):
         raise InputError(
-            f"{name} has the shape {array.shape}, which --channel-axis {channel_axis} does not "
+            f"{name} has the shape {array.shape}, which `channel_axis={channel_axis!r}` does not "
             f"fit. Images are {_SHAPES}."
         )
     if channel_axis == "none":
@@ -48,9 +48,9 @@ def axis_for_model(
         channels: The model's channels.
         trained: Where the training images had theirs, if the user said so.
     """
-    if len(shape) == dims + 1:
-        could_be_colour = dims == 3 and 3 in (shape[1], shape[-1]) and trained != "none"
-        return "none" if dims == 3 and not could_be_colour else None
+    if dims == 3 and len(shape) == 4:
+        could_be_colour = 3 in (shape[1], shape[-1]) and trained != "none"
+        return None if could_be_colour else "none"
     if len(shape) != dims + 2:
         return None
     ends: dict[ChannelAxis, int] = {"first": shape[1], "last": shape[-1]}
@@ -78,22 +78,23 @@ def _by_shape(array: np.ndarray, name: str) -> np.ndarray:
     if has_one_channel:
         return array[:, None]
 
-    first, last = _is_short(shape[1], shape[2:]), _is_short(shape[-1], shape[1:-1])
+    first_is_short = _is_short(shape[1], shape[2:])
+    last_is_short = _is_short(shape[-1], shape[1:-1])
     if array.ndim == 5:
-        if first != last:
-            return array if first else np.moveaxis(array, -1, 1)
+        if first_is_short != last_is_short:
+            return array if first_is_short else np.moveaxis(array, -1, 1)
         raise InputError(
             f"{name} has the shape {shape}, and either end could be the channels of its volumes. "
-            f"Give --channel-axis first or --channel-axis last."
+            f"Give `channel_axis='first'` or `channel_axis='last'`."
         )
-    if not (first or last):
+    if not (first_is_short or last_is_short):
         return array[:, None]
-    axis, length = ("first", shape[1]) if first else ("last", shape[3])
-    alpha = " If they are RGBA, drop the alpha." if last and length == 4 else ""
+    axis, length = ("first", shape[1]) if first_is_short else ("last", shape[3])
+    alpha = " If they are RGBA, drop the alpha." if last_is_short and length == 4 else ""
     raise InputError(
         f"{name} has the shape {shape}, which could be pictures of {length} channels or volumes "
-        f"of {length} slices. Give --channel-axis {axis} for pictures, or --channel-axis none for "
-        f"volumes.{alpha}"
+        f"of {length} slices. Give `channel_axis={axis!r}` for pictures, or `channel_axis='none'` "
+        f"for volumes.{alpha}"
     )
 
 

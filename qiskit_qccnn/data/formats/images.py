@@ -1,34 +1,20 @@
-"""What an image is, and which files hold one."""
+"""What an image is, and what the readers of all formats share."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import UnidentifiedImageError
 
 from qiskit_qccnn._checks import InputError
 
 MAX_PIXELS = 2**28
 """The most values in one image, over all its channels."""
 
-PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-VOLUMES = (".nii", ".nii.gz", ".hdr", ".mgh", ".mgz", ".mnc", ".par", ".head")
-"""What nibabel reads. Where a header and its voxels are two files, the header is the image."""
-
-_VOXELS_BESIDE = {
-    ".hdr": (".img", ".IMG"),
-    ".par": (".rec", ".REC"),
-    ".head": (".BRIK", ".BRIK.gz"),
-}
-
-DICOM = (".dcm", ".dcm.gz", ".dicom", ".ima")
-_EXTENSION = re.compile("|".join(f"{re.escape(e)}$" for e in PICTURES + VOLUMES + DICOM), re.I)
-
-_DICOM_START = re.compile(
+DICOM_START = re.compile(
     rb".{128}DICM"
     # Without that mark, a file starts with one of the first elements of group 2 or 8. Its tag is
     # followed by the two letters of its type or by a short length, in either byte order.
@@ -36,6 +22,10 @@ _DICOM_START = re.compile(
     rb"|\x00\x08\x00[\x00-\x16][A-Z]{2}",
     re.DOTALL,
 )
+"""Matches the first 132 bytes of a DICOM file, with or without its preamble."""
+
+_CLUTTER = re.compile(r"\.|~\$|(__macosx|thumbs\.db|desktop\.ini|dicomdir)$", re.IGNORECASE)
+"""Matches the names that an operating system or a program, rather than a person, leaves around."""
 
 IDENTIFYING_TAGS = (
     "PatientID",
@@ -120,62 +110,36 @@ class DicomImage:
 ImageSource: TypeAlias = Path | DicomImage
 
 
-def _is_clutter(path: Path) -> bool:
-    """Whether an operating system, rather than a person, put this file or folder here."""
-    name = path.name.lower()
-    return name.startswith((".", "~$")) or name in (
-        "__macosx",
-        "thumbs.db",
-        "desktop.ini",
-        "dicomdir",
-    )
+class Request(NamedTuple):
+    """What a reader may want to know of the use that its image will be put to.
 
+    Attributes:
+        size: A height and width to give 8-bit pictures at, which is quickest while decoding.
+        colour: Whether such pictures keep their colours.
+        window: The values that will become black and white. With it, a file of more than 8 bits
+            gives the values that a viewer shows, and not grey levels. They are not clipped.
+        flat: Whether a volume of one slice is a picture.
+    """
 
-def is_dicom(path: Path) -> bool:
-    """Whether a file is DICOM; such files often have no extension."""
-    if path.name.lower().endswith(PICTURES + VOLUMES + DICOM):
-        return path.name.lower().endswith(DICOM)
-    with path.open("rb") as file:
-        return starts_as_dicom(file.read(132))
-
-
-def starts_as_dicom(start: bytes) -> bool:
-    """Whether the first 132 bytes of a file are DICOM's, with or without its preamble."""
-    return _DICOM_START.match(start) is not None
+    size: Sequence[int] | None = None
+    colour: bool = True
+    window: Range | None = None
+    flat: bool = False
 
 
 def entries(folder: Path) -> list[Path]:
     """What a person put in a folder, in order of name."""
-    return sorted(path for path in folder.iterdir() if not _is_clutter(path))
-
-
-def dicom_files(folder: Path) -> list[Path]:
-    """The DICOM files directly inside a folder."""
-    return [path for path in entries(folder) if path.is_file() and is_dicom(path)]
-
-
-def image_stem(name: str) -> str:
-    """A name without its extension, if that is an image's. DICOM's names are full of dots."""
-    return _EXTENSION.sub("", name)
-
-
-def is_image(path: Path) -> bool:
-    """Whether a file is in a format that ``read_image`` knows."""
-    if endings := _VOXELS_BESIDE.get(path.suffix.lower()):  # other programs use these names too
-        return any(path.with_suffix(ending).exists() for ending in endings)
-    return path.name.lower().endswith(PICTURES + VOLUMES) or is_dicom(path)
+    return sorted(path for path in folder.iterdir() if not _CLUTTER.match(path.name))
 
 
 @contextmanager
-def reading(path: ImageSource) -> Iterator[None]:
+def reading(path: ImageSource | str) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read, unless a file inside it is named."""
     try:
         yield
     except Exception as error:  # each decoder has exceptions of its own for a damaged file
         cause = " ".join(str(error).split()).rstrip(".") or "it is damaged"
-        if isinstance(error, UnidentifiedImageError):
-            cause = "it is not a PNG, JPEG, TIFF, BMP, DICOM or NIfTI image"
-        elif isinstance(error, ModuleNotFoundError):
+        if isinstance(error, ModuleNotFoundError):
             cause = f"its format needs `pip install {error.name}`"
         prefix = "" if cause.startswith("Cannot read") else f"Cannot read {path}: "
         raise InputError(f"{prefix}{cause}.") from error

@@ -1,12 +1,16 @@
-"""Puts voxels on an upright, even grid."""
+"""Reads the volumes that nibabel decodes, and puts any voxels on an upright, even grid."""
 
+import math
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+import nibabel
 import numpy as np
-from nibabel import affines, orientations
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.formats.images import Image, check_pixels
+from qiskit_qccnn.data.formats.images import Image, Request, check_pixels
 
 _LEAST_TILT = np.sin(np.radians(0.5))
 _LEAST_UNEVENNESS = 0.05
@@ -14,6 +18,43 @@ _LEAST_UNEVENNESS = 0.05
 
 _MOST_SLICES_FOR_ONE = 4
 """Uneven slices are resampled at their smallest gap, but into at most this many times as many."""
+
+
+def read_volume(path: Path, request: Request) -> Image:
+    """A volume with its spacing, or a picture if the file has two axes."""
+    file: Any = nibabel.load(path)
+    if isinstance(file, nibabel.Cifti2Image):
+        raise InputError("it is a CIFTI file, which holds values on a surface and not an image")
+    check_pixels(math.prod(map(int, file.shape)))
+    image, affine = _voxels(file), file.affine
+    if isinstance(file, nibabel.Nifti1Pair):  # every other NIfTI class is a subclass of this one
+        affine = affine * {"meter": 1e3, "micron": 1e-3}.get(file.header.get_xyzt_units()[0], 1)
+        if len(file.shape) == 2 and not (file.header["sform_code"] or file.header["qform_code"]):
+            affine = np.eye(4)  # it has no orientation, and nibabel's guess would mirror it
+    thin_axes = [axis for axis in range(3) if image.pixels.shape[1 + axis] == 1]
+    if len(file.shape) > 2 and not (request.flat and thin_axes):
+        return upright_volume(image, affine)
+    picture = replace(image, pixels=image.pixels.squeeze(1 + thin_axes[-1]))
+    return _upright_slice(picture, np.delete(affine, thin_axes[-1], axis=1))
+
+
+def _voxels(file: Any) -> Image:
+    """What nibabel has opened, as ``(channels, i, j, k)``. Axes past the third are channels."""
+    stored = file.get_data_dtype()
+    if stored.kind == "c":
+        raise InputError("its voxels are complex numbers; save their magnitude")
+    if stored.names:  # red, green, blue and perhaps alpha
+        voxels = structured_to_unstructured(np.asarray(file.dataobj))[..., :3]
+    else:
+        voxels = file.get_fdata(dtype=np.float32)
+    if isinstance(file, nibabel.Minc1Image) and voxels.ndim == 4:
+        voxels = np.moveaxis(voxels, 0, -1)  # MINC alone puts time first
+    sides = (*file.shape, 1, 1)[:3] if voxels.ndim < 4 else voxels.shape[:3]
+    voxels = np.moveaxis(voxels.reshape(*sides, -1), -1, 0)
+    scaling = getattr(file.dataobj, "slope", None), getattr(file.dataobj, "inter", None)
+    is_bytes = bool(stored.names) or (stored == np.uint8 and scaling == (1, 0))
+    separate = len(voxels) > 1 and not stored.names
+    return Image(voxels, False, bits=8 if is_bytes else None, separate_channels=separate)
 
 
 def upright_volume(image: Image, affine: np.ndarray, places: np.ndarray | None = None) -> Image:
@@ -31,26 +72,26 @@ def upright_volume(image: Image, affine: np.ndarray, places: np.ndarray | None =
         image, affine = _level(image, affine, places, is_even=False)
     elif places is not None or _runs_along_the_table(affine):
         image, affine = _level(image, affine, even, is_even=True)
-    turn = orientations.io_orientation(affine)
+    turn = nibabel.io_orientation(affine)
     if np.isnan(turn).any():
         raise InputError("its header gives two of its axes the same direction")
-    spacing = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
-    channels_last = orientations.apply_orientation(np.moveaxis(image.pixels, 0, -1), turn)
+    spacing = nibabel.affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
+    channels_last = nibabel.apply_orientation(np.moveaxis(image.pixels, 0, -1), turn)
     return replace(image, pixels=np.moveaxis(channels_last, -1, 0), spacing=tuple(spacing))
 
 
-def upright_slice(image: Image, affine: np.ndarray) -> Image:
+def _upright_slice(image: Image, affine: np.ndarray) -> Image:
     """A picture from voxels ``(channels, i, j)``, with its axes ordered and directed as a volume's.
 
     So the columns of an axial slice run to the right, and its rows to the front.
     """
-    turn = orientations.io_orientation(affine[:, [0, 1, 3]])
+    turn = nibabel.io_orientation(affine)
     if np.isnan(turn).any():
         raise InputError("its header gives a pixel no size along one axis")
     turn[:, 0] = np.argsort(turn[:, 0])
     if not np.array_equal(turn, [[0, 1], [1, 1]]):
         image = replace(image, changes=(*image.changes, "a flat volume is turned upright"))
-    channels_last = orientations.apply_orientation(np.moveaxis(image.pixels, 0, -1), turn)
+    channels_last = nibabel.apply_orientation(np.moveaxis(image.pixels, 0, -1), turn)
     return replace(image, pixels=channels_last.T)
 
 

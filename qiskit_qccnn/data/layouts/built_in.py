@@ -9,13 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qccnn._checks import InputError, unknown_name
-from qiskit_qccnn.data.cases.cases import Cases
-from qiskit_qccnn.data.cases.findings import Findings
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.cases import Cases, Findings, Labels
 from qiskit_qccnn.data.layouts.npz import FILE_SETTINGS, medmnist_info, npz_cases
 from qiskit_qccnn.data.settings import DataSettings
 
-OVERRIDE = "If a job names it, give the path of your images as --dataset."
+OVERRIDE = "If a job names it, give the path of your images as `dataset`."
 
 
 def is_built_in(name: str) -> bool:
@@ -39,22 +37,22 @@ def named_cases(name: str, settings: DataSettings, findings: Findings) -> Cases:
     folder = os.environ.get("QCCNN_DATA_DIR")
     local = {path.stem: path for path in Path(folder).expanduser().glob("*.npz")} if folder else {}
     size = name.partition("_")[2]
-    info = medmnist_info(name)
-    if (link := "_".join(filter(None, ["url", size]))) not in info:
+    info, link = medmnist_info(name), f"url_{size}" if size else "url"
+    if link not in info:
         if name in local:
             return npz_cases(local[name], settings, findings)
         known = dict.fromkeys(["digits", *medmnist.INFO, *local])
         unknown = unknown_name("dataset", name, known)
         raise InputError(f"{unknown} Nor is it a file or folder. {OVERRIDE}")
-    source = getattr(medmnist, info["python_class"])
-    options = {"size": int(size) if size else None}
     path = local.get(name) or Path.home() / ".medmnist" / f"{name}.npz"
     if not path.exists():
-        _download(source, options, path, info[link])
+        _download(
+            getattr(medmnist, info["python_class"]), int(size) if size else None, path, info[link]
+        )
     return npz_cases(path, settings, findings)
 
 
-def _download(source: type, options: dict, path: Path, url: str) -> None:
+def _download(source: type, size: int | None, path: Path, url: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Into a folder of its own, so that a broken download is never mistaken for the file.
     with (
@@ -62,7 +60,7 @@ def _download(source: type, options: dict, path: Path, url: str) -> None:
         contextlib.redirect_stdout(sys.stderr),
     ):
         try:
-            source("val", root=folder, download=True, **options)
+            source("val", root=folder, download=True, size=size)
         except RuntimeError:
             raise OSError(
                 f"Could not download {path.name}. Fetch it from {url} and put it in {path.parent}, "

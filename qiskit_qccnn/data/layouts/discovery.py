@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.cases.cases import Cases
-from qiskit_qccnn.data.cases.findings import Findings, flag
+from qiskit_qccnn.data.cases import Cases, Findings
 from qiskit_qccnn.data.files.listing import SHEETS, Listing
 from qiskit_qccnn.data.layouts.built_in import OVERRIDE, is_built_in, named_cases
 from qiskit_qccnn.data.layouts.folders import ClassFolders, folder_cases
@@ -53,15 +52,15 @@ def _in_folder(folder: Path, settings: DataSettings, findings: Findings) -> Case
     sheets = [] if settings.label_folder else _sheets(folder, listing, folders, settings)
     if not sheets:
         return folder_cases(listing, folders, settings, findings)
-    listing.allow_masks_anywhere()
+    listing.set_masks_aside(has_class_folders=False)
     try:
         return sheet_cases(sheets, folder, listing, settings, findings)
-    except ValueError as error:
-        if sheets[0].has_labels(settings.label_column) or folders.doubt or not folders.are_several:
+    except InputError as error:
+        if sheets[0].label_like(settings.label_column) or folders.doubt or not folders.are_several:
             raise
         raise InputError(
             f"{error}\nIf the folders of {root} are the classes after all, give their level, as "
-            f"in {flag('label_folder', 1)}."
+            f"in `label_folder=1`."
         ) from None
 
 
@@ -80,15 +79,15 @@ def _sheets(
     for path in sorted(tables, key=lambda each: each.count("/"))[:MOST_TABLES]:
         try:
             sheets += open_sheets(folder / path, settings)
-        except ValueError as error:
+        except InputError as error:
             unreadable.append(error)
 
     def lists_images(sheet: Sheet) -> bool:
         return bool(sheet.rows and SheetFiles(sheet, folder, listing, settings).best_columns())
 
-    labelled = [sheet for sheet in sheets if sheet.has_labels(settings.label_column)]
+    labelled = [sheet for sheet in sheets if sheet.label_like(settings.label_column)]
     if not needs_sheet:  # with a row for each class, a sheet only describes them
-        labelled = [sheet for sheet in labelled if not sheet.has_a_row_for_each_label()]
+        labelled = [sheet for sheet in labelled if sheet.count_labels(None) < len(sheet.rows)]
     if len(labelled) > 1 or not needs_sheet:
         file_names = [name for group in FILE_NAMES for name in group]
         labelled = [s for s in labelled if lists_images(s) or s.called(file_names)]

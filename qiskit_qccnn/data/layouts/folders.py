@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
+from posixpath import dirname
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import Cases
-from qiskit_qccnn.data.cases.findings import Findings, flag
-from qiskit_qccnn.data.cases.labels import read_labels
+from qiskit_qccnn._text import assignment, some
+from qiskit_qccnn.data.cases import Cases, Findings, read_labels, thinned
 from qiskit_qccnn.data.files.listing import Listing, ask_about_kinds
-from qiskit_qccnn.data.formats.images import is_dicom
+from qiskit_qccnn.data.formats.registry import is_dicom
 from qiskit_qccnn.data.patients.evidence import FEWEST_GROUPS, MANY_GROUPS
 from qiskit_qccnn.data.patients.path_clues import folder_names
 from qiskit_qccnn.data.settings import DataSettings
@@ -33,13 +32,13 @@ class ClassFolders:
 
     def __init__(self, listing: Listing, level: int | None) -> None:
         self._listing = listing
-        folders = {_folder(path) for path in listing.images}
+        folders = {dirname(path) for path in listing.images}
         splits = split_folders(folders)
         tops = {splits.get(folder.partition("/")[0]) for folder in folders}
         if "train" in tops and len(tops - {None}) > 1:
             folders = {folder for folder in folders if folder.partition("/")[0] in splits}
-        self.files = [path for path in listing.images if _folder(path) in folders]
-        self.outside = [path for path in listing.images if _folder(path) not in folders]
+        self.files = [path for path in listing.images if dirname(path) in folders]
+        self.outside = [path for path in listing.images if dirname(path) not in folders]
         self.doubt = ""
         if level:
             names = folder_names([f"{folder}/".lstrip("/") for folder in folders], level)
@@ -69,8 +68,8 @@ class ClassFolders:
             return True
         forms = {re.sub(r"\d+", "0", str(name)) for name in names}
         formats = defaultdict(set)
-        for path in self.files[:: 1 + len(self.files) // 200]:
-            formats[self.classes[_folder(path)]].add(is_dicom(self._listing.root / path))
+        for path in thinned(self.files, 200):
+            formats[self.classes[dirname(path)]].add(is_dicom(self._listing.root / path))
         differ_in_format = {True} in formats.values() and {False} in formats.values()
         return differ_in_format or (len(forms) == 1 and not _NUMBERED_CLASS.fullmatch(min(forms)))
 
@@ -99,9 +98,10 @@ class ClassFolders:
             self.doubt = f"The folders {some(names, 3)} look like patients, not classes. Give "
             if has_few_inner:
                 inside = some(sorted(map(str, inner)))
-                self.doubt += f"{flag('label_folder', level + 1)} if the classes are {inside}, or "
-            as_classes = flag("label_folder", level)
-            self.doubt += f"a label sheet as the dataset, or {as_classes} if they are classes."
+                self.doubt += f"`label_folder={level + 1}` if the classes are {inside}, or "
+            self.doubt += (
+                f"a label sheet as the dataset, or `label_folder={level}` if they are classes."
+            )
 
 
 def folder_cases(
@@ -115,29 +115,29 @@ def folder_cases(
     if folders.doubt:
         findings.faults.append(folders.doubt)
         findings.stop_at_faults()
-    loose = [path for path in folders.files if folders.classes[_folder(path)] is None]
+    loose = [path for path in folders.files if folders.classes[dirname(path)] is None]
     if loose:
-        places = [folder or "*" for folder in Counter(map(_folder, loose))]
+        places = [folder or "*" for folder in Counter(map(dirname, loose))]
         are_apart = not any(other.startswith(f"{p}/") for p in places for other in folders.classes)
         excluded = places if are_apart and "*" not in places else loose
+        others = f", and likewise {some(loose[1:], 3)}" if len(loose) > 1 else ""
         findings.faults.append(
-            f"{root / loose[0]} has no class: put it in a folder named after one"
-            + (f", and likewise {some(loose[1:], 3)}" if loose[1:] else "")
-            + f". Or leave it out with {flag('exclude', ','.join(excluded[:5]))}."
+            f"{root / loose[0]} has no class: put it in a folder named after one{others}. "
+            f"Or leave it out with {assignment('exclude', ','.join(excluded[:5]))}."
         )
     above_classes = {
-        folder.rpartition(f"/{name}")[0] if f"/{name}" in folder else ""
+        folder.rpartition(f"/{name}")[0]
         for folder, name in folders.classes.items()
         if name and not settings.label_folder
     }
     for folder in listing.bare_folders:
-        if _folder(folder) in above_classes:
+        if dirname(folder) in above_classes:
             findings.faults.append(
                 f"The class folder {root / folder} holds no images. Remove it, or leave it out "
-                f"with {flag('exclude', folder)}."
+                f"with {assignment('exclude', folder)}."
             )
 
-    files = [path for path in folders.files if folders.classes[_folder(path)] is not None]
+    files = [path for path in folders.files if folders.classes[dirname(path)] is not None]
     items = listing.items(files, settings.wants_volumes, findings)
     if not items:
         findings.stop_at_faults()
@@ -153,7 +153,3 @@ def folder_cases(
     findings.leave_out("Outside the folders of the splits, so not used", folders.outside)
     labels = read_labels([[name] for name in names])
     return Cases([item.source for item in items], labels, paths, splits, given_by, columns)
-
-
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]

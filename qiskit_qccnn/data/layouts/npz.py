@@ -5,6 +5,8 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +14,17 @@ import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, words
-from qiskit_qccnn.data.cases.cases import SPLITS, Cases, Column
-from qiskit_qccnn.data.cases.findings import Findings, flag
-from qiskit_qccnn.data.cases.labels import MISSING, Labels, label_key, read_labels
+from qiskit_qccnn.data.cases import (
+    MISSING,
+    SPLITS,
+    Cases,
+    Column,
+    Findings,
+    Labels,
+    choices,
+    label_key,
+    read_labels,
+)
 from qiskit_qccnn.data.formats.axes import as_images
 from qiskit_qccnn.data.formats.images import reading
 from qiskit_qccnn.data.pixels.preprocessing import MAX_DATASET_BYTES
@@ -40,7 +50,12 @@ class _Array(NamedTuple):
     split: str | None
     role: str
     shape: tuple[int, ...]
-    is_pickled: bool
+    dtype: np.dtype
+
+    @property
+    def is_column(self) -> bool:
+        """Whether it has one plain value in each row."""
+        return self.dtype.kind not in "OV" and self.shape[1:] in ((), (1,))
 
 
 def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
@@ -56,8 +71,8 @@ def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     rest = [array for array in arrays if array not in [*parts.values(), *targets.values()]]
     with _opened(path) as file:
         images = {split: file[array.key] for split, array in parts.items()}
-        labels = {split: file[array.key] for split, array in targets.items()}
-        others = {a: file[a.key] for a in rest if not a.is_pickled and a.shape[1:] in ((), (1,))}
+        labels = {split: _decoded(file[array.key]) for split, array in targets.items()}
+        others = {array: _decoded(file[array.key]) for array in rest if array.is_column}
     joined, values = _join(path, parts, targets, images, labels, settings)
 
     counts = {split: array.shape[0] for split, array in parts.items()}
@@ -69,10 +84,10 @@ def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     splits, given_by = combine([held_out, *in_columns, *lists], len(joined))
     for array in rest:
         has_a_row_each = array.shape in [(count,) for count in counts.values()]
-        if array.is_pickled and has_a_row_each and not settings.changed(PATIENT_SETTINGS):
+        if array.dtype.hasobject and has_a_row_each and not settings.changed(PATIENT_SETTINGS):
             findings.faults.append(
                 f"{path}: {array.key} may name the patients, but holds Python objects, which are "
-                f"not safe to load. Save it with .astype(str), or give {flag('no_patients')}."
+                f"not safe to load. Save it with .astype(str), or give `no_patients=True`."
             )
     findings.leave_out("Not used", [array.key for array in rest if len(array.shape) > 2])
     names = [f"{split}[{index}]" for split, count in counts.items() for index in range(count)]
@@ -113,6 +128,10 @@ def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
             yield file
 
 
+def _decoded(array: np.ndarray) -> np.ndarray:
+    return np.strings.decode(array, errors="backslashreplace") if array.dtype.kind == "S" else array
+
+
 def _describe(file: np.lib.npyio.NpzFile) -> list[_Array]:
     assert file.zip is not None
     keys = [name.removesuffix(".npy") for name in file.zip.namelist() if name.endswith(".npy")]
@@ -125,14 +144,13 @@ def _describe(file: np.lib.npyio.NpzFile) -> list[_Array]:
     arrays = []
     for key, own in parted.items():
         with file.zip.open(f"{key}.npy") as member:
-            is_first_version = np.lib.format.read_magic(member) == (1, 0)
-            read_header = np.lib.format.read_array_header_2_0
-            if is_first_version:
-                read_header = np.lib.format.read_array_header_1_0
-            shape, _, dtype = read_header(member)
+            if np.lib.format.read_magic(member) == (1, 0):
+                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            else:
+                shape, _, dtype = np.lib.format.read_array_header_2_0(member)
         split = next((splits[word] for word in own if word in splits), None)
         role = "_".join(word for word in own if word not in splits) if split else key
-        arrays.append(_Array(key, split, role, shape, dtype.hasobject))
+        arrays.append(_Array(key, split, role, shape, dtype))
     return arrays
 
 
@@ -162,17 +180,16 @@ def _label_array(
     fitting = [a for a in own if a.shape[:1] == images.shape[:1] and len(a.shape) <= 2]
     if settings.label_column and len(roles) > 1:
         raise InputError(
-            f"In {path}, --label-column names one array, which may have several columns."
+            f"In {path}, `label_column` names one array, which may have several columns."
         )
     if not found and not settings.label_column and len(fitting) == 1:
         found = fitting
     if not found:
         prefix = f"{images.split}_" if images.split else ""
-        choices = " or ".join(flag("label_column", array.role) for array in fitting)
-        raise InputError(
-            f"{path} holds {images.key}, but no {prefix}{(settings.label_column or _LABELS)[0]}."
-            + (f" Name the labels with {choices}." if choices else "")
-        )
+        wanted = (settings.label_column or _LABELS)[0]
+        offer = choices("label_column", [array.role for array in fitting])
+        remedy = f" Name the labels with {offer}." if offer else ""
+        raise InputError(f"{path} holds {images.key}, but no {prefix}{wanted}.{remedy}")
     return found[0]
 
 
@@ -192,8 +209,10 @@ def _join(
             raise InputError(
                 f"{path}: {split} has {len(own)} images, but labels of shape {labels[split].shape}."
             )
-        if labels[split].dtype.kind in "US":
-            for index, text in enumerate(labels[split].astype(str).flat):
+        if labels[split].dtype.kind not in "biufU":
+            raise InputError(f"{path}: {targets[split].key} must hold whole numbers or text.")
+        if labels[split].dtype.kind == "U":
+            for index, text in enumerate(labels[split].flat):
                 if label_key(text) in MISSING:
                     raise InputError(f"{path}: {targets[split].key}[{index}] is empty.")
         values.append(labels[split].reshape(len(own), -1))
@@ -209,12 +228,10 @@ def _lists_and_columns(
     parts: dict[str, _Array], others: dict[_Array, np.ndarray]
 ) -> tuple[list[Given], list[Column]]:
     """The arrays that list a split's images by index, and those with a value for each image."""
-    ends = np.cumsum([array.shape[0] for array in parts.values()]).tolist()
-    starts = {
-        array.split: end - array.shape[0] for array, end in zip(parts.values(), ends, strict=True)
-    }
     counts = {array.split: array.shape[0] for array in parts.values()}
-    listed: list[str | None] = [None] * ends[-1]
+    ends = list(accumulate(counts.values()))
+    starts = dict(zip(counts, [0, *ends], strict=False))
+    listed = np.full(ends[-1], None)
     cells: dict[str, list[str | None]] = defaultdict(lambda: [None] * ends[-1])
     for array, content in sorted(others.items(), key=lambda pair: pair[0].split != "train"):
         content = content.ravel()
@@ -223,13 +240,14 @@ def _lists_and_columns(
             cells[array.role][start : start + len(content)] = content.astype(str).tolist()
         elif len(content) == counts.get(None) or len(content) == ends[-1]:
             cells[array.key][: len(content)] = content.astype(str).tolist()
-        elif array.split and array.split not in counts and content.dtype.kind in "iu":
-            if content.min(initial=0) < 0 or content.max(initial=0) >= ends[0]:
-                continue
-            for index in content.tolist():
-                listed[index] = array.split
+        elif array.split not in (None, *counts) and _are_indices(content, ends[0]):
+            listed[content] = array.split
     columns = [Column(name, own, "array") for name, own in cells.items()]
-    return [Given("its lists", listed)] if any(listed) else [], columns
+    return [Given("its lists", listed.tolist())] if any(listed) else [], columns
+
+
+def _are_indices(array: np.ndarray, count: int) -> bool:
+    return array.dtype.kind in "iu" and bool(((array >= 0) & (array < count)).all())
 
 
 def _to_labels(path: Path, values: np.ndarray) -> Labels:
@@ -247,4 +265,4 @@ def _to_labels(path: Path, values: np.ndarray) -> Labels:
         raise InputError(f"{path}: labels of shape (N, {values.shape[1]}) must be 0 or 1.")
     if not names.keys() >= set(labels.classes):
         return labels
-    return Labels(labels.values, tuple(names[name] for name in labels.classes), numbered=True)
+    return replace(labels, classes=tuple(names[name] for name in labels.classes), numbered=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,7 @@ import numpy as np
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain, words
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import Cases, Column
-from qiskit_qccnn.data.cases.findings import Findings
-from qiskit_qccnn.data.cases.labels import MISSING, Labels, label_key
+from qiskit_qccnn.data.cases import MISSING, Cases, Column, Findings, label_key
 from qiskit_qccnn.data.files.listing import LISTS, SHEETS, Item, Listing
 from qiskit_qccnn.data.files.selection import matcher
 from qiskit_qccnn.data.formats.images import ImageSource, entries
@@ -30,12 +29,11 @@ def named_sheet_cases(path: Path, settings: DataSettings, findings: Findings) ->
     own = open_sheets(path, settings)
     sheets = label_sheets(own, settings, f"{path} has several worksheets that could be the table")
     sheets = sheets or own[:1]
-    is_excluded = matcher(settings.exclude or [])
-    for other in entries(path.parent) if split_named(path.stem) == "train" else []:
-        is_held_out = split_named(other.stem) in ("val", "test")
-        if is_held_out and _but_split(other) == _but_split(path) and not is_excluded(other.name):
+    beside = _beside(path.parent, settings) if split_named(path.stem) == "train" else []
+    for other in beside:
+        if split_named(other.stem) in ("val", "test") and _but_split(other) == _but_split(path):
             theirs = open_sheets(other, settings)[:1]
-            sheets += [each for each in theirs if each.has_several_labels(settings.label_column)]
+            sheets += [each for each in theirs if each.count_labels(settings.label_column) > 1]
     listing = Listing(image_root(path.parent, settings), settings, has_class_folders=False)
     return sheet_cases(sheets, path.parent, listing, settings, findings)
 
@@ -52,11 +50,8 @@ def image_root(folder: Path, settings: DataSettings) -> Path:
 
 def label_sheets(sheets: Sequence[Sheet], settings: DataSettings, fault: str) -> list[Sheet]:
     """The sheet with the labels, or one for each split. With others, ``fault`` is raised."""
-    found = [sheet for sheet in sheets if sheet.rows and sheet.has_labels(settings.label_column)]
-    if len(found) > 1:
-        found = [
-            sheet for sheet in found if sheet.has_several_labels(settings.label_column)
-        ] or found
+    found = [sheet for sheet in sheets if sheet.rows and sheet.label_like(settings.label_column)]
+    found = [sheet for sheet in found if sheet.count_labels(settings.label_column) > 1] or found
     whole = [sheet for sheet in found if not sheet.splits[0]]
     if len(whole) > 1:
         raise InputError(f"{fault}: {some([sheet.name for sheet in whole])}. Name or keep one.")
@@ -80,8 +75,8 @@ def sheet_cases(
         findings: Takes the faults and remarks.
     """
     findings.refuse_unread(settings, ["label_folder", "channel_axis"], "a label sheet")
-    sheet = _stacked(sheets)
-    label_columns: list[int] = []
+    sheet = Sheet.stacked(sheets)
+    label_columns, found = [], []
     with findings.gathering():
         label_columns = sheet.label_columns(settings.label_column)
     with findings.gathering():
@@ -92,7 +87,7 @@ def sheet_cases(
             if label_columns and all(row[place].casefold() in MISSING for place in label_columns)
         }
         found = files.items(_hints(sheet, settings), settings.wants_volumes, findings, unlabelled)
-    if findings.is_stuck or not found:
+    if not (label_columns and found):
         findings.stop_at_faults()
         raise InputError(f"None of the images that {sheet.name} lists is left.")
 
@@ -104,7 +99,7 @@ def sheet_cases(
         findings.stop_at_faults()
         raise InputError(f"No row of {sheet.name} is left with a label.")
     rows, items = _once_each(sheet, found, label_of_row, settings, findings)
-    labels = Labels(np.array([label_of_row[row] for row in rows]), labels.classes)
+    labels = replace(labels, values=np.array([label_of_row[row] for row in rows]))
     paths = [item.path for item in items]
 
     own = []
@@ -114,12 +109,14 @@ def sheet_cases(
             own.append(Column(name, cells, holds_cases=True))  # each row is a folder of images
         elif place not in (*label_columns, files.column) or _is_about_patients(name, settings):
             own.append(Column(name, cells))
-    taken = [each.name for each in sheets]
-    side = read_side_tables(
-        _tables(folder, listing, settings), taken, paths, own, settings, findings
-    )
+    tables = [listing.root / path for path in listing.tables]
+    if listing.root != folder:
+        tables += [
+            path for path in _beside(folder, settings) if path.suffix.lower() in SHEETS + LISTS
+        ]
+    side = read_side_tables(tables, [each.name for each in sheets], paths, own, settings, findings)
     in_columns, columns = column_splits([*own, *side.columns], settings, findings)
-    by_sheet = [Given("its sheets", [sheet.splits[row] for row in rows])] if sheets[1:] else []
+    by_sheet = [Given("its sheets", [sheet.splits[row] for row in rows])] if len(sheets) > 1 else []
     splits, given_by = combine(
         [*in_columns, *side.lists, *by_sheet, *path_splits(paths)], len(paths)
     )
@@ -137,19 +134,12 @@ def sheet_images(
             ``missing_files`` apply.
         volumes: Whether the DICOM slices in a folder that a row names are stacked.
     """
-    findings, sheet = Findings(), _stacked(open_sheets(path, settings)[:1])
+    findings, sheet = Findings(), Sheet.stacked(open_sheets(path, settings)[:1])
     listing = Listing(image_root(path.parent, settings), settings, has_class_folders=False)
     files = SheetFiles(sheet, path.parent, listing, settings)
     found = files.items(_hints(sheet, settings), volumes, findings)
     findings.stop_at_faults()
     return list(dict.fromkeys(item.source for _, item in found)), findings.notes()
-
-
-def _stacked(sheets: Sequence[Sheet]) -> Sheet:
-    sheet = Sheet.stacked(sheets)
-    if not sheet.rows:
-        raise InputError(f"{sheet.name} has no rows below its header.")
-    return sheet
 
 
 def _but_split(path: Path) -> list[str]:
@@ -161,14 +151,10 @@ def _is_about_patients(column: str, settings: DataSettings) -> bool:
     return names_cases(column) or (asked is not None and plain(column) == plain(asked))
 
 
-def _tables(folder: Path, listing: Listing, settings: DataSettings) -> list[Path]:
-    """The tables among the images and, if those are elsewhere, the ones beside the sheet."""
-    tables = [listing.root / path for path in listing.tables]
-    if listing.root != folder:
-        is_excluded = matcher(settings.exclude or [])
-        beside = [path for path in entries(folder) if path.suffix.lower() in SHEETS + LISTS]
-        tables += [path for path in beside if not is_excluded(path.name)]
-    return tables
+def _beside(folder: Path, settings: DataSettings) -> list[Path]:
+    """What lies in a sheet's own folder, and is not excluded."""
+    is_excluded = matcher(settings.exclude or [])
+    return [path for path in entries(folder) if not is_excluded(path.name)]
 
 
 def _hints(sheet: Sheet, settings: DataSettings) -> list[list[str]]:

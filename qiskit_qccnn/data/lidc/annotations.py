@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.formats.images import reading
 
 READERS = 4
 MAX_XML_BYTES = 2**26
@@ -55,7 +56,8 @@ class Outline:
             points = contour.points - corner[:2]
             inside = Polygon(points).contains_points(pixels).reshape(shape[:2])
             inside[tuple(points.T)] = contour.is_hole
-            (holes if contour.is_hole else nodule)[..., k - corner[2]] |= inside
+            target = holes if contour.is_hole else nodule
+            target[..., k - corner[2]] |= inside
         return nodule & ~holes
 
 
@@ -63,30 +65,26 @@ def annotated_series(path: Path) -> str | None:
     """The CT series that an XML file annotates, or ``None`` if it is about something else."""
     if path.stat().st_size > MAX_XML_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_XML_BYTES >> 20} MiB.")
-    try:
-        with path.open("rb") as file:
-            events = ElementTree.iterparse(file, ["start", "end"])
-            if not next(events)[1].tag.endswith("LidcReadMessage"):
-                return None
-            for event, element in events:
-                if event == "end" and element.tag.lower().endswith("seriesinstanceuid"):
-                    return (element.text or "").strip()
-    except ElementTree.ParseError as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
+    with reading(path), path.open("rb") as file:
+        events = ElementTree.iterparse(file, ["start", "end"])
+        _, root = next(events)
+        if not root.tag.endswith("LidcReadMessage"):
+            return None
+        for event, element in events:
+            if event == "end" and element.tag.lower().endswith("seriesinstanceuid"):
+                return (element.text or "").strip()
     raise InputError(f"{path} names no series.")
 
 
 def read_annotations(path: Path) -> list[Annotation]:
     """The rated outlines in a file. Smaller nodules and other marks have no rating."""
     annotations = []
-    try:
+    with reading(path):
         for mark in ElementTree.parse(path).iterfind("{*}readingSession/{*}unblindedReadNodule"):
             rating = int(mark.findtext("{*}characteristics/{*}malignancy", "").strip() or 0)
             contours = [_read_contour(roi) for roi in mark.iterfind("{*}roi")]
             if rating and contours:
                 annotations.append(Annotation(rating, contours))
-    except (ElementTree.ParseError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from None
     return annotations
 
 
@@ -99,17 +97,14 @@ def cluster(outlines: Sequence[Outline], slice_thickness: float) -> list[list[Ou
     trees = [KDTree(outline.points) for outline in outlines]
     gaps = np.full((len(trees),) * 2, np.inf)
     for i, j in combinations(range(len(trees)), 2):
-        gaps[i, j] = (
-            trees[i].query(trees[j].data, distance_upper_bound=slice_thickness + 1)[0].min()
-        )
+        distances, _ = trees[i].query(trees[j].data, distance_upper_bound=slice_thickness + 1)
+        gaps[i, j] = distances.min()
     tolerance = slice_thickness
     while True:
         count, groups = connected_components(gaps <= tolerance, directed=False)
         tolerance *= 0.9
         if np.bincount(groups).max(initial=0) <= READERS or tolerance < 0.1:
-            return [
-                [outlines[i] for i in np.flatnonzero(groups == k).tolist()] for k in range(count)
-            ]
+            return [list(compress(outlines, groups == group)) for group in range(count)]
 
 
 def consensus_box(outlines: Sequence[Outline]) -> np.ndarray | None:

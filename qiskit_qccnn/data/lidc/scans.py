@@ -11,9 +11,10 @@ from pydicom import FileDataset
 from scipy.interpolate import make_interp_spline
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.formats.dicom.files import PLANE_TAGS, open_dicom
+from qiskit_qccnn.data.formats.dicom.files import PLANE_TAGS, find_plane, open_dicom
 from qiskit_qccnn.data.formats.dicom.reading import slice_values
-from qiskit_qccnn.data.formats.images import entries, is_dicom, reading
+from qiskit_qccnn.data.formats.images import entries, reading
+from qiskit_qccnn.data.formats.registry import is_dicom
 from qiskit_qccnn.data.lidc.annotations import Annotation, Contour, Outline, annotated_series
 
 AIR = -1024
@@ -38,7 +39,8 @@ def find_download(folders: Sequence[Path]) -> Download:
     found = Download(defaultdict(list), defaultdict(list))
     waiting, seen = list(folders), set()
     while waiting:
-        if (folder := waiting.pop()).resolve() in seen:
+        folder = waiting.pop()
+        if folder.resolve() in seen:
             continue
         seen.add(folder.resolve())
         slices = []
@@ -66,8 +68,8 @@ class Scan:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         headers = [_read_header(path, _NEEDED) for path in paths]
-        if len({header.SeriesInstanceUID for header in headers}) > 1:
-            raise InputError("it holds several series")
+        if len({(header.SeriesInstanceUID, header.Rows, header.Columns) for header in headers}) > 1:
+            raise InputError("it holds several series, or slices of several sizes")
         # Some scans repeat a position, and the slice with the lower number is kept.
         headers.sort(key=lambda header: header.get("InstanceNumber") or 0)
         heights, kept, places = np.unique(
@@ -114,7 +116,7 @@ class Scan:
 
     def _find_slice(self, contour: Contour) -> int:
         sides = [len(axis) for axis in self.axes[:2]]
-        if not len(contour.points) or (contour.points % sides != contour.points).any():
+        if not len(contour.points) or ((contour.points < 0) | (contour.points >= sides)).any():
             raise InputError(f"its outline at z = {contour.height:g} is empty or off the image")
         distances = abs(self.axes[2] - contour.height)
         if contour.slice_uid not in self._places and distances.min() > self.thickness / 4:
@@ -127,6 +129,9 @@ def _read_header(path: Path, needed: Sequence[str] = ()) -> FileDataset:
         header = open_dicom(path, _HEADER)
         if absent := [name for name in needed if not header.get(name)]:
             raise InputError(f"as a slice of a volume it needs {', '.join(absent)}")
+        # A text in place of a number is refused here too, where the message names its file.
+        if needed and (not find_plane(header) or float(header.get("SliceThickness") or 0) < 0):
+            raise InputError("its header gives it no valid place or thickness")
     return header
 
 

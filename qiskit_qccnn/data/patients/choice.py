@@ -8,18 +8,17 @@ import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.findings import flag
-from qiskit_qccnn.data.cases.groups import NONE, effective_count, joined, sizes
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.cases import NONE, Labels, effective_count, joined, sizes, spans
 from qiskit_qccnn.data.patients.clues import Clue, Kind
 from qiskit_qccnn.data.patients.evidence import (
     FEWEST_GROUPS,
     MANY_GROUPS,
+    Balance,
     Belief,
     Evidence,
-    Scales,
     believe,
 )
+from qiskit_qccnn.data.pixels.likeness import Likeness
 from qiskit_qccnn.data.splits.making import can_be_split
 
 _IDENTIFIERS = Kind.PATIENT, Kind.PART, Kind.CODE, Kind.SERIAL
@@ -52,6 +51,7 @@ class _Candidate(NamedTuple):
 
     @property
     def rank(self) -> tuple:
+        """Higher for the likelier patient. Each entry only breaks the ties of those before it."""
         evidence = self.evidence
         counts_images = self.clue.kind is Kind.COUNTER
         is_identifier = self.clue.kind in _IDENTIFIERS or self.clue.in_path
@@ -73,7 +73,7 @@ class _Candidate(NamedTuple):
 
 
 def find_patients(
-    clues: Sequence[Clue], copies: np.ndarray, labels: Labels, given: np.ndarray, scales: Scales
+    clues: Sequence[Clue], copies: np.ndarray, labels: Labels, given: np.ndarray, likeness: Likeness
 ) -> Patients:
     """Take the clues that say they are patients, and then the best of the rest, one at a time.
 
@@ -82,21 +82,21 @@ def find_patients(
         copies: The grouping of the copies of an image.
         labels: The labels.
         given: The split that each image was given.
-        scales: Weighs a clue.
+        likeness: Compares the images.
 
     Raises:
         InputError: If two clues have a like claim, and cannot both be honoured.
     """
-    search = _Search(Patients(copies), labels, given, scales)
+    search = _Search(Patients(copies), labels, given, Balance(labels.groups(), likeness))
     search.take_the_rest(search.take_the_named(_distinct(clues)))
     return search.patients
 
 
 class _Search:
     def __init__(
-        self, patients: Patients, labels: Labels, given: np.ndarray, scales: Scales
+        self, patients: Patients, labels: Labels, given: np.ndarray, balance: Balance
     ) -> None:
-        self.patients, self._labels, self._given, self._scales = patients, labels, given, scales
+        self.patients, self._labels, self._given, self._balance = patients, labels, given, balance
         self._taken: list[_Candidate] = []
         self._named: list[Clue] = []
 
@@ -104,18 +104,14 @@ class _Search:
         """Take the user's own word for it, and return the other clues."""
         rest = []
         for clue in sorted(clues, key=lambda each: (each.kind is not Kind.PATIENT, each.in_path)):
-            count, ties = len(sizes(clue.groups)), self.patients.ties
-            if clue.kind not in (Kind.PATIENT, Kind.PART):
-                rest.append(clue)
-                continue
             is_first_word = clue.kind is Kind.PATIENT and not self._named
             is_superfluous = clue.kind is Kind.PART and self._has_named_patients
-            if count < 2:  # an anonymiser may give all the same name
-                continue
-            if not is_first_word and (is_superfluous or count < FEWEST_GROUPS):
+            if clue.kind not in (Kind.PATIENT, Kind.PART):
+                rest.append(clue)
+            elif not is_first_word and (is_superfluous or len(sizes(clue.groups)) < FEWEST_GROUPS):
                 rest.append(replace(clue, kind=Kind.CODE))
-            elif is_first_word or not self._named or self._fits(clue):
-                self.patients.ties = joined(ties, clue.groups)
+            elif not self._named or self._fits(clue):
+                self.patients.ties = joined(self.patients.ties, clue.groups)
                 self.patients.certain.append(clue)
                 self._named.append(clue)
             elif clue.kind is Kind.PATIENT and effective_count(clue.groups) >= MANY_GROUPS:
@@ -146,14 +142,15 @@ class _Search:
         for place, clue in list(waiting.items()):
             if clue.in_path and not (is_first or clue.is_folder):
                 clue = _without_catch_alls(clue, self.patients.ties)
-            evidence = self._scales.weigh(clue, self.patients.ties)
+            evidence = self._balance.weigh(clue, self.patients.ties)
             if evidence is None:
                 del waiting[place]
                 continue
             belief = believe(clue, evidence, is_first)
-            if self._has_named_patients and not _outweighs_a_name(clue, evidence, belief, is_first):
-                continue
-            if belief is not Belief.UNLIKELY:
+            counts = not self._has_named_patients or _outweighs_a_name(
+                clue, evidence, belief, is_first
+            )
+            if counts and belief is not Belief.UNLIKELY:
                 candidates.append(_Candidate(clue, evidence, belief, place))
         return sorted(candidates, key=lambda candidate: candidate.rank, reverse=True)
 
@@ -172,7 +169,7 @@ class _Search:
         patients.cautious = [each for each in patients.cautious if not _lies_within(each, clue)]
         if self._is_certain(candidate):
             finer = [taken.clue for taken in self._taken if _lies_within(taken.clue, clue)]
-            patients.certain = [c for c in patients.certain if not any(c is each for each in finer)]
+            patients.certain = [each for each in patients.certain if each not in finer]
             patients.certain.append(clue)
         else:
             patients.cautious.append(clue)
@@ -220,15 +217,16 @@ def _distinct(clues: Sequence[Clue]) -> list[Clue]:
 
     best: dict[bytes, Clue] = {}
     for clue in clues:
-        if len(sizes(clue.groups)) < 2:
+        if len(sizes(clue.groups)) < 2:  # an anonymiser may give all the same name
             continue
+        # Two groupings are equal if each image has the same first member of its group in both.
         first_member = np.full(clue.groups.max() + 2, NONE)
         first_member[clue.groups[::-1]] = np.arange(len(clue.groups))[::-1]
         first_member[NONE] = NONE
         key = first_member[clue.groups].tobytes()
         # A counter stays one, even where a pattern takes in the word before its number.
-        is_better = key in best and merit(clue) > merit(best[key])
-        if key not in best or (is_better and best[key].kind is not Kind.COUNTER):
+        earlier = best.setdefault(key, clue)
+        if merit(clue) > merit(earlier) and earlier.kind is not Kind.COUNTER:
             best[key] = clue
     return list(best.values())
 
@@ -241,9 +239,8 @@ def _lies_within(fine: Clue, coarse: Clue) -> bool:
 def _without_catch_alls(clue: Clue, ties: np.ndarray) -> Clue:
     """A value that spans far more patients than the others, as the 2 of NORMAL2, is no one's."""
     rows = np.flatnonzero(clue.groups != NONE)
-    pairs = np.unique(clue.groups[rows] * len(ties) + ties[rows])
-    spanned = np.bincount(pairs // len(ties))
-    most = max(8 * np.median(spanned[spanned > 0]), len(pairs) / 10)
+    spanned = spans(clue.groups[rows], ties[rows])
+    most = max(8 * np.median(spanned[spanned > 0]), spanned.sum() / 10)
     catch_alls = np.flatnonzero(spanned > most)
     return replace(clue, groups=np.where(np.isin(clue.groups, catch_alls), NONE, clue.groups))
 
@@ -275,13 +272,13 @@ def _have_like_claims(taken: _Candidate, other: _Candidate) -> bool:
     return is_grid and other.clue.in_path and is_favoured
 
 
-def _unsettled(clues: Sequence[Clue]) -> ValueError:
+def _unsettled(clues: Sequence[Clue]) -> InputError:
     lines = [
         "The patients cannot be told. Each of these may be the patient, and keeping all of them "
         "together leaves too little to split. Choose one:"
     ]
     for clue in clues:
         groups = f"{len(sizes(clue.groups)):,} groups, such as {some(list(clue.values), 3)}"
-        lines.append(f"  {clue.flag} for {clue.source} ({groups})")
-    lines.append(f"  {flag('no_patients')} if no two images are of one patient")
+        lines.append(f"  {clue.setting} for {clue.source} ({groups})")
+    lines.append("  `no_patients=True` if no two images are of one patient")
     return InputError("\n".join(lines))

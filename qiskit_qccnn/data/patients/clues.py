@@ -8,10 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from qiskit_qccnn._tables import plain, words
-from qiskit_qccnn.data.cases.cases import Column
-from qiskit_qccnn.data.cases.findings import flag
-from qiskit_qccnn.data.cases.groups import NONE, first_values, grouped, sizes
-from qiskit_qccnn.data.cases.labels import MISSING, label_key
+from qiskit_qccnn._text import assignment
+from qiskit_qccnn.data.cases import (
+    MISSING,
+    NONE,
+    Column,
+    grouped,
+    label_key,
+    merged,
+    sizes,
+    thinned,
+)
 
 _NUMBERED = "(?:u?id|no|nr|num|number|code|key|name)?"
 _SAYS_PATIENT = re.compile(
@@ -36,13 +43,13 @@ class Kind(enum.Enum):
     QUANTITY = "are measurements, dates or ages"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Clue:
     """A grouping that may be the patients.
 
     Attributes:
         source: Where it comes from, in a phrase that names no patient and no file.
-        flag: The option that declares it to be the patients.
+        setting: The setting that declares it to be the patients.
         kind: What its values are.
         groups: The group of each image, or ``NONE``.
         values: The value of each group.
@@ -52,11 +59,11 @@ class Clue:
         needs_evidence: Whether it is so far-fetched that its form alone counts for nothing.
         follows_labels: Whether its members share a label by its very making.
         restarts: Whether its numbers start again in each class or given split.
-        is_declared: Whether the user's flag names it.
+        is_declared: Whether the user's settings name it.
     """
 
     source: str
-    flag: str
+    setting: str
     kind: Kind
     groups: np.ndarray
     values: Sequence[str]
@@ -71,21 +78,21 @@ class Clue:
 
 def column_clue(column: Column) -> Clue:
     """The grouping by a column's values."""
-    spellings, spelt = grouped(column.cells)
-    keys = [label_key(text) for text in spelt]
+    by_spelling, spellings = grouped(column.cells)
+    keys = [label_key(text) for text in spellings]
     kind = kind_by_name(column.name) or _kind_by_values(keys)
     if column.holds_cases and kind is not Kind.PATIENT:
         kind = Kind.PART
-    groups_of_spelt, _ = grouped(None if key in MISSING else key for key in keys)
-    groups = np.append(groups_of_spelt, NONE)[spellings]
-    values = first_values(groups_of_spelt, spelt)
+    groups, values = merged(
+        by_spelling, spellings, [None if key in MISSING else key for key in keys]
+    )
     if kind is Kind.CODE:
         groups = without_placeholders(groups, values)
     if kind is Kind.NUMBER and _comes_in_runs(groups):
         kind = Kind.SERIAL
     return Clue(
         source=f"the {column.holder} {column.name!r}",
-        flag=flag("patient_column", column.name),
+        setting=assignment("patient_column", column.name),
         kind=kind,
         groups=groups,
         values=values,
@@ -110,12 +117,12 @@ def kind_by_name(column: str) -> Kind | None:
 
 
 def _kind_by_values(keys: list[str]) -> Kind:
-    sample = [key for key in keys[:: 1 + len(keys) // 1000] if key not in MISSING]
+    sample = [key for key in thinned(keys, 1000) if key not in MISSING]
     with_digits = [key for key in sample if _DIGIT.search(key)]
     if 2 * len(with_digits) <= len(sample):
         return Kind.WORD
     measured = sum(bool(_FRACTION.fullmatch(key) or _DATE.fullmatch(key)) for key in with_digits)
-    numbers = [int(key) for key in with_digits if key.removeprefix("-").isdecimal()]
+    numbers = [float(key) for key in with_digits if key.removeprefix("-").isdecimal()]
     if 2 * (measured + len(numbers)) <= len(with_digits):
         return Kind.CODE
     if measured:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from qiskit_qccnn.data.cases.groups import NONE, effective_count, sizes
+from qiskit_qccnn.data.cases import NONE, effective_count, sizes, thinned
 from qiskit_qccnn.data.patients.clues import Clue, Kind
 from qiskit_qccnn.data.pixels.likeness import Likeness
 
@@ -69,7 +69,7 @@ class Evidence(NamedTuple):
         return self.groups >= FEWEST_GROUPS and self.effective >= enough
 
 
-class Scales:
+class Balance:
     """Tests whether the members of groups share labels, or look alike, beyond chance."""
 
     def __init__(self, classes: np.ndarray, likeness: Likeness) -> None:
@@ -92,7 +92,7 @@ class Scales:
         return Evidence(
             groups=len(sizes(groups)),
             effective=effective_count(groups),
-            units=len(np.flatnonzero(np.bincount(settled[rows]))),
+            units=len(sizes(settled[rows])),
             labels=0 if clue.follows_labels else self._agreement(rows, first, second),
             looks=self._resemblance(rows, first, second),
         )
@@ -108,8 +108,7 @@ class Scales:
 
     def _resemblance(self, rows: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
         """Somers' D of the pairs' distances against those of others, if it is beyond chance."""
-        step = 1 + len(first) // _MOST_PAIRS
-        first, second = first[::step], second[::step]
+        first, second = thinned(first, _MOST_PAIRS), thinned(second, _MOST_PAIRS)
         # Images of one class look alike too, so each partner is swapped for another of its class.
         by_class = rows[np.argsort(self._classes[rows], kind="stable")]
         classes = self._classes[by_class]
@@ -122,7 +121,9 @@ class Scales:
             return 0
         own = self._likeness.distances(first, second)
         usual = self._likeness.distances(firsts[differ], strangers[differ])
-        best = max(map(_share_closer, own, usual)) * 2 - 1
+        # U counts the comparisons in which the stranger is the further off, and ties as a half.
+        counts = scipy.stats.mannwhitneyu(usual, own, axis=1, method="asymptotic").statistic
+        best = 2 * float(counts.max()) / (len(first) * differ.sum()) - 1
         deviation = math.sqrt((1 / len(first) + 1 / differ.sum()) / 3)
         return best if best >= max(_ALIKE, -scipy.special.ndtri(_CHANCE) * deviation) else 0
 
@@ -177,9 +178,8 @@ def _is_possible(clue: Clue, evidence: Evidence, is_first: bool) -> bool:
             return are_names or (is_first and several and is_suggested)
     if many or (several and is_strong and (is_first or evidence.effective >= FEWEST_GROUPS - 1)):
         return True
-    if clue.in_path and is_first:
-        return several or (evidence.groups >= 3 and (clue.is_folder or is_strong))
-    return False
+    few_will_do = evidence.groups >= 3 and (clue.is_folder or is_strong)
+    return clue.in_path and is_first and (several or few_will_do)
 
 
 def _pairs(rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,10 +187,3 @@ def _pairs(rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray
     order = np.argsort(groups, kind="stable")
     together = groups[order[1:]] == groups[order[:-1]]
     return rows[order[:-1][together]], rows[order[1:][together]]
-
-
-def _share_closer(own: np.ndarray, usual: np.ndarray) -> float:
-    """The chance that one of ``own`` is less than one of ``usual``, with ties as a half."""
-    usual = np.sort(usual)
-    below = np.searchsorted(usual, own, "left") + np.searchsorted(usual, own, "right")
-    return 1 - float(below.mean()) / (2 * len(usual))

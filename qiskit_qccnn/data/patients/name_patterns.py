@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from qiskit_qccnn.data.cases.findings import flag
 from qiskit_qccnn.data.patients.clues import Kind
 
 NUMBER = re.compile(r"\d+")
@@ -68,8 +67,8 @@ def _ends_in_few_ways(sample: list[str]) -> bool:
     return all(map(str.isdecimal, endings)) and 3 * len(endings) <= min(len(set(sample)), 100)
 
 
-def pattern_flag(pattern: str, depth: int | None, extensions: str) -> str:
-    """The flag for a pattern that was made for one name, so that it works on the whole path.
+def for_whole_paths(pattern: str, depth: int | None, extensions: str) -> str:
+    """A pattern that was made for one name, changed so that it works as ``patient_pattern``.
 
     Args:
         pattern: The pattern.
@@ -77,14 +76,14 @@ def pattern_flag(pattern: str, depth: int | None, extensions: str) -> str:
         extensions: A pattern for the files' extensions, which it was made without.
     """
     if depth is None:
-        pattern += "$" if pattern == WHOLE else ""
-        if pattern.endswith("$"):
-            pattern = f"{pattern[:-1]}{extensions}$"
-        return flag("patient_pattern", pattern)
+        if pattern == WHOLE or pattern.endswith("$"):
+            return f"{pattern.removesuffix('$')}{extensions}$"
+        return pattern
+    # No part of the pattern may reach past the folder's own name.
     inside = pattern.replace(r"[\W_]", r"(?:[^\w/]|_)").replace(r"\D", r"[^\d/]")
     inside = inside.replace(".", "[^/]")
     inside = inside[1:] if inside.startswith("^") else f"[^/]*?{inside}"
     inside = inside[:-1] if inside.endswith("$") else f"{inside}[^/]*"
     if depth > 0:
-        return flag("patient_pattern", f"^(?:[^/]*/){{{depth - 1}}}{inside}/")
-    return flag("patient_pattern", f"(?:^|/){inside}(?:/[^/]*){{{-depth}}}$")
+        return f"^(?:[^/]*/){{{depth - 1}}}{inside}/"
+    return f"(?:^|/){inside}(?:/[^/]*){{{-depth}}}$"

@@ -1,14 +1,13 @@
 """Whose each image is, whether the model has met it before, and what the user is told of that."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import SPLITS
-from qiskit_qccnn.data.cases.groups import NONE, joined, sizes
+from qiskit_qccnn.data.cases import NONE, SPLITS, joined, sizes
 from qiskit_qccnn.data.patients.clues import Clue, Kind
 from qiskit_qccnn.data.patients.ties import Ties
 from qiskit_qccnn.data.splits.given import LEFT_OUT
@@ -37,39 +36,35 @@ def find_origins(splits: np.ndarray, names: Sequence[str], ties: Ties) -> dict[s
     """
     groups = joined(ties.copies, *(clue.groups for clue in ties.patients.certain))
     patients = _group_names(groups, ties.patients.certain, names)
-    origins, earlier = {}, groups[:0]
-    for split in SPLITS:
+    origins = {}
+    for place, split in enumerate(SPLITS):
         own = groups[splits == split]
-        leaked = np.isin(own, earlier)
+        leaked = np.isin(own, groups[np.isin(splits, SPLITS[:place])])
         origins[split] = Origins([patients[group] for group in own.tolist()], leaked.tolist())
-        earlier = np.concatenate([earlier, own])
     return origins
 
 
 def leak_notes(splits: np.ndarray, names: Sequence[str], ties: Ties) -> list[str]:
     """A note for each pair of splits that share images, near-copies or patients."""
     certain, notes = ties.patients.certain, []
-    patients = joined(*(clue.groups for clue in certain)) if certain else None
+    patients = joined(np.arange(len(splits)), *(clue.groups for clue in certain))
     for first, second in combinations(SPLITS, 2):
         both = f"in both {first} and {second}, which flatters the {second} scores"
         earlier, later = splits == first, splits == second
-        equal = _shared(ties.equal, earlier, later)
-        if len(equal):
+        if equal := _shared(ties.equal, earlier, later):
             notes.append(f"{_are(len(equal), 'image')} {both}: {some([names[r] for r in equal])}.")
         is_new = later & ~np.isin(ties.equal, ties.equal[equal])
-        near = np.flatnonzero(is_new & np.isin(ties.copies, ties.copies[earlier])).tolist()
-        if near:
+        if near := list(compress(names, is_new & np.isin(ties.copies, ties.copies[earlier]))):
             notes.append(
                 f"{_are(len(near), 'image')} in {second} with a near-copy in {first}, which "
-                f"flatters the {second} scores: {some([names[row] for row in near])}."
+                f"flatters the {second} scores: {some(near)}."
             )
-        if patients is not None and len(shared := _shared(patients, earlier, later)):
+        if shared := _shared(patients, earlier, later):
             name_of = _group_names(patients, certain, names)
             whose = [name_of[group] for group in patients[shared].tolist()]
             notes.append(f"{_are(len(whose), 'patient')} {both}: {some(whose)}.")
         for clue in ties.patients.suspect:
-            rows = _shared(clue.groups, earlier, later)
-            if len(rows):
+            if rows := _shared(clue.groups, earlier, later):
                 notes.append(
                     f"By {clue.source}, {_are(len(rows), 'group')} {both} if they are patients: "
                     f"{some([clue.values[group] for group in clue.groups[rows]])}."
@@ -86,20 +81,21 @@ def patient_notes(splits: np.ndarray, names: Sequence[str], ties: Ties, is_made:
     named = [clue for clue in patients.certain if clue.kind is Kind.PATIENT and not clue.in_path]
     if named:
         is_blank = np.all([clue.groups == NONE for clue in patients.certain], axis=0)
-        blank = [names[row] for row in np.flatnonzero(is_blank & (splits != LEFT_OUT)).tolist()]
-        if blank:
+        if blank := list(compress(names, is_blank & (splits != LEFT_OUT))):
             notes.append(f"Images without a patient count as one patient each: {some(blank)}.")
-    for clue in patients.cautious if is_made else []:
+    if not is_made:
+        return notes
+    for clue in patients.cautious:
         notes.append(
             f"Groups by {clue.source} may be patients, so each stays in one split: "
-            f"{some(clue.values)}. Give {clue.flag} if they are, or else --no-patients."
+            f"{some(clue.values)}. Give {clue.setting} if they are, or else `no_patients=True`."
         )
-    if is_made and not patients.certain:
-        for clue in patients.passed_over[:3]:
-            notes.append(
-                f"Groups by {clue.source} may be patients, but cannot each stay in one split: "
-                f"{some(clue.values)}. Give {clue.flag} if they are."
-            )
+    if not patients.certain:
+        notes += [
+            f"Groups by {clue.source} may be patients, but cannot each stay in one split: "
+            f"{some(clue.values)}. Give {clue.setting} if they are."
+            for clue in patients.passed_over[:3]
+        ]
     return notes
 
 
@@ -111,10 +107,7 @@ def describe_split(ties: Ties, given_by: str, made: Sequence[str]) -> str:
         given_by: Where the given splits come from, if there are any.
         made: The splits that were not given.
     """
-    certain, cautious = (
-        " and ".join(dict.fromkeys(clue.source for clue in clues))
-        for clues in (ties.patients.certain, ties.patients.cautious)
-    )
+    certain, cautious = sources_of(ties.patients.certain), sources_of(ties.patients.cautious)
     unit = f"patient ({certain})" if certain else "image"
     if cautious:
         unit = f"{unit} and {cautious}" if certain else f"groups that may be patients ({cautious})"
@@ -124,6 +117,11 @@ def describe_split(ties: Ties, given_by: str, made: Sequence[str]) -> str:
         return unit
     own = f"the dataset's own splits ({given_by})"
     return f"{own}; {' and '.join(made)} by {unit}" if made else own
+
+
+def sources_of(clues: Sequence[Clue]) -> str:
+    """Where some clues come from, in a phrase."""
+    return " and ".join(dict.fromkeys(clue.source for clue in clues))
 
 
 def _group_names(groups: np.ndarray, clues: Sequence[Clue], names: Sequence[str]) -> dict[int, str]:
@@ -141,10 +139,10 @@ def _group_names(groups: np.ndarray, clues: Sequence[Clue], names: Sequence[str]
     return found
 
 
-def _shared(groups: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+def _shared(groups: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> list[int]:
     """The first of the later rows of each group that also has earlier ones."""
     rows = np.flatnonzero(later & (groups != NONE) & np.isin(groups, groups[earlier]))
-    return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
+    return np.sort(rows[np.unique(groups[rows], return_index=True)[1]]).tolist()
 
 
 def _are(count: int, noun: str) -> str:

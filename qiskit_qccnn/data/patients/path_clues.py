@@ -1,6 +1,6 @@
 """The clues in the names of files and folders.
 
-Each is a regular expression, so that the flag which a message offers gives just that grouping.
+Each is a regular expression, so that the setting which a message offers gives just that grouping.
 """
 
 import re
@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn.data.cases.findings import flag
-from qiskit_qccnn.data.cases.groups import NONE, first_values, grouped, sizes
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn._text import assignment
+from qiskit_qccnn.data.cases import NONE, grouped, merged, sizes, thinned
+from qiskit_qccnn.data.formats.registry import image_stem
 from qiskit_qccnn.data.patients.clues import Clue, Kind, without_placeholders
 from qiskit_qccnn.data.patients.name_patterns import (
     NUMBER,
     WHOLE,
+    for_whole_paths,
     has_few_forms,
     name_patterns,
-    pattern_flag,
 )
 
 _MOST_LEVELS, _SAMPLE = 12, 400
@@ -86,7 +86,7 @@ def _levels(paths: Sequence[str]) -> Iterator[_Level]:
         yield _Level(groups[in_folder], names, depth)
     files = [path[path.rfind("/") + 1 :] for path in paths]
     groups, stems = grouped(map(image_stem, files))
-    endings = {name[len(image_stem(name)) :] for name in files[:: 1 + len(files) // _SAMPLE]}
+    endings = {name[len(image_stem(name)) :] for name in thinned(files, _SAMPLE)}
     yield _Level(groups, stems, None, f"(?:{'|'.join(map(re.escape, sorted(endings)))})")
 
 
@@ -95,7 +95,7 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
     if len(level.names) < 2:
         return
     forms = {NUMBER.sub("0", name): name for name in level.names}
-    sample = level.names[:: 1 + len(level.names) // _SAMPLE]
+    sample = thinned(level.names, _SAMPLE)
     is_regular = has_few_forms(sample)
     sample = sample + list(forms.values())[:_SAMPLE]
     tried: set[tuple] = set()
@@ -111,9 +111,9 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
         if kind is None and any(_contains(spans, shorter) for shorter in all_different):
             continue
         parts = [match and match[1] for match in map(search, level.names)]
-        of_name, _ = grouped(part and (part.casefold().lstrip("0") or "0") for part in parts)
-        values = first_values(of_name, parts)
-        groups = np.append(of_name, NONE)[level.groups]
+        # 007 and 7 are one patient, and so are P7 and p7.
+        keys = (part and (part.casefold().lstrip("0") or "0") for part in parts)
+        groups, values = merged(level.groups, parts, keys)
         if len(values) == len(groups):
             all_different.append(spans)
             if kind is None:
@@ -121,11 +121,12 @@ def _level_clues(level: _Level) -> Iterator[tuple[Clue, tuple]]:
         if kind is None and pattern != WHOLE and _are_mostly_numbered(matches):
             groups = without_placeholders(groups, values)
         is_folder = level.depth is not None and pattern == WHOLE
+        pattern_setting = assignment(
+            "patient_pattern", for_whole_paths(pattern, level.depth, level.extensions)
+        )
         clue = Clue(
             source=_source(level, is_folder),
-            flag=flag("patient_folder", level.depth)
-            if is_folder
-            else pattern_flag(pattern, level.depth, level.extensions),
+            setting=assignment("patient_folder", level.depth) if is_folder else pattern_setting,
             kind=kind or _kind(level, [match for match in matches if match], values),
             groups=groups,
             values=values,
@@ -193,16 +194,18 @@ def _allow_for_restarts(clue: Clue, classes: np.ndarray, splits: np.ndarray) -> 
     rows = np.flatnonzero(clue.groups != NONE)
     numbers = _last_numbers(clue.values)[clue.groups[rows]]
     both = classes * (splits.max() + 1) + splits
+    start = np.clip(numbers.min(), 1, _LATEST_START)
     for contexts in both, classes, splits:
         distinct = np.unique(contexts[rows])
         each = (numbers[contexts[rows] == context] for context in distinct)
-        start = np.clip(numbers.min(), 1, _LATEST_START)
         if len(distinct) > 1 and all(_is_dense(own, start) for own in each):
             break
     else:
         return [clue]
     by_class = contexts is not splits and classes.max() > 0
-    pairs, own = np.unique(contexts[rows] * len(clue.values) + clue.groups[rows], False, True)
+    pairs, own = np.unique(
+        contexts[rows] * len(clue.values) + clue.groups[rows], return_inverse=True
+    )
     if len(pairs) == len(rows):
         return [replace(clue, restarts=True, follows_labels=True, needs_evidence=True)]
     groups = np.full(len(classes), NONE)

@@ -3,21 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._tables import plain
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import Cases, Column
-from qiskit_qccnn.data.cases.findings import Findings, flag
-from qiskit_qccnn.data.cases.groups import NONE, grouped, joined
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn._text import assignment, some
+from qiskit_qccnn.data.cases import NONE, Cases, Column, Findings, Labels, grouped, joined
 from qiskit_qccnn.data.formats.images import IDENTIFYING_TAGS
 from qiskit_qccnn.data.patients.choice import Patients, find_patients
 from qiskit_qccnn.data.patients.clues import Clue, Kind, column_clue, kind_by_name
-from qiskit_qccnn.data.patients.evidence import Scales
 from qiskit_qccnn.data.patients.path_clues import folder_names, path_clues
 from qiskit_qccnn.data.pixels.likeness import Likeness
 from qiskit_qccnn.data.pixels.sources import Source
@@ -36,7 +33,7 @@ def declared_patients(cases: Cases, settings: DataSettings, findings: Findings) 
     """The patients that the settings name, unless those are in a DICOM tag."""
     asked = settings.changed(PATIENT_SETTINGS)
     if len(asked) > 1 and not findings.ignore_unread:
-        findings.faults.append(f"Give only one of {' and '.join(map(flag, asked))}.")
+        findings.faults.append(f"Give only one of `{'` and `'.join(asked)}`.")
     is_files = not isinstance(cases.images, np.ndarray)
     with findings.gathering():
         if settings.patient_pattern is not None and is_files:
@@ -65,7 +62,6 @@ def find_ties(
         declared = _by_column([*cases.columns, *tags], settings, may_fail=findings.ignore_unread)
     if settings.no_patients:
         return Ties(equal, copies, Patients(copies))
-    classes = cases.labels.groups()
     if declared:
         patients = Patients(joined(copies, declared.groups), [declared])
         for clue in [column_clue(tag) for tag in tags if tag.name == "PatientID"]:
@@ -77,17 +73,17 @@ def find_ties(
         return Ties(equal, copies, patients)
     clues = [column_clue(column) for column in [*cases.columns, *tags] if _may_group(column)]
     if not isinstance(cases.images, np.ndarray):
-        clues += path_clues(cases.paths, classes, grouped(given.tolist())[0])
-    scales = Scales(classes, likeness)
-    return Ties(equal, copies, find_patients(clues, copies, cases.labels, given, scales))
+        clues += path_clues(cases.paths, cases.labels.groups(), grouped(given.tolist())[0])
+    return Ties(equal, copies, find_patients(clues, copies, cases.labels, given, likeness))
 
 
 def _near_copies(likeness: Likeness, labels: Labels) -> np.ndarray:
     """If most of a class match one another, as drawings do, that is its look and no copying."""
     groups, classes = likeness.near_copies(), labels.groups()
     pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
-    is_most = counts > np.maximum(2, np.bincount(classes)[pairs // len(groups)] / 2)
-    return np.where(np.isin(groups, pairs[is_most] % len(groups)), NONE, groups)
+    class_of_pair, group_of_pair = np.divmod(pairs, len(groups))
+    is_most = counts > np.maximum(2, np.bincount(classes)[class_of_pair] / 2)
+    return np.where(np.isin(groups, group_of_pair[is_most]), NONE, groups)
 
 
 def _may_group(column: Column) -> bool:
@@ -95,8 +91,6 @@ def _may_group(column: Column) -> bool:
 
 
 def _tag_columns(tags: Sequence[Mapping[str, str]]) -> list[Column]:
-    if not any(tags):
-        return []
     columns = [
         Column(name, [own.get(name) for own in tags], "DICOM tag", name != "PatientBirthDate")
         for name in IDENTIFYING_TAGS
@@ -113,47 +107,34 @@ def _by_column(columns: Sequence[Column], settings: DataSettings, may_fail: bool
         return None
     if columns:
         unknown = unknown_name("column", name, [column.name for column in columns])
-        raise InputError(f"{settings.dataset}, for --patient-column: {unknown}")
+        raise InputError(f"{settings.dataset}, for `patient_column`: {unknown}")
     raise InputError(
-        f"{settings.dataset} has no sheet, array or DICOM tag for {flag('patient_column', name)}. "
-        f"Patients in the names of folders or files take --patient-folder or --patient-pattern."
+        f"{settings.dataset} has no sheet, array or DICOM tag for "
+        f"{assignment('patient_column', name)}. Patients in the names of folders or files take "
+        f"`patient_folder` or `patient_pattern`."
     )
 
 
 def _by_folder(paths: Sequence[str], level: int) -> Clue:
-    groups, names = grouped(folder_names(paths, level))
-    if (groups == NONE).any():
-        shallow = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
-        raise InputError(f"For --patient-folder, these have no folder at level {level}: {shallow}.")
-    source = f"the folders at level {level}"
-    return Clue(
-        source,
-        flag("patient_folder", level),
-        Kind.PATIENT,
-        groups,
-        names,
-        in_path=True,
-        is_declared=True,
-    )
+    source, setting = f"the folders at level {level}", assignment("patient_folder", level)
+    fault = f"For `patient_folder`, these have no folder at level {level}:"
+    return _declared_in_paths(paths, folder_names(paths, level), source, setting, fault)
 
 
 def _by_pattern(paths: Sequence[str], pattern: str) -> Clue:
     """The pattern is searched in each file's name or, if it is not found there, in its path."""
-    search, found = re.compile(pattern).search, []
-    for path in paths:
-        match = search(path.rpartition("/")[2]) or search(path)
-        found.append(match and match[1 if match.lastindex else 0])
-    groups, names = grouped(found)
-    if (groups == NONE).any():
-        unmatched = some([paths[row] for row in np.flatnonzero(groups == NONE).tolist()])
-        raise InputError(f"patient_pattern {pattern!r} does not match {unmatched}.")
-    source = "a pattern in the files' names"
-    return Clue(
-        source,
-        flag("patient_pattern", pattern),
-        Kind.PATIENT,
-        groups,
-        names,
-        in_path=True,
-        is_declared=True,
-    )
+    search, setting = re.compile(pattern).search, assignment("patient_pattern", pattern)
+    matches = (search(path.rpartition("/")[2]) or search(path) for path in paths)
+    found = [match and match[1 if match.lastindex else 0] for match in matches]
+    source, fault = "a pattern in the files' names", f"{setting} does not match"
+    return _declared_in_paths(paths, found, source, setting, fault)
+
+
+def _declared_in_paths(
+    paths: Sequence[str], patients: Sequence[str | None], source: str, setting: str, fault: str
+) -> Clue:
+    """The clue of these patients. If a path has none, ``fault`` starts the message."""
+    groups, names = grouped(patients)
+    if NONE in groups:
+        raise InputError(f"{fault} {some(list(compress(paths, groups == NONE)))}.")
+    return Clue(source, setting, Kind.PATIENT, groups, names, in_path=True, is_declared=True)

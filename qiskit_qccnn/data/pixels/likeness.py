@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from qiskit_qccnn.data.cases.groups import linked
+from qiskit_qccnn.data.cases import linked, thinned
 
 COPY_COSINE, COPY_MARGIN = 0.9, 5
 """The details of near-copies have at least this cosine, and are this many times closer to each
@@ -62,7 +62,7 @@ class Likeness:
     def distances(self, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
         """How far apart these pairs of images are: as they stand, and in their details."""
         plain = (self._sketches[first] - self._sketches[second]).astype(float)
-        return [np.square(plain).sum(1), -_dots(self._details[first], self._details[second])]
+        return [np.square(plain).sum(1), -np.vecdot(self._details[first], self._details[second])]
 
     def near_copies(self) -> np.ndarray:
         """The grouping of images that match when resized, compressed, mirrored or turned."""
@@ -71,7 +71,7 @@ class Likeness:
             return np.arange(count)
         found = zip(_close_pairs(self._details), self._turned_pairs(), strict=True)
         first, second, cosines = map(np.concatenate, found)
-        has_shape = _dots(self._shapes, self._shapes) > 0  # all blank images would match
+        has_shape = np.vecdot(self._shapes, self._shapes) > 0  # all blank images would match
         least = COPY_COSINE if self._sketches.shape[1] >= _ENOUGH_NUMBERS else _SHORT_COPY_COSINE
         match = (cosines >= least) & has_shape[first] & has_shape[second]
         first, second, cosines = first[match], second[match], cosines[match]
@@ -92,9 +92,14 @@ class Likeness:
         # Trying every turn is slow, so each image tries only its likeliest partner on either side.
         order = np.argsort(-cosines, kind="stable")
         best = [order[np.unique(side[order], return_index=True)[1]] for side in (first, second)]
-        first, second = first[np.union1d(*best)], second[np.union1d(*best)]
+        tried = np.union1d(*best)
+        first, second = first[tried], second[tried]
         others, turns = self._details[second], self._turns(self._shapes[first])
-        return first, second, np.max([_dots(self._whiten(each), others) for each in turns], axis=0)
+        return (
+            first,
+            second,
+            np.max([np.vecdot(self._whiten(each), others) for each in turns], axis=0),
+        )
 
     def _rival_cosines(self, rows: np.ndarray, matches: np.ndarray) -> np.ndarray:
         """For each of ``rows``, the best cosine with an image that it does not match."""
@@ -116,7 +121,7 @@ class Likeness:
         largest = np.abs(self._sketches).max(1, keepdims=True)
         shapes = self._sketches / np.maximum(largest, np.finfo(np.float32).tiny)
         shapes[:, 0] = 0
-        shapes[_dots(shapes, shapes) < 1e-10] = 0  # only rounding is left of a blank image
+        shapes[np.vecdot(shapes, shapes) < 1e-10] = 0  # only rounding is left of a blank image
         return _unit(shapes)
 
     @cached_property
@@ -142,7 +147,7 @@ class _Whitening:
     """Centres vectors, shrinks their main directions of variance, and gives them length 1."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        sample = vectors[:: 1 + len(vectors) // 5000].astype(float)
+        sample = thinned(vectors, 5000).astype(float)
         mean = sample.mean(0)
         variances, directions = np.linalg.eigh((sample - mean).T @ (sample - mean))
         # The weak directions are not blown up, since copies differ along them too.
@@ -177,7 +182,9 @@ def _close_pairs(vectors: np.ndarray) -> _Pairs:
             found.append(np.minimum(first, second) * count + np.maximum(first, second))
     first, second = np.divmod(np.unique(np.concatenate(found)), count)
     batches = np.array_split(np.arange(len(first)), 1 + len(first) // 2**13)
-    cosines = np.concatenate([_dots(vectors[first[own]], vectors[second[own]]) for own in batches])
+    cosines = np.concatenate(
+        [np.vecdot(vectors[first[own]], vectors[second[own]]) for own in batches]
+    )
     are_close = cosines >= _CLOSE_COSINE
     return first[are_close], second[are_close], cosines[are_close]
 
@@ -188,11 +195,7 @@ def _cosines(side: int, most: int) -> np.ndarray:
     return (np.cos(np.pi * places * np.arange(min(side, most))) / side).astype(np.float32)
 
 
-def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", first, second)
-
-
 def _unit(vectors: np.ndarray) -> np.ndarray:
     """Scale each row to length 1, in place."""
-    vectors /= np.maximum(np.sqrt(_dots(vectors, vectors)), 1e-20)[:, None]
+    vectors /= np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-20)[:, None]
     return vectors

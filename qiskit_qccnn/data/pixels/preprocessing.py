@@ -1,10 +1,8 @@
 """From a decoded image to a model's input."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from types import MappingProxyType
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import psutil
@@ -13,14 +11,9 @@ from pydantic import BeforeValidator, Field
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn._progress import tracked
-from qiskit_qccnn._threads import thread_pool
-from qiskit_qccnn.data.cases.cases import raise_faults
-from qiskit_qccnn.data.formats.decoding import read_image
-from qiskit_qccnn.data.formats.images import NEW_SCALE, Bits, Image, ImageSource, Range
+from qiskit_qccnn.data.formats.images import Bits, Image, Range
 from qiskit_qccnn.data.pixels.resampling import as_floats, fit_volume, stretch
-from qiskit_qccnn.data.pixels.scales import BLACK_TO_WHITE, Expected, Extent, TrainedOn
-from qiskit_qccnn.data.pixels.survey import Survey, kind_of, kind_of_image
+from qiskit_qccnn.data.pixels.scales import BLACK_TO_WHITE, Expected, TrainedOn
 from qiskit_qccnn.data.settings import DataSettings, Normalisation, read_size
 
 MAX_DATASET_BYTES = psutil.virtual_memory().total * 3 // 4
@@ -29,23 +22,10 @@ MAX_DATASET_BYTES = psutil.virtual_memory().total * 3 // 4
 _LUMA = torch.tensor([0.299, 0.587, 0.114])
 _BATCH_VALUES = 2**24
 
-Tags = Mapping[str, str]
-
 
 def _only_if_set(default: Any) -> Any:
     """A field that a dump leaves out while it is unset, so that the keys of older runs hold."""
     return Field(default=default, exclude_if=lambda value: not value)
-
-
-class _Read(NamedTuple):
-    """What became of one image. It has pixels only if it suits the model."""
-
-    kind: str
-    changes: Sequence[str] = ()
-    bits: Bits = None
-    extent: Extent | None = None
-    pixels: np.ndarray | None = None
-    tags: Tags = MappingProxyType({})
 
 
 class Preprocessing(Schema):
@@ -88,18 +68,21 @@ class Preprocessing(Schema):
         is_grey_picture = count == 1 and len(size) == 2
         if settings.colour and count != 3 and not is_grey_picture:
             what = "volumes" if count == 1 else f"of {count} channels"
-            raise InputError(f"colour applies only to pictures, and these images are {what}.")
+            raise InputError(f"`colour` applies only to pictures, and these images are {what}.")
         if settings.spacing and not example.spacing:
-            raise InputError("spacing applies only to NIfTI volumes and DICOM series.")
+            raise InputError("`spacing` applies only to NIfTI volumes and DICOM series.")
         if settings.window and settings.pixel_range:
-            raise InputError("window and pixel_range both say what is black and white; give one.")
+            raise InputError(
+                "`window` and `pixel_range` both say what is black and white; give one."
+            )
         is_separate = example.separate_channels or bool(settings.channel_axis and count > 1)
         is_separate = is_separate and not (settings.colour and len(size) == 2)
         # Volumes that were cut to such a shape, as 128×128×64, keep their voxels and fill it.
         is_cut = len(set(size)) > 1 and not np.ptp(np.divide(example.pixels.shape[1:], size))
+        kept_channels = count if is_separate else 1
         return cls(
             size=size,
-            channels=3 if settings.colour else count if is_separate else 1,
+            channels=3 if settings.colour else kept_channels,
             grey_levels=example.grey_levels or settings.pixel_range is not None,
             window=settings.window,
             spacing=settings.spacing,
@@ -112,29 +95,6 @@ class Preprocessing(Schema):
                 channel_axis=settings.channel_axis,
             ),
         )
-
-    @classmethod
-    def plan_files(
-        cls, settings: DataSettings, sources: Sequence[ImageSource], default_size: Sequence[int]
-    ) -> Self:
-        """``plan`` for files like the first that can be read."""
-        faults = []
-        window, flat = settings.pixel_range or settings.window, len(settings.size or ()) == 2
-        for source in sources:
-            try:
-                example = read_image(source, window=window, flat=flat)
-                break
-            except ValueError as error:
-                faults.append(str(error))
-        else:
-            raise_faults(faults or ["No images were given."])
-        return cls.plan(settings, example, default_size)
-
-    @property
-    def kind(self) -> str:
-        """What every image must be, in words."""
-        channels = self.channels if self.separate_channels else 0
-        return kind_of(len(self.size), self.grey_levels, channels)
 
     @property
     def expected(self) -> Expected:
@@ -149,8 +109,9 @@ class Preprocessing(Schema):
         """The same steps, with the normalisation fitted to resized training images."""
         parts = list(training.swapaxes(0, 1)) if self.separate_channels else [training]
         ranges = tuple((float(part.min()), float(part.max())) for part in parts)
-        is_even = [high - low <= 1e-5 * abs(high) for low, high in ranges]
-        if all(is_even):
+        if not np.isfinite(ranges).all():
+            raise InputError("The training images have values too large for 32-bit numbers.")
+        if all(high - low <= 1e-5 * abs(high) for low, high in ranges):
             hint = f" after the window {self.window}" if self.window else ""
             raise InputError(f"All pixels of the training images are equal{hint}.")
         centres, spreads = [], []
@@ -166,7 +127,7 @@ class Preprocessing(Schema):
                 centre = high - spread
             centres.append(centre)
             spreads.append(spread if spread > 1e-6 * abs(centre) else 1.0)  # a blank channel
-        trained_on = self.trained_on and self.trained_on.fitted(ranges)
+        trained_on = self.trained_on.fitted(ranges) if self.trained_on else None
         return self.model_copy(
             update={
                 "centre": tuple(centres) if self.separate_channels else centres[0],
@@ -177,7 +138,7 @@ class Preprocessing(Schema):
 
     def normalise(self, resized: np.ndarray) -> torch.Tensor:
         """The last step, done in place."""
-        shape = -1, *[1] * len(self.size)
+        shape = (-1,) + (1,) * len(self.size)
         centre, spread = (torch.tensor(each).reshape(shape) for each in (self.centre, self.spread))
         return torch.from_numpy(resized).sub_(centre).div_(spread)
 
@@ -188,84 +149,8 @@ class Preprocessing(Schema):
         step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
         bits = Image.from_array(images[0]).bits
         for start in range(0, len(rows), step):
-            resized[start : start + step] = self._resize(images[rows[start : start + step]], bits)
+            resized[start : start + step] = self.resize(images[rows[start : start + step]], bits)
         return resized
-
-    def resize_images(
-        self, sources: Sequence[ImageSource], progress: bool = False, compare_scales: bool = True
-    ) -> tuple[np.ndarray, list[Tags]]:
-        """What ``stream_images`` gives, as one array and a list."""
-        resized, tags = self.allocate(len(sources)), []
-        for index, (pixels, own) in enumerate(
-            self.stream_images(sources, progress, compare_scales)
-        ):
-            resized[index] = pixels
-            tags.append(own)
-        return resized, tags
-
-    def stream_images(
-        self, sources: Sequence[ImageSource], progress: bool = False, compare_scales: bool = True
-    ) -> Iterator[tuple[np.ndarray, Tags]]:
-        """The steps before normalisation for each file of a dataset, and its DICOM tags.
-
-        Raises:
-            InputError: After the last file, naming those that cannot be read, are of another kind
-                than most or, with ``compare_scales``, are on another scale.
-        """
-        survey = Survey()
-        yield from self.survey_images(sources, survey, progress)
-        has_limits = bool(self.window or self.pixel_range)
-        raise_faults(survey.faults_of_set(compare_scales and not has_limits))
-        raise_faults(survey.faults_for_model(self.kind))
-
-    def survey_images(
-        self, sources: Sequence[ImageSource], survey: Survey, progress: bool
-    ) -> Iterator[tuple[np.ndarray, Tags]]:
-        """As ``stream_images``, but what it finds goes to ``survey``, and bad files are skipped."""
-        window = self.pixel_range or self.window
-        is_flat = len(self.size) == 2
-        early_size = self.size if is_flat and not window else None
-
-        def read(source: ImageSource) -> _Read | str:
-            try:
-                image = read_image(
-                    source, early_size, self.channels > 1, window=window, flat=is_flat
-                )
-            except ValueError as error:
-                return str(error)
-            kind, changes = self.kind_given(image), image.changes if self.reader == 1 else ()
-            if self.pixel_range:
-                changes = tuple(change for change in changes if change != NEW_SCALE)
-            if changes or kind != self.kind:
-                return _Read(kind, changes)
-            pixels = self._resize(image.pixels[None], image.bits, image.spacing)[0]
-            extent = None
-            if image.bits != 8 or survey.measures_bytes:
-                extent = self.extent(str(source), image.bits, image.pixels, pixels)
-            pixels = np.broadcast_to(pixels, (self.channels, *self.size))
-            return _Read(kind, (), image.bits, extent, pixels, image.tags)
-
-        with thread_pool() as pool:
-            results = tracked(pool.map(read, sources), len(sources), "Reading", progress)
-            for result, source in zip(results, sources, strict=True):
-                if isinstance(result, str):
-                    survey.unreadable.append(result)
-                elif result.changes:
-                    survey.changed[" and ".join(result.changes)].append(str(source))
-                else:
-                    survey.add(str(source), result.kind, result.bits, result.extent)
-                    if result.pixels is not None:
-                        yield result.pixels, result.tags
-
-    def kind_given(self, image: Image) -> str:
-        """The kind of an image, where ``pixel_range`` gives it the model's units."""
-        if self.pixel_range:
-            image = replace(image, grey_levels=self.grey_levels)
-        return kind_of_image(image)
-
-    def extent(self, name: str, bits: Bits, pixels: np.ndarray, resized: np.ndarray) -> Extent:
-        """The values of an image in its file's units, which ``pixel_range`` takes from it."""
-        return Extent.of(name, bits, pixels, pixels if self.pixel_range else resized)
 
     def allocate(self, count: int) -> np.ndarray:
         """Room for ``count`` resized images, unless they would not fit in memory."""
@@ -274,13 +159,14 @@ class Preprocessing(Schema):
             raise InputError(
                 f"{count:,} images of size {self.size} would take {math.prod(shape) / 2**28:.1f} "
                 f"GiB, and the limit is {MAX_DATASET_BYTES / 2**30:.1f} GiB, three quarters of "
-                f"this machine's memory. Use a smaller size."
+                f"this machine's memory. Use a smaller `size`."
             )
         return np.empty(shape, np.float32)
 
-    def _resize(
+    def resize(
         self, pixels: np.ndarray, bits: Bits, spacing: Sequence[float] | None = None
     ) -> np.ndarray:
+        """The steps before normalisation, for a batch whose voxels all have this ``spacing``."""
         fits = pixels.shape[2:] == self.size and pixels.shape[1] <= self.channels
         changes_values = bool(self.window or self.pixel_range)
         if fits and not changes_values and spacing is None:

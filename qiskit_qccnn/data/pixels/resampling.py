@@ -54,11 +54,12 @@ def stretch(images: torch.Tensor, size: Sequence[int]) -> torch.Tensor:
         return images
     if len(size) == 2:
         return interpolate(images, list(size), mode="bilinear", antialias=True)
+    # Only pictures can be averaged, so a volume is resampled within its slices, then across them.
     slices = stretch(images.flatten(0, 1), size[1:]).flatten(2)
     return stretch(slices[None], [size[0], slices.shape[2]]).reshape(*images.shape[:2], *size)
 
 
 def _grow(images: torch.Tensor, amounts: np.ndarray, value: float) -> torch.Tensor:
     """Pad, or with negative amounts cut, both ends of each axis."""
-    ends = [int(end) for amount in amounts[::-1] for end in (amount // 2, amount - amount // 2)]
-    return pad(images, ends, value=value)
+    ends = np.column_stack([amounts // 2, amounts - amounts // 2])
+    return pad(images, ends[::-1].ravel().tolist(), value=value)  # torch starts at the last axis

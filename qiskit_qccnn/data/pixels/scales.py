@@ -159,9 +159,9 @@ def odd_in_set(extents: Sequence[Extent], eight_bit: Sequence[str]) -> list[str]
             "pictures that use the whole range of their 8 or 16 bits": sorted(bright),
         }
         if len(deep) == len(dim):
-            remedy = f"give --pixel-range 0,{white_of(peak)} if that is white in the 16-bit ones"
+            remedy = f"give `pixel_range='0,{white_of(peak)}'` if that is white in the 16-bit ones"
         else:
-            remedy = "give --pixel-range 0,65535 if the dim ones are meant to be dim"
+            remedy = "give `pixel_range='0,65535'` if the dim ones are meant to be dim"
         return [f"{contrast(groups)} Save them all alike, or {remedy}."]
 
     varied = [each for each in extents if each.bits is None and (each.high > each.low).any()]
@@ -174,7 +174,7 @@ def odd_in_set(extents: Sequence[Extent], eight_bit: Sequence[str]) -> list[str]
         f"images with values {_span(group)}": [extent.name for extent in group]
         for group in (narrow, wide)
     }
-    return [f"{contrast(groups)} Save them in the same units, or choose values with --window."]
+    return [f"{contrast(groups)} Save them in the same units, or choose values with `window`."]
 
 
 def contrast(groups: dict[str, list[str]]) -> str:
@@ -193,7 +193,7 @@ def odd_for_model(extents: Sequence[Extent], expected: Expected) -> list[str]:
         faults.append(
             f"These 16-bit pictures reach only {peak:.0f} of 65535, so they would be far darker "
             f"than the model's training images: {_names(dim)}. Say which values are black and "
-            f"white, as --pixel-range 0,{white_of(peak)}. If they are truly that dark, give "
+            f"white, as `pixel_range='0,{white_of(peak)}'`. If they are truly that dark, give "
             f"{_ends(expected, ',', in_16_bits=True)}."
         )
     odd = {extent.name: extent for extent in _too_flat(extents, expected)}
@@ -207,9 +207,9 @@ def odd_for_model(extents: Sequence[Extent], expected: Expected) -> list[str]:
         scale = " of 65535" if in_16_bits else ""
         faults.append(
             f"The model was trained on values from {_ends(expected, ' to ', in_16_bits)}{scale}, "
-            f"and these have values {_span(found)}: {_names(found)}. Give --pixel-range LOW,HIGH "
-            f"with the values that stand for those two. If they are on the model's scale after "
-            f"all, give {_ends(expected, ',', found[0].bits == 16)}."
+            f"and these have values {_span(found)}: {_names(found)}. Give "
+            f"`pixel_range='LOW,HIGH'` with the values that stand for those two. If they are on "
+            f"the model's scale after all, give {_ends(expected, ',', found[0].bits == 16)}."
         )
     return faults
 

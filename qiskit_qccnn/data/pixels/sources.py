@@ -1,5 +1,6 @@
 """Looks at every image once before the splits are made, and then hands over those chosen."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -7,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn.data.cases.cases import Cases
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.cases import Cases, raise_faults
 from qiskit_qccnn.data.formats.images import Image, ImageSource
+from qiskit_qccnn.data.formats.registry import read_image
 from qiskit_qccnn.data.pixels.likeness import sketch
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
+from qiskit_qccnn.data.pixels.survey import Survey
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.splits.making import fingerprint
 
 DEFAULT_SIDE = 28
 """Image files are resized to this unless a size is set. Arrays keep their size."""
@@ -44,32 +47,56 @@ def open_source(cases: Cases, settings: DataSettings, progress: bool) -> Source:
     if not isinstance(images, np.ndarray):
         return _open_files(images, settings, progress)
     steps = Preprocessing.plan(settings, Image.from_array(images[0]), images.shape[2:])
-    digests, take = list(map(fingerprint, images)), partial(steps.resize_arrays, images)
+    digests, take = list(map(_fingerprint, images)), partial(steps.resize_arrays, images)
     return Source(steps, cases.paths, digests, sketch(images), [], take)
 
 
+def plan_files(settings: DataSettings, files: Sequence[ImageSource]) -> Preprocessing:
+    """The steps before normalisation, for files like the first that can be read."""
+    faults = []
+    window = settings.pixel_range or settings.window
+    for file in files:
+        try:
+            example = read_image(file, window=window, flat=not settings.wants_volumes)
+            break
+        except InputError as error:
+            faults.append(str(error))
+    else:
+        raise_faults(faults)
+    return Preprocessing.plan(settings, example, [DEFAULT_SIDE])
+
+
 def _open_files(files: list[ImageSource], settings: DataSettings, progress: bool) -> Source:
-    steps = Preprocessing.plan_files(settings, files, [DEFAULT_SIDE])
+    steps = plan_files(settings, files)
     whole = [os.path.abspath(str(file)) for file in files]
     root = os.path.join(os.path.commonpath({os.path.dirname(path) for path in whole}), "")
     names = [path.removeprefix(root).replace(os.sep, "/") for path in whole]
-    if not (settings.train_size and 2 * settings.train_size < len(files)):
-        images, tags = steps.resize_images(files, progress)
-        digests, take = list(map(fingerprint, images)), partial(_take_in_place, images)
-        return Source(steps, names, digests, sketch(images), tags, take)
-
     # A small subset is read twice, rather than everything being held.
-    digests, sketches, tags = [], [], []
-    for pixels, own in steps.stream_images(files, progress):
-        pixels = pixels.astype(np.float32)
-        digests.append(fingerprint(pixels))
-        sketches.append(sketch(pixels[None]))
-        tags.append(own)
+    is_subset = settings.train_size is not None and 2 * settings.train_size < len(files)
+    images = steps.allocate(0 if is_subset else len(files))
+    survey, digests, sketches, tags = Survey(steps), [], [], []
+    for row, image in enumerate(survey.read_files(files, progress)):
+        pixels = image.pixels.astype(np.float32)
+        digests.append(_fingerprint(pixels))
+        tags.append(image.tags)
+        if is_subset:
+            sketches.append(sketch(pixels[None]))
+        else:
+            images[row] = pixels
+    raise_faults(survey.faults_of_set())
+    if not is_subset:
+        return Source(steps, names, digests, sketch(images), tags, partial(_take_in_place, images))
 
     def read_again(rows: np.ndarray) -> np.ndarray:
-        return steps.resize_images([files[row] for row in rows], progress, compare_scales=False)[0]
+        chosen = survey.resize_files([files[row] for row in rows], progress)
+        raise_faults(survey.faults_for_model())
+        return chosen
 
     return Source(steps, names, digests, np.concatenate(sketches), tags, read_again)
+
+
+def _fingerprint(image: np.ndarray) -> bytes:
+    return hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
 
 
 def _take_in_place(images: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._tables import Cells, plain, read_tables
-from qiskit_qccnn.data.cases.findings import flag
-from qiskit_qccnn.data.cases.labels import MISSING, label_key
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn.data.cases import MISSING, choices, label_key
+from qiskit_qccnn.data.formats.registry import image_stem
 from qiskit_qccnn.data.patients.clues import Kind, kind_by_name
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.splits.names import split_named
@@ -48,15 +47,18 @@ class Sheet:
     @classmethod
     def stacked(cls, sheets: Sequence["Sheet"]) -> "Sheet":
         """The rows of all, under each column that any has."""
+        name = " with ".join(sheet.name for sheet in sheets)
+        if not any(sheet.rows for sheet in sheets):
+            raise InputError(f"{name} has no rows below its header.")
         if len(sheets) == 1:
             return sheets[0]
-        columns = {plain(name): name for sheet in sheets for name in sheet.columns}
+        columns = {plain(column): column for sheet in sheets for column in sheet.columns}
         rows = []
         for sheet in sheets:
-            own = {plain(name): place for place, name in enumerate(sheet.columns)}
+            own = {plain(column): place for place, column in enumerate(sheet.columns)}
             rows += [[row[own[key]] if key in own else "" for key in columns] for row in sheet.rows]
         return cls(
-            " with ".join(sheet.name for sheet in sheets),
+            name,
             list(columns.values()),
             rows,
             [place for sheet in sheets for place in sheet.places],
@@ -97,34 +99,24 @@ class Sheet:
             names = ", ".join(self.columns[place] for place in found)
             raise InputError(
                 f"{self.name} has several columns that could be the label: {names}. Keep one, or "
-                f"name it with --label-column."
+                f"name it with `label_column`."
             )
         if not found:
-            choices = " or ".join(flag("label_column", name) for name in self.likely_labels()[:4])
-            hint = f" By their values, try {choices}." if choices else ""
+            offer = choices("label_column", self.likely_labels()[:4])
+            hint = f" By their values, try {offer}." if offer else ""
             raise InputError(
-                f"{self.name} has no label column of a usual name. Choose one with --label-column "
+                f"{self.name} has no label column of a usual name. Choose one with `label_column` "
                 f"from: {', '.join(self.columns):.300}.{hint}"
             )
         return found
 
-    def has_labels(self, asked: Sequence[str] | None) -> bool:
-        """Whether it has a column of labels, by the name that the user gave or a usual one."""
-        return bool(self._label_like(asked))
+    def count_labels(self, asked: Sequence[str] | None) -> int:
+        """How many different labels it has. A blank form for answers has only one."""
+        columns = self.label_like(asked)
+        return len({tuple(row[column] for column in columns) for row in self.rows})
 
-    def has_several_labels(self, asked: Sequence[str] | None) -> bool:
-        """Whether its labels differ, as those of a blank form for answers do not."""
-        columns = self._label_like(asked)
-        return len({tuple(row[column] for column in columns) for row in self.rows}) > 1
-
-    def has_a_row_for_each_label(self) -> bool:
-        """Whether no label is in two rows."""
-        columns = self._label_like(None)
-        return len({tuple(row[column] for column in columns) for row in self.rows}) == len(
-            self.rows
-        )
-
-    def _label_like(self, asked: Sequence[str] | None) -> list[int]:
+    def label_like(self, asked: Sequence[str] | None) -> list[int]:
+        """The columns that may hold labels, by the names that the user gave or the usual ones."""
         return self.called(asked or [name for group in LABEL_NAMES for name in group])
 
     def likely_labels(self) -> list[str]:
@@ -154,7 +146,10 @@ def open_sheets(path: Path, settings: DataSettings) -> list[Sheet]:
     tables = read_tables(path, is_header)
     # Which of a workbook's tables has the labels is the caller's to say; the likeliest comes first.
     tables.sort(key=lambda table: (is_header(table.columns), len(table.columns) > 1), reverse=True)
-    distinct = [t for k, t in enumerate(tables) if not any(t[:2] == e[:2] for e in tables[:k])]
+    contents = [(table.columns, table.rows) for table in tables]
+    distinct = [
+        table for place, table in enumerate(tables) if contents[place] not in contents[:place]
+    ]
     return [_sheet(path, table, len(distinct) > 1) for table in distinct]
 
 

@@ -7,13 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from qiskit_qccnn._text import counted, some
-from qiskit_qccnn.data.cases.findings import Findings
-from qiskit_qccnn.data.cases.labels import MISSING, Labels, label_key, read_labels
+from qiskit_qccnn.data.cases import MISSING, Findings, Labels, label_key, read_labels
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets.columns import Sheet
 
 _FLAGS = {"0": 0, "1": 1, "no": 0, "yes": 1, "false": 0, "true": 1, "n": 0, "y": 1}
 _UNCERTAIN = {"uncertain", "unsure", "unknown", "unlabelled", "unlabeled"}
+_POLICIES = {
+    "drop": "to leave such rows out",
+    "negative": "to count them as 0",
+    "positive": "to count them as 1",
+    "keep": "to make them a class",
+}
 _NAME = re.compile(r"[^|;\s][^|;]*")
 
 
@@ -25,8 +30,7 @@ def sheet_labels(
     A row whose label is a fault is left out too, so that the faults beyond it can be found.
     """
     cells = {column: {row: sheet.rows[row][column] for row in rows} for column in columns}
-    policies = _Policies(sheet, settings, findings)
-    dropped = policies.apply(cells)
+    dropped = _apply_policies(sheet, cells, settings, findings)
     rows = [row for row in rows if row not in dropped]
     if len(columns) == 1:
         return rows, read_labels(_class_names([cells[columns[0]][row] for row in rows]))
@@ -44,69 +48,62 @@ def sheet_labels(
     return rows, Labels.from_flags(flags, [sheet.columns[column] for column in columns])
 
 
-class _Policies:
-    def __init__(self, sheet: Sheet, settings: DataSettings, findings: Findings) -> None:
-        self._sheet, self._settings, self._findings = sheet, settings, findings
+def _apply_policies(
+    sheet: Sheet, cells: dict[int, dict[int, str]], settings: DataSettings, findings: Findings
+) -> set[int]:
+    """Replace the blank and uncertain cells that have a meaning, and return the other rows.
 
-    def apply(self, cells: dict[int, dict[int, str]]) -> set[int]:
-        """Replace the blank and uncertain cells that have a meaning, and return the other rows."""
-        blank, uncertain, answers = [], [], {}
-        for column, own in cells.items():
-            keys = {text: label_key(text) for text in set(own.values())}
-            blanks = {text for text, key in keys.items() if key in MISSING or not key.strip("|; ")}
-            values = {key for text, key in keys.items() if text not in blanks}
-            # Beside 1 alone, or among grades, -1 is a class like any other.
-            is_flags = len(cells) > 1 or values == {"-1", "0", "1"} or (blanks and "1" in values)
-            doubts = _UNCERTAIN | {"-1"} if is_flags and values <= {"-1", *_FLAGS} else _UNCERTAIN
-            blank += [(row, column) for row, text in own.items() if text in blanks]
-            uncertain += [(row, column) for row, text in own.items() if keys[text] in doubts]
-            if values - doubts <= _FLAGS.keys():
-                spelt = {_FLAGS[key]: key for key in sorted(values - doubts)}
-                answers[column] = {"negative": spelt.get(0, "0"), "positive": spelt.get(1, "1")}
-        are_flags = len(answers) == len(cells)
-        blank_choices = ["drop", "negative"] if are_flags else ["drop"]
-        doubt_choices = ["drop", "negative", "positive"] if are_flags else ["drop"]
-        if len(cells) == 1:
-            doubt_choices.append("keep")
-        dropped = set()
-        for word, places, policy, choices in [
-            ("blank", blank, self._settings.blank_labels, blank_choices),
-            ("uncertain", uncertain, self._settings.uncertain_labels, doubt_choices),
-        ]:
-            rows = sorted({row for row, _ in places})
-            if not rows or (policy == "keep" and policy in choices):
-                continue
-            lines = [f"line {self._sheet.line(row)}" for row in rows]
-            have = f"{counted(len(rows), 'row')} with {word} labels"
-            if policy in ("negative", "positive") and policy in choices:
-                for row, column in places:
-                    cells[column][row] = answers[column][policy]
-                self._findings.remarks.append(f"In {have}, they count as {policy}: {some(lines)}.")
-                continue
+    ``cells`` has each label column's text by row.
+    """
+    blank, uncertain, answers = [], [], {}
+    for column, own in cells.items():
+        keys = {text: label_key(text) for text in set(own.values())}
+        blanks = {text for text, key in keys.items() if key in MISSING or not key.strip("|; ")}
+        values = {key for text, key in keys.items() if text not in blanks}
+        # Beside 1 alone, or among grades, -1 is a class like any other.
+        is_flags = len(cells) > 1 or values == {"-1", "0", "1"} or (blanks and "1" in values)
+        doubts = _UNCERTAIN | {"-1"} if is_flags and values <= {"-1", *_FLAGS} else _UNCERTAIN
+        blank += [(row, column) for row, text in own.items() if text in blanks]
+        uncertain += [(row, column) for row, text in own.items() if keys[text] in doubts]
+        if values - doubts <= _FLAGS.keys():
+            spelt = {_FLAGS[key]: key for key in sorted(values - doubts)}
+            answers[column] = {"negative": spelt.get(0, "0"), "positive": spelt.get(1, "1")}
+    are_flags = len(answers) == len(cells)
+    for_blank = ["drop", "negative"] if are_flags else ["drop"]
+    for_uncertain = ["drop", "negative", "positive"] if are_flags else ["drop"]
+    if len(cells) == 1:
+        for_uncertain.append("keep")
+    dropped = set()
+    for word, places, policy, allowed in [
+        ("blank", blank, settings.blank_labels, for_blank),
+        ("uncertain", uncertain, settings.uncertain_labels, for_uncertain),
+    ]:
+        rows = sorted({row for row, _ in places})
+        lines = [f"line {sheet.line(row)}" for row in rows]
+        these_rows = f"{counted(len(rows), 'row')} with {word} labels"
+        if rows and policy not in allowed:
             dropped.update(rows)
-            if policy == "drop":
-                self._findings.leave_out(f"Not used, {have}", lines)
-            else:
-                self._refuse(word, min(places), rows, choices)
-        return dropped
+            findings.faults.append(_refusal(sheet, word, min(places)[1], rows, allowed))
+        elif policy == "drop":
+            dropped.update(rows)
+            findings.leave_out(f"Not used, {these_rows}", lines)
+        elif rows and policy != "keep":
+            for row, column in places:
+                cells[column][row] = answers[column][policy]
+            findings.remarks.append(f"In {these_rows}, they count as {policy}: {some(lines)}.")
+    return dropped
 
-    def _refuse(
-        self, word: str, first: tuple[int, int], rows: list[int], choices: list[str]
-    ) -> None:
-        sheet, (row, column) = self._sheet, first
-        cell = sheet.rows[row][column]
-        state = "empty" if word == "blank" else word
-        meanings = {
-            "drop": "to leave such rows out",
-            "negative": "to count them as 0",
-            "positive": "to count them as 1",
-            "keep": "to make them a class",
-        }
-        remedies = ", or ".join(f"--{word}-labels {each} {meanings[each]}" for each in choices)
-        self._findings.faults.append(
-            f"{sheet.at(row)}: {sheet.columns[column]!r} is {state}{f' ({cell})' if cell else ''}"
-            f"{_also(sheet, rows)}. Give {remedies}."
-        )
+
+def _refusal(sheet: Sheet, word: str, column: int, rows: list[int], allowed: list[str]) -> str:
+    """Says that rows have "blank" or "uncertain" labels, and which policies would settle that."""
+    cell = sheet.rows[rows[0]][column]
+    state = "empty" if word == "blank" else word
+    shown = f"{state} ({cell})" if cell else state
+    remedies = ", or ".join(f"`{word}_labels={each!r}` {_POLICIES[each]}" for each in allowed)
+    return (
+        f"{sheet.at(rows[0])}: {sheet.columns[column]!r} is {shown}{_also(sheet, rows)}. "
+        f"Give {remedies}."
+    )
 
 
 def _also(sheet: Sheet, rows: Sequence[int]) -> str:

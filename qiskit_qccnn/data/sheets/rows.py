@@ -9,12 +9,11 @@ from pathlib import Path
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._tables import plain
 from qiskit_qccnn._text import counted, some
-from qiskit_qccnn.data.cases.findings import Findings, flag
-from qiskit_qccnn.data.cases.labels import MISSING, label_key
+from qiskit_qccnn.data.cases import MISSING, Findings, choices, label_key, thinned
 from qiskit_qccnn.data.files.listing import Item, Listing, ask_about_kinds
 from qiskit_qccnn.data.files.locating import Locator, Target, name_the_same
 from qiskit_qccnn.data.files.selection import Kinds, mixed_kinds
-from qiskit_qccnn.data.formats.images import image_stem, is_image
+from qiskit_qccnn.data.formats.registry import image_stem, is_image
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets.columns import FILE_NAMES, Sheet, names_cases
 
@@ -45,8 +44,8 @@ class SheetFiles:
             return sheet.asked_for(self._settings.file_column)
         best = self.best_columns()
         if len({self._first_targets(place) for place in best}) > 1:
-            choices = " or ".join(flag("file_column", sheet.columns[place]) for place in best)
-            raise InputError(f"{sheet.name} has several columns of images. Choose {choices}.")
+            offer = choices("file_column", [sheet.columns[place] for place in best])
+            raise InputError(f"{sheet.name} has several columns of images. Choose {offer}.")
         if not best:  # a column that should name them, so that its files are reported as absent
             first_row = sheet.rows[0]
             likely = [p for p, cell in enumerate(first_row) if image_stem(cell) != cell]
@@ -55,7 +54,7 @@ class SheetFiles:
         if not best:
             raise InputError(
                 f"No column of {sheet.name} names images below {self._listing.root}. Say where "
-                f"they are with --image-folder, or choose a column with --file-column from: "
+                f"they are with `image_folder`, or choose a column with `file_column` from: "
                 f"{', '.join(sheet.columns):.300}."
             )
         return best[0]
@@ -95,7 +94,7 @@ class SheetFiles:
 
     def best_columns(self) -> list[int]:
         """The columns whose cells name images best. A usual name only chooses among them."""
-        rows = self._sheet.rows[:: 1 + len(self._sheet.rows) // 200]
+        rows = thinned(self._sheet.rows, 200)
         for guess in False, True:
             merits = {}
             for place, name in enumerate(self._sheet.columns):
@@ -156,7 +155,8 @@ class SheetFiles:
         self, hints: Sequence[Sequence[str]], unlabelled: Container[int], findings: Findings
     ) -> list[tuple[int, Target]]:
         sheet, cells = self._sheet, self._sheet.cells(self.column)
-        read, most = self._reader(cells, guess=True), len(self._settings.include or "*")
+        # A row has one image, or one for each of the patterns that the user includes.
+        read, most = self._reader(cells, guess=True), len(self._settings.include or ["*"])
         targets, absent, unclear = [], [], {}
         first_cell: dict[str, str] = {}
         for row, cell in enumerate(cells):
@@ -178,42 +178,40 @@ class SheetFiles:
                             f"{sheet.at(row)}: only {target.path} is found for both {earlier!r} "
                             f"and {cell!r}."
                         )
-        self._report_unclear(unclear, findings)
-        self._report_absent(absent, not (targets or unclear), findings)
+        if unclear:
+            findings.faults.append(self._unclear_fault(unclear))
+        if absent:
+            self._report_absent(absent, not (targets or unclear), findings)
         return targets
 
-    def _report_unclear(self, unclear: dict[int, list[Target]], findings: Findings) -> None:
-        if not unclear:
-            return
+    def _unclear_fault(self, unclear: dict[int, list[Target]]) -> str:
         first = next(iter(unclear))
         cell = self._sheet.rows[first][self.column]
         paths = some([target.path for target in unclear[first]])
         fault = f"{self._sheet.at(first)}: {cell!r} could be any of {paths}"
         if len(unclear) > 1:
             fault += f", and {counted(len(unclear) - 1, 'more row')} could be several too"
-        rows = list(unclear)[:: 1 + len(unclear) // 200]
-        owners, files = zip(*((r, t.files[0]) for r in rows for t in unclear[r][:12]), strict=True)
-        parted = Kinds(files).parted
-        choices = mixed_kinds(files, owners, [parted(file)[0] for file in files])
-        if choices:
-            fault += f". Choose with {choices} (several, with commas between, are all taken)."
-        else:
-            fault += "; write its path, or leave some files out with --exclude."
-        findings.faults.append(fault)
+        sample = [
+            (row, target) for row in thinned(list(unclear), 200) for target in unclear[row][:12]
+        ]
+        owners, files = [row for row, _ in sample], [target.files[0] for _, target in sample]
+        kinds = Kinds(files)
+        if offer := mixed_kinds(files, owners, [kinds.parted(file)[0] for file in files]):
+            return f"{fault}. Choose with {offer} (several, with commas between, are all taken)."
+        return f"{fault}; write its path, or leave some files out with `exclude`."
 
     def _report_absent(self, rows: list[int], are_all: bool, findings: Findings) -> None:
-        if not rows:
-            return
         sheet, root = self._sheet, self._listing.root
         names = [f"{sheet.rows[row][self.column]!r} (line {sheet.line(row)})" for row in rows]
         if self._settings.missing_files == "drop" and not are_all:
             findings.leave_out(f"No image was found for {counted(len(rows), 'row')}", names)
             return
-        remedy = f"To leave out {counted(len(rows), 'such row')}, give --missing-files drop."
+        remedy = f"To leave out {counted(len(rows), 'such row')}, give `missing_files='drop'`."
         if are_all:
             nearby = self._folders_nearby(sheet.rows[rows[0]][self.column])
-            flags = " or ".join(flag("image_folder", folder) for folder in nearby)
-            remedy = f"Say where they are with {flags or '--image-folder'}."
+            remedy = (
+                f"Say where they are with {choices('image_folder', nearby) or '`image_folder`'}."
+            )
         findings.faults.append(
             f"{sheet.name} lists images that are not below {root}: {some(names)}. {remedy}"
         )
@@ -221,10 +219,11 @@ class SheetFiles:
     def _folders_nearby(self, cell: str) -> list[str]:
         """The folders beside the sheet's that have an image of this name near their top."""
         stem = glob.escape(image_stem(cell.replace("\\", "/").rstrip("/").rpartition("/")[2]))
-        parent, found = Path(os.path.normpath(self._sheet_folder / "..")), set()
-        for pattern in f"*/{stem}", f"*/{stem}.*", f"*/*/{stem}.*":
-            if stem.strip("."):
-                found |= {path.relative_to(parent).parts[0] for path in parent.glob(pattern)}
+        parent = Path(os.path.normpath(self._sheet_folder / ".."))
+        patterns = [f"*/{stem}", f"*/{stem}.*", f"*/*/{stem}.*"] if stem.strip(".") else []
+        found = {
+            path.relative_to(parent).parts[0] for each in patterns for path in parent.glob(each)
+        }
         # DICOM is slowest to read, so it comes last.
         return [
             str(parent / name) for name in sorted(found, key=lambda n: ("dicom" in n.lower(), n))

@@ -2,22 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._tables import plain, read_lines, words
+from qiskit_qccnn._tables import plain, read_small_text, words
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import Column
-from qiskit_qccnn.data.cases.findings import Findings
+from qiskit_qccnn.data.cases import Column, Findings
 from qiskit_qccnn.data.files.listing import SHEETS
-from qiskit_qccnn.data.formats.images import image_stem
+from qiskit_qccnn.data.formats.registry import image_stem
 from qiskit_qccnn.data.patients.path_clues import folder_names
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets.columns import Sheet, names_cases, open_sheets
-from qiskit_qccnn.data.splits.given import Given
+from qiskit_qccnn.data.splits.given import Given, filled
 from qiskit_qccnn.data.splits.names import split_named, splits_named
 
 MOST_TABLES = 50
@@ -26,8 +25,7 @@ MOST_TABLES = 50
 _LEADING_FIELDS = [re.compile(rf"[^\W_]+(?:[\W_][^\W_]+){{{more}}}") for more in range(3)]
 
 
-@dataclass
-class SideTables:
+class SideTables(NamedTuple):
     """What the other tables say about the images.
 
     Attributes:
@@ -36,9 +34,9 @@ class SideTables:
         used: The files that say something.
     """
 
-    columns: list[Column] = field(default_factory=list)
-    lists: list[Given] = field(default_factory=list)
-    used: list[Path] = field(default_factory=list)
+    columns: list[Column]
+    lists: list[Given]
+    used: list[Path]
 
 
 class _List(NamedTuple):
@@ -68,33 +66,30 @@ def read_side_tables(
         settings: The settings.
         findings: Takes the faults, and the tables that cannot be read.
     """
-    side, lists, handles = SideTables(), [], None
+    found, lists, used, handles = [], [], [], _Handles(paths, columns)
     for file in _worth_reading(files):
         if str(file) in taken:
             continue
         try:
             sheets = [sheet for sheet in _open(file, settings) if sheet.name not in taken]
-        except (ValueError, OSError) as error:
+        except (InputError, OSError) as error:
             findings.remarks.append(f"A table was not searched for patients or splits: {error}")
             continue
         for sheet in sheets:
             if not sheet.rows or any(name.startswith("logit_") for name in sheet.columns):
                 continue  # our own predictions
-            handles = handles or _Handles(paths, columns)
             key, rows = handles.match(sheet)
             images = [image for image, row in enumerate(rows) if row is not None]
             if not images:
                 continue
-            side.used.append(file)
+            used.append(file)
             if sheet.splits[0]:
                 lists.append(_List(file, sheet.splits[0], images, len(sheet.columns) == 1))
             for place, name in enumerate(sheet.columns):
                 if place != key or names_cases(name) or name == settings.patient_column:
                     cells = [None if row is None else sheet.rows[row][place] for row in rows]
-                    side.columns.append(Column(name, cells))
-    side.columns = _merged(side.columns)
-    side.lists = _list_splits(lists, paths, findings)
-    return side
+                    found.append(Column(name, cells))
+    return SideTables(_merged(found), _list_splits(lists, paths, findings), used)
 
 
 def _worth_reading(files: Sequence[Path]) -> list[Path]:
@@ -113,18 +108,22 @@ def _open(file: Path, settings: DataSettings) -> list[Sheet]:
         if split and len(sheets[0].columns) == 1:  # its header may be its first name
             return [_as_sheet(file, split, [*sheets[0].columns, *sheets[0].cells(0)])]
         return sheets
-    lines = read_lines(file)
+    text = read_small_text(file)
     if file.suffix.lower() != ".json":
         if split is None:
             return open_sheets(file, settings)
         # A name may have spaces, or be followed or preceded by a label.
-        parts = [part for line in lines for part in {line.strip(), *re.split(r"[\s,;]+", line)}]
+        parts = [
+            part
+            for line in text.split("\n")
+            for part in {line.strip(), *re.split(r"[\s,;]+", line)}
+        ]
         files = [part for part in parts if image_stem(part) != part]
-        firsts = [re.split(r"[\s,;]+", line.strip())[0] for line in lines]
+        firsts = [re.split(r"[\s,;]+", line.strip())[0] for line in text.split("\n")]
         return [_as_sheet(file, split, sorted(files) or firsts)]
     try:
-        content = json.loads("\n".join(lines))
-    except (json.JSONDecodeError, RecursionError) as error:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not JSON ({error}).") from None
     if isinstance(content, dict):
         named = [(own, content[key]) for key, own in splits_named(list(content)).items()]
@@ -138,76 +137,88 @@ def _as_sheet(file: Path, split: str, names: list) -> Sheet:
     return Sheet(str(file), [""], rows, [(str(file), 0)] * len(rows), [split] * len(rows))
 
 
+class _Handle(NamedTuple):
+    """One kind of name for the images.
+
+    Attributes:
+        names: The name of each image, or ``None``.
+        known: The same as a set.
+        depth: How many parts at the end of a cell's path are compared with them, or 0 for all.
+    """
+
+    names: list[str | None]
+    known: set[str | None]
+    depth: int
+
+    @classmethod
+    def of(cls, names: Iterable[str | None], depth: int) -> "_Handle":
+        names = [name or None for name in names]
+        return cls(names, set(names) - {None}, depth)
+
+
 class _Handles:
-    """The names by which another table may know each image."""
+    """The names by which another table may know each image. They are made on first use."""
 
     def __init__(self, paths: Sequence[str], columns: Sequence[Column]) -> None:
-        self._paths, self._columns = [_key(path) for path in paths], columns
-        self._depth = max(path.count("/") for path in self._paths) + 1
-        self._made: dict[tuple[str, int], tuple[list[str | None], set[str | None]]] = {}
+        self._paths, self._columns = paths, columns
 
     def match(self, sheet: Sheet) -> tuple[int | None, list[int | None]]:
         """The sheet's column that names most of the images, and each image's row."""
-        best, most = None, (0.0, False)
+        best, most = None, (0, True)
         step = 1 + min(len(sheet.rows), len(self._paths)) // 300
         for place, name in enumerate(sheet.columns):
             if not name and len(sheet.columns) > 1:
                 continue  # the row numbers that pandas writes
             sample = {_key(row[place]) for row in sheet.rows[::step]} - {""}
             are_numbers = all(map(str.isdecimal, sample))
-            for handle, depth in self._candidates(name, sample, are_numbers):
-                known = self._values(handle)[1]
-                hits = sum(_end(key, depth) in known for key in sample)
-                enough = min(len(sample), len(known) / step) / 2
-                # Ages, by chance, are the names of some numbered files.
-                is_key = len(sheet.columns) == 1 or len(sample) * step >= len(sheet.rows) / 2
-                is_key = is_key or not are_numbers or names_cases(name)
-                if is_key and hits >= enough and (hits, not are_numbers) > most and len(known) > 2:
-                    best, most = (place, handle, depth), (hits, not are_numbers)
-        if best is None or not most[0]:
+            # Ages, by chance, are the names of some numbered files.
+            are_mostly_distinct = len(sample) * step >= len(sheet.rows) / 2
+            if are_numbers and not (
+                len(sheet.columns) == 1 or are_mostly_distinct or names_cases(name)
+            ):
+                continue
+            for handle in self._candidates(name, sample, are_numbers):
+                hits = sum(_end(key, handle.depth) in handle.known for key in sample)
+                enough = min(len(sample), len(handle.known) / step) / 2
+                if hits >= enough and (hits, not are_numbers) > most and len(handle.known) > 2:
+                    best, most = (place, handle), (hits, not are_numbers)
+        if best is None:
             return None, []
-        place, handle, depth = best
+        place, handle = best
         first_row: dict[str | None, int] = {}
         for row, cell in enumerate(sheet.cells(place)):
-            first_row.setdefault(_end(_key(cell), depth), row)
-        return place, [first_row.get(value) for value in self._values(handle)[0]]
+            first_row.setdefault(_end(_key(cell), handle.depth), row)
+        return place, [first_row.get(name) for name in handle.names]
 
-    def _candidates(
-        self, name: str, sample: set[str], are_numbers: bool
-    ) -> Iterator[tuple[tuple[str, int], int]]:
-        """Each handle worth trying, and how many parts of a cell's path it is compared with.
-
-        That is 0 for all of them.
-        """
-        for place, column in enumerate(self._columns):
+    def _candidates(self, name: str, sample: set[str], are_numbers: bool) -> Iterator[_Handle]:
+        """The handles that are worth trying for a column with this name and these cells."""
+        for column, handle in zip(self._columns, self._by_column, strict=True):
             is_same = plain(column.name) == plain(name)
             are_cases = names_cases(column.name) and (not name or names_cases(name))
             if is_same or are_cases or not are_numbers:
-                yield ("column", place), 0
-        longest = min(self._depth, 1 + max((key.count("/") for key in sample), default=0))
-        for depth in range(longest, 0, -1):
-            yield ("path", depth), depth
-        for level in range(1, self._depth):
-            yield ("folder", -level), 1
-        for count in range(len(_LEADING_FIELDS)):
-            yield ("start", count), 1
+                yield handle
+        longest = 1 + max((key.count("/") for key in sample), default=0)
+        yield from (handle for handle in self._by_path if handle.depth <= longest)
 
-    def _values(self, handle: tuple[str, int]) -> tuple[list[str | None], set[str | None]]:
-        if handle not in self._made:
-            values: list[str | None]
-            match handle:
-                case "column", place:
-                    values = [cell and _key(cell) for cell in self._columns[place].cells]
-                case "path", depth:
-                    values = [_end(path, depth) for path in self._paths]
-                case "folder", level:
-                    values = folder_names(self._paths, level)
-                case _, count:
-                    starts = (_LEADING_FIELDS[count].match(_end(p, 1)) for p in self._paths)
-                    values = [start[0] if start else None for start in starts]
-            values = [value or None for value in values]
-            self._made[handle] = values, set(values) - {None}
-        return self._made[handle]
+    @cached_property
+    def _by_column(self) -> list[_Handle]:
+        keys = ([cell and _key(cell) for cell in column.cells] for column in self._columns)
+        return [_Handle.of(own, 0) for own in keys]
+
+    @cached_property
+    def _by_path(self) -> list[_Handle]:
+        """The ends of the paths from the longest down, the folders, and the starts of the names."""
+        paths = [_key(path) for path in self._paths]
+        deepest = 1 + max(path.count("/") for path in paths)
+        handles = [
+            _Handle.of([_end(path, depth) for path in paths], depth)
+            for depth in range(deepest, 0, -1)
+        ]
+        handles += [_Handle.of(folder_names(paths, -level), 1) for level in range(1, deepest)]
+        for fields in _LEADING_FIELDS:
+            starts = (fields.match(_end(path, 1)) for path in paths)
+            handles.append(_Handle.of([start[0] if start else None for start in starts], 1))
+        return handles
 
 
 def _key(text: str) -> str:
@@ -227,8 +238,7 @@ def _merged(columns: list[Column]) -> list[Column]:
         for place, earlier in enumerate(merged):
             pairs = zip(earlier.cells, column.cells, strict=True)
             if earlier.name == column.name and all(a is None or b is None for a, b in pairs):
-                pairs = zip(earlier.cells, column.cells, strict=True)
-                merged[place] = Column(column.name, [b if a is None else a for a, b in pairs])
+                merged[place] = Column(column.name, filled(earlier.cells, column.cells))
                 break
         else:
             merged.append(column)
@@ -253,6 +263,6 @@ def _list_splits(lists: list[_List], paths: Sequence[str], findings: Findings) -
         names = some(list(dict.fromkeys(each.file.name for each in lists)), 10)
         findings.faults.append(
             f"The lists {names} put these images in the test split and in another: "
-            f"{some(list(dict.fromkeys(twice)))}. Mend them, or leave some out with --exclude."
+            f"{some(list(dict.fromkeys(twice)))}. Mend them, or leave some out with `exclude`."
         )
     return [Given("its lists", splits)]

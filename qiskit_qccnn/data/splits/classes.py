@@ -5,9 +5,7 @@ import re
 import numpy as np
 
 from qiskit_qccnn._text import counted
-from qiskit_qccnn.data.cases.cases import SPLITS
-from qiskit_qccnn.data.cases.findings import Findings
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.cases import SPLITS, Findings, Labels
 from qiskit_qccnn.data.splits.given import LEFT_OUT
 from qiskit_qccnn.data.splits.making import holders, missing_splits
 
@@ -32,7 +30,7 @@ def refuse_measurements(labels: Labels, given: np.ndarray, findings: Findings) -
         findings.faults.append(
             f"The labels are measurements, not classes: {len(numbers):,} different numbers, such "
             f"as {', '.join(numbers[:3])}. The models classify, so sort the values into classes in "
-            f"a new column, or choose another with --label-column."
+            f"a new column, or choose another with `label_column`."
         )
         findings.stop_at_faults()
 
@@ -42,7 +40,7 @@ def refuse_rare(
 ) -> None:
     """Make a fault of each class that cannot be in every split that is to be made."""
     missing = missing_splits(given)
-    if labels.values.ndim == 2 or not missing:
+    if labels.multilabel or not missing:
         return  # the notes say where a class is absent
     rare, groups = rare_classes(labels, given, ties), holders(ties, labels, given)
     counts = labels.counts(given == "train").tolist()
@@ -57,7 +55,7 @@ def refuse_rare(
     if len(rare) > _MOST_NAMED:
         findings.faults.append(f"{len(rare) - _MOST_NAMED:,} more classes are as rare.")
     if len(rare) and len(labels.classes) - len(rare) >= 2:
-        findings.faults[-1] += " To leave out such classes, give --rare-classes drop."
+        findings.faults[-1] += " To leave out such classes, give `rare_classes='drop'`."
     if len(rare):
         findings.faults[-1] += remedy
 
@@ -72,17 +70,17 @@ def drop_rare(
     counts = labels.counts(given != LEFT_OUT).tolist()
     names = [f"{labels.classes[number]!r} ({counted(counts[number], 'image')})" for number in rare]
     findings.leave_out("Classes too rare to be in every split, so not used", names)
-    if labels.values.ndim == 1:
+    if not labels.multilabel:
         given = np.where(np.isin(labels.values, rare), LEFT_OUT, given)
     return labels.without(rare.tolist()), given
 
 
 def absent_classes(labels: Labels, splits: np.ndarray) -> list[str]:
     """A note for each class that a split lacks, or that has one image to train on."""
-    counts = {split: labels.counts(splits == split) for split in SPLITS}
-    return [
-        f"The class {name!r} has {'only one example' if own[k] else 'no examples'} in {split}."
-        for split, own in counts.items()
-        for k, name in enumerate(labels.classes)
-        if own[k] < (2 if split == "train" else 1)
-    ]
+    notes = []
+    for split in SPLITS:
+        for name, count in zip(labels.classes, labels.counts(splits == split), strict=True):
+            if count == 0 or (count == 1 and split == "train"):
+                examples = "only one example" if count else "no examples"
+                notes.append(f"The class {name!r} has {examples} in {split}.")
+    return notes

@@ -1,14 +1,12 @@
 """The splits that a dataset comes with, in a column or in the names of its folders and files."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, takewhile, zip_longest
 from typing import NamedTuple
 
 from qiskit_qccnn._tables import words
-from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases.cases import Column
-from qiskit_qccnn.data.cases.findings import Findings, flag
-from qiskit_qccnn.data.cases.labels import MISSING, label_key
+from qiskit_qccnn._text import assignment, some
+from qiskit_qccnn.data.cases import MISSING, Column, Findings, choices, label_key
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.splits.names import is_only_a_split, split_named, splits_named
 
@@ -36,17 +34,17 @@ def column_splits(
         if not chosen:
             names = ", ".join(column.name for column in columns) or "nothing"
             findings.faults.append(
-                f"Nothing is called {settings.split_column!r}. For --split-column, see: {names}."
+                f"Nothing is called {settings.split_column!r}. For `split_column`, see: {names}."
             )
     else:
         chosen = [column for column in columns if _holds_splits(column)]
         folds = [column.name for column in columns if {"fold", "kfold"} & {*words(column.name)}]
         if folds and not chosen:
             findings.remarks.append(
-                f"Folds are used only with --split-column and --split-names: {some(folds)}."
+                f"Folds are used only with `split_column` and `split_names`: {some(folds)}."
             )
     if settings.split_names and not (chosen or settings.split_column):
-        findings.faults.append("--split-names needs the column's name too, as --split-column.")
+        findings.faults.append("`split_names` needs the column's name too, as `split_column`.")
     given = [
         Given(f"the {column.holder} {column.name!r}", _read(column, settings, findings))
         for column in chosen
@@ -58,8 +56,8 @@ def column_splits(
         given = [Given(given[0].source, splits)]
     for first, second in combinations(given, 2):
         if any(a and b and a != b for a, b in zip(first.splits, second.splits, strict=True)):
-            choices = " or ".join(flag("split_column", column.name) for column in chosen)
-            findings.faults.append(f"Several columns give splits, and differ. Choose {choices}.")
+            offer = choices("split_column", [column.name for column in chosen])
+            findings.faults.append(f"Several columns give splits, and differ. Choose {offer}.")
     return given, [column for column in columns if not any(column is each for each in chosen)]
 
 
@@ -74,22 +72,16 @@ def path_splits(paths: Sequence[str]) -> list[Given]:
         by_folder[folder] = next(iter(held_out or on_the_way), None)
     if len(set(by_folder.values())) > 1:
         return [Given("its folders", [by_folder[path.rpartition("/")[0]] for path in paths])]
-    splits = []
-    for path in paths:
-        splits.append(split_named(path.rpartition("/")[2]))
-        if splits[-1] is None:
-            return []
-    return [Given("its files' names", splits)] if "train" in splits else []
+    splits = list(takewhile(bool, (split_named(path.rpartition("/")[2]) for path in paths)))
+    are_all_named = len(splits) == len(paths)
+    return [Given("its files' names", splits)] if are_all_named and "train" in splits else []
 
 
 def split_folders(folders: set[str]) -> dict[str, str]:
     """The split of each name, on the way to these folders, that is a split's."""
-    by_depth: dict[int, set[str]] = {}
-    for folder in folders:
-        for depth, name in enumerate(folder.split("/")):
-            by_depth.setdefault(depth, set()).add(name)
     named: dict[str, str] = {}
-    for names in by_depth.values():
+    for level in zip_longest(*(folder.split("/") for folder in folders)):
+        names = set(level) - {None}
         own = splits_named(sorted(names))
         # Among many folders, one called "TE" or "Val_17" is someone's.
         if len(names) > _MOST_VALUES and 2 * len(own) < len(names):
@@ -106,15 +98,19 @@ def combine(sources: Sequence[Given], count: int) -> tuple[list[str] | None, str
     splits: list[str | None] = [None] * count
     used = []
     for source in sources:
-        before = splits.count(None)
-        pairs = zip(splits, source.splits, strict=True)
-        splits = [other if own is None else own for own, other in pairs]
-        if splits.count(None) < before:
+        fuller = filled(splits, source.splits)
+        if fuller != splits:
             used.append(source.source)
+        splits = fuller
     if set(splits) <= {None, "train"} or len(set(splits)) == 1:
         return None, ""
     rest = LEFT_OUT if "train" in splits else "train"
     return [rest if split is None else split for split in splits], " and ".join(dict.fromkeys(used))
+
+
+def filled(cells: Sequence[str | None], others: Sequence[str | None]) -> list[str | None]:
+    """``cells``, with each ``None`` replaced by what ``others`` has in its place."""
+    return [other if own is None else own for own, other in zip(cells, others, strict=True)]
 
 
 def _values(column: Column) -> list[str]:
@@ -153,16 +149,15 @@ def _read(column: Column, settings: DataSettings, findings: Findings) -> list[st
     names = dict(pair.rsplit("=", 1) for pair in settings.split_names or [])
     names = {label_key(value): split.replace("drop", LEFT_OUT) for value, split in names.items()}
     for value in values:
-        if label_key(value) in names:
-            meanings[value] = names[label_key(value)]
-        elif "*" in names:
-            meanings[value] = names["*"]
+        meaning = names.get(label_key(value), names.get("*"))
+        if meaning is not None:
+            meanings[value] = meaning
     unknown = [value for value in values if value not in meanings]
     if unknown:
         example = ",".join(f"{value}={meanings.get(value) or '…'}" for value in values[:6])
         findings.faults.append(
             f"In the {column.holder} {column.name!r} the split must be train, val or test, got "
             f"{some([repr(value) for value in unknown])}. Say which each is, or drop, with "
-            f"{flag('split_names', example)}."
+            f"{assignment('split_names', example)}."
         )
     return [None if cell is None else meanings.get(cell) for cell in column.cells]

@@ -1,20 +1,17 @@
-"""Makes the splits that a dataset lacks, and takes subsets."""
+"""Makes the splits that a dataset lacks, and takes subsets.
 
-import hashlib
+A stored run is found again by a digest of its split, so the order of the random draws here must not
+change. scikit-learn's splitters would deal the same patients differently.
+"""
+
 from collections import defaultdict
 
 import numpy as np
 
-from qiskit_qccnn.data.cases.groups import sizes
-from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.cases import Labels, sizes, spans
 
 HELD_OUT = 0.15
 """The share of the training images that goes to each missing split."""
-
-
-def fingerprint(image: np.ndarray) -> bytes:
-    """A digest of an image's pixels."""
-    return hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
 
 
 def missing_splits(given: np.ndarray) -> list[str]:
@@ -24,14 +21,11 @@ def missing_splits(given: np.ndarray) -> list[str]:
 
 def holders(ties: np.ndarray, labels: Labels, given: np.ndarray) -> np.ndarray:
     """For each class, how many groups of the training images have it."""
-    training = np.flatnonzero(given == "train")
-    if labels.values.ndim == 1:
-        rows, classes = training, labels.values[training]
-    else:
-        places, classes = np.nonzero(labels.values[training])
-        rows = training[places]
-    pairs = np.unique(classes * len(ties) + ties[rows])
-    return np.bincount(pairs // len(ties), minlength=len(labels.classes))
+    rows = np.flatnonzero(given == "train")
+    if not labels.multilabel:
+        return spans(labels.values[rows], ties[rows], len(labels.classes))
+    places, classes = np.nonzero(labels.values[rows])
+    return spans(classes, ties[rows[places]], len(labels.classes))
 
 
 def can_be_split(before: np.ndarray, after: np.ndarray, labels: Labels, given: np.ndarray) -> bool:
@@ -39,10 +33,12 @@ def can_be_split(before: np.ndarray, after: np.ndarray, labels: Labels, given: n
     missing, training = missing_splits(given), given == "train"
     if not missing:
         return True
-    had, has = (holders(ties, labels, given) > len(missing) for ties in (before, after))
+    had_enough, has_enough = (
+        holders(each, labels, given) > len(missing) for each in (before, after)
+    )
     largest = sizes(after[training]).max()
     is_lopsided = largest > max(training.sum() / 2, sizes(before[training]).max())
-    return not is_lopsided and (labels.values.ndim == 2 or bool((has == had).all()))
+    return not is_lopsided and (labels.multilabel or np.array_equal(has_enough, had_enough))
 
 
 def complete_splits(
@@ -51,21 +47,19 @@ def complete_splits(
     """Move training images to each missing split, class by class, a group of ``ties`` at a time."""
     missing = missing_splits(given)
     splits, training = given.astype("U5"), np.flatnonzero(given == "train").tolist()
-    strata = _strata(labels)
     if not missing:
         return splits
-    groups: dict[int, list[int]] = defaultdict(list)
+    members: dict[int, list[int]] = defaultdict(list)
     for index, tie in zip(training, ties[training].tolist(), strict=True):
-        groups[tie].append(index)
-    members = list(groups.values())
-    members = [members[place] for place in rng.permutation(len(members))]
+        members[tie].append(index)
+    groups, strata = list(members.values()), _strata(labels)
     counts = np.bincount(strata[training], minlength=strata.max() + 1)
-    rarity = np.argsort(np.argsort(counts, kind="stable"))
     # A group counts towards its rarest class, which so gets first choice.
     by_stratum: dict[int, list[list[int]]] = defaultdict(list)
-    for group in members:
-        by_stratum[min(strata[group], key=rarity.__getitem__)].append(group)
-    for stratum in np.argsort(rarity):
+    for place in rng.permutation(len(groups)):
+        rarest = min(strata[groups[place]], key=lambda stratum: (counts[stratum], stratum))
+        by_stratum[rarest].append(groups[place])
+    for stratum in np.argsort(counts, kind="stable"):
         own = strata == stratum
         held = {split: np.sum(own & (splits == split)) for split in missing}
         for group in by_stratum[stratum][1:]:  # the first stays in training
@@ -89,7 +83,7 @@ def take_subset(
 
 def _strata(labels: Labels) -> np.ndarray:
     """Each image's class or, of several labels, its rarest."""
-    if labels.values.ndim == 1:
+    if not labels.multilabel:
         return labels.values
     frequency = np.where(labels.values, labels.values.sum(0), np.inf)
     return np.where(labels.values.any(1), frequency.argmin(1), len(labels.classes))

@@ -29,7 +29,7 @@ def split_named(name: str) -> str | None:
     """
     parts = words(re.sub(r"(?i)(?<=h[eo]ld)[\W_]out", "out", name))
     found = {split for split, word in _WORDS.items() if any(map(word.fullmatch, parts))}
-    if found == {"train", "val"}:
+    if found == {"train", "val"}:  # such a list has all that is not for testing
         return "train"
     return found.pop() if len(found) == 1 else None
 

@@ -3,6 +3,7 @@
 import gzip
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from pydicom import Dataset, FileDataset, uid
 from pydicom.tag import Tag
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.formats.images import IDENTIFYING_TAGS, starts_as_dicom
+from qiskit_qccnn.data.formats.images import DICOM_START, IDENTIFYING_TAGS
 
 DESCRIBING_TAGS = (*IDENTIFYING_TAGS, "Modality", "SeriesDescription", "SeriesNumber")
 PLANE_TAGS = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
@@ -62,7 +63,7 @@ def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
     """A whole file, or only ``tags`` of its header. It need not have a preamble."""
     is_zipped = path.suffix.lower() == ".gz"
     with gzip.open(path) if is_zipped else path.open("rb") as stream:
-        if not starts_as_dicom(stream.read(132)):
+        if not DICOM_START.match(stream.read(132)):
             raise InputError("it is not a DICOM file")
         stream.seek(0)
         file = pydicom.dcmread(
@@ -112,11 +113,9 @@ def frame_header(file: Dataset, frame: int) -> Dataset:
     header.file_meta = file.file_meta
     is_implicit, is_little_endian = map(bool, file.original_encoding)
     header.set_original_encoding(is_implicit, is_little_endian, file.original_character_set)
-    for group in groups:
-        for name in _FRAME_GROUPS:
-            for item in (group.get(name) or [])[:1]:
-                for element in item:
-                    header.add(element)
+    for group, name in product(groups, _FRAME_GROUPS):
+        if group.get(name):
+            header.update(group[name][0])
     return header
 
 
@@ -133,23 +132,22 @@ def find_plane(header: Dataset) -> Plane | None:
     return Plane(corner, across, down)
 
 
-def main_stack(planes: Sequence[Plane | None]) -> list[int]:
-    """The frames that form a volume, or none: over half of them, parallel and not all in a place.
+def main_stack(planes: Sequence[Plane | None]) -> dict[int, Plane]:
+    """The frames that form a volume, by number: over half, parallel and not all in one place.
 
     The rest, such as a localiser that was filed with the slices, lie in other planes.
     """
     placed = {number: plane for number, plane in enumerate(planes) if plane}
     if len(placed) < 2:
-        return []
+        return {}
     steps = np.array([[plane.across, plane.down] for plane in placed.values()])
     usual = np.median(steps, axis=0)  # if over half of them agree, this is their value
     errors = np.linalg.norm(steps - usual, axis=2)
     agrees = (errors <= _SAME_DIRECTION * np.linalg.norm(usual, axis=1)).all(axis=1)
-    stack = [number for number, is_parallel in zip(placed, agrees, strict=True) if is_parallel]
-    if 2 * len(stack) <= len(placed):
-        return []
-    heights = slice_heights([placed[number] for number in stack])
-    return stack if np.ptp(heights) else []
+    stack = dict(compress(placed.items(), agrees))
+    if 2 * len(stack) > len(placed) and np.ptp(slice_heights(list(stack.values()))):
+        return stack
+    return {}
 
 
 def slice_heights(planes: Sequence[Plane]) -> np.ndarray:

@@ -25,15 +25,14 @@ from qiskit_qccnn.data.formats.dicom.files import (
     slice_heights,
     why_no_image,
 )
-from qiskit_qccnn.data.formats.dicom.series import group_dicom
 from qiskit_qccnn.data.formats.images import (
     NEW_SCALE,
     DicomImage,
     Image,
     ImageSource,
     Range,
+    Request,
     check_pixels,
-    dicom_files,
     reading,
 )
 
@@ -60,33 +59,20 @@ class _Frame(NamedTuple):
     is_enhanced: bool
 
 
-def read_dicom(source: ImageSource, window: Range | None) -> Image:
-    """A picture, or a volume from a series or from a file of several frames.
-
-    Args:
-        source: A file, a folder that holds one series, or an image that ``group_dicom`` found.
-        window: The user's window, which takes the place of the file's own.
-    """
+def read_dicom(source: ImageSource, request: Request) -> Image:
+    """A picture, or a volume from a series or from a file of several frames."""
     if isinstance(source, Path):
-        source = _only_series(source) if source.is_dir() else DicomImage(source, (source,))
-    frames = _read_frames(source)
+        source = DicomImage(source, (source,))
+    frames, window = _read_frames(source), request.window
     image = _picture(frames[0], window) if len(frames) == 1 else _volume(frames, window)
     return replace(image, tags=source.tags or describe(frames[0].header))
 
 
 def slice_values(path: Path) -> np.ndarray:
     """The rows and columns of one slice, in the modality's units."""
-    frame = _read_frames(DicomImage(path, (path,)))[0]
-    return values.modality_values(frame.stored[..., 0], frame.header)
-
-
-def _only_series(folder: Path) -> DicomImage:
-    images, _ = group_dicom(dicom_files(folder), volumes=True)
-    if len(images) != 1:
-        # A slice that is too damaged to be placed counts as an image, and is the likelier fault.
-        _read_frames(DicomImage(folder, tuple(each.path for each in images if not each.files[1:])))
-        raise InputError(f"it must hold one DICOM series, but holds {len(images)} images")
-    return images[0]
+    with reading(path):
+        file = _open_image(path)
+        return values.modality_values(stored_values(file)[0, ..., 0], frame_header(file, 0))
 
 
 def _read_frames(source: DicomImage) -> list[_Frame]:
@@ -105,7 +91,7 @@ def _read_frames(source: DicomImage) -> list[_Frame]:
                 for number, stored in enumerate(stored_values(file, source.frame)):
                     header = frame_header(file, source.frame or number)
                     frames.append(_Frame(stored, header, header is not file))
-        except ValueError as error:
+        except InputError as error:
             faults.append(str(error))
     if faults:
         raise InputError(some(faults, separator=" "))
@@ -192,16 +178,14 @@ def _is_monochrome1(header: Dataset) -> bool:
 
 
 def _volume(frames: list[_Frame], window: Range | None) -> Image:
-    planes = [find_plane(frame.header) for frame in frames]
-    stack = main_stack(planes)
+    stack = main_stack([find_plane(frame.header) for frame in frames])
     if not stack:  # a film, whose frames follow each other in time
         image = _stacked(frames, window)
         return replace(image, pixels=image.pixels.transpose(1, 2, 3, 0))
 
     from qiskit_qccnn.data.formats.volumes import upright_volume
 
-    placed = [(frames[number], plane) for number in stack if (plane := planes[number])]
-    slices = _sort_slices(placed)
+    slices = _sort_slices([(frames[number], plane) for number, plane in stack.items()])
     image = _stacked([frame for channels in slices for frame, _ in channels], window)
     rows, columns = image.pixels.shape[2:]
     voxels = image.pixels.reshape(len(slices), -1, rows, columns).transpose(1, 3, 2, 0)
@@ -242,11 +226,11 @@ def _sort_slices(
     if len({len(channels) for channels in slices}) > 1:
         raise InputError("some of its slices are at the same position, and others are not")
     if len(slices[0]) > 1:
-        for channels in slices:
-            channels.sort(key=lambda pair: _channel_rank(pair[0].header))
+        slices = [sorted(channels, key=_channel_rank) for channels in slices]
     gaps = np.diff(heights)
     beside = np.maximum(np.append(gaps[1:], 0), np.append(0, gaps[:-1]))
-    if len(gaps) > 1 and (holes := gaps[gaps > _WIDEST_GAP * beside]).size:
+    holes = gaps[gaps > _WIDEST_GAP * beside]
+    if len(gaps) > 1 and holes.size:
         raise InputError(
             f"its slices are {np.median(gaps):g} mm apart but for a gap of {holes.max():g} mm, "
             f"so some are missing"
@@ -254,5 +238,5 @@ def _sort_slices(
     return slices
 
 
-def _channel_rank(header: Dataset) -> list[float]:
-    return [float(np.ravel(header.get(name) or 0)[0]) for name in _CHANNEL_ORDER]
+def _channel_rank(placed: tuple[_Frame, Plane]) -> list[float]:
+    return [float(np.ravel(placed[0].header.get(name) or 0)[0]) for name in _CHANNEL_ORDER]

@@ -3,8 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.formats.dicom.files import (
     DESCRIBING_TAGS,
     PLANE_TAGS,
@@ -66,8 +68,7 @@ def group_dicom(files: Sequence[Path], volumes: bool) -> tuple[list[DicomImage],
 
     stacks, single = [], []
     for members in series.values():
-        stack = _find_stack(members)
-        if stack:
+        if stack := _find_stack(members):
             stacks.append(stack)
             stacked = {file.path for file in stack}
             left_out |= {file.path: _LOCALISER for file in members if file.path not in stacked}
@@ -76,16 +77,15 @@ def group_dicom(files: Sequence[Path], volumes: bool) -> tuple[list[DicomImage],
 
     # A picture beside a volume of its own study is a by-product, such as a screenshot of the dose.
     # A study with only pictures shows that the folder is a set of pictures, slices included.
-    studies = {stack[0].study for stack in stacks}
-    studies |= {file.study for file in single if file.frames > 1}
+    in_volumes = [*chain(*stacks), *(file for file in single if file.frames > 1)]
+    studies = {file.study for file in in_volumes}
     pictures = [file for file in single if file.frames == 1 and file.is_readable]
-    frames_in_volumes = sum(map(len, stacks)) + sum(f.frames for f in single if f.frames > 1)
-    are_few = len(pictures) < frames_in_volumes
+    are_few = len(pictures) < sum(file.frames for file in in_volumes)
     if volumes and are_few and all(file.study in studies for file in pictures):
         left_out |= {file.path: "a single picture beside a volume" for file in pictures}
         single = [file for file in single if file.path not in left_out]
     else:
-        single += [file for stack in stacks for file in stack]
+        single += chain(*stacks)
         stacks = []
 
     images = [_image(stack) for stack in stacks]
@@ -105,15 +105,12 @@ def _image(files: list[_File]) -> DicomImage:
 
 def _find_stack(series: list[_File]) -> list[_File]:
     """The files of a series that are the slices of one volume, if it has one."""
-    if len(series) < 2:
-        return []
     shape = Counter(file.shape for file in series).most_common(1)[0][0]
     alike = [file for file in series if file.shape == shape]
     stack = [alike[number] for number in main_stack([file.plane for file in alike])]
-    if not stack:
-        return []
-    # A slice that was cut short must not pass for a localiser.
-    return stack + [file for file in series if not file.is_readable]
+    if stack:  # a slice that was cut short must not pass for a localiser
+        stack += [file for file in series if not file.is_readable]
+    return stack
 
 
 def _read(path: Path) -> _File:
@@ -131,5 +128,5 @@ def _read(path: Path) -> _File:
             if not 0 < frames <= path.stat().st_size:
                 return _File(path)
             return _File(path, describe(header), shape, frames, find_plane(header), why_left_out)
-    except ValueError:
+    except InputError:
         return _File(path)

@@ -106,7 +106,9 @@ def grey_levels(stored: np.ndarray, header: Dataset) -> np.ndarray:
         if header.get("VOILUTSequence"):
             shown = _through_table(values, header)
         elif window := _centre_and_width(header):
-            shown = _through_window(values, *window, header.get("VOILUTFunction") or "LINEAR")
+            screen = _screen(*window, header.get("VOILUTFunction") or "LINEAR")
+            with np.errstate(over="ignore"):  # the far tail of a sigmoid
+                shown = apply_windowing(values, screen)
         elif is_plain_bytes(header):
             shown = values
         else:
@@ -135,11 +137,6 @@ def _once_for_each_value(
         part = slice(start, start + _CACHED_PIXELS)
         table.take(values[part].astype(np.intp) - low, out=targets[part], mode="clip")
     return result
-
-
-def _through_window(values: np.ndarray, centre: float, width: float, function: str) -> np.ndarray:
-    with np.errstate(over="ignore"):  # the far tail of a sigmoid
-        return apply_windowing(values, _screen(centre, width, function))
 
 
 @lru_cache(maxsize=64)

@@ -50,14 +50,14 @@ def test_a_column_of_any_name(images, column, train, test):
 
 def test_values_that_could_mean_anything_are_asked_about(images):
     sheet("set/entries.csv", "file,label,partition", rows(FILES, [0] * 18 + [1] * 4 + [2] * 10))
-    assert "--split-names" in refusal()
+    assert "`split_names" in refusal()
     data = load(split_names="2=test,1=drop,*=train")
     assert (data.test.names, len(names(data))) == (TEST, 28)
 
 
 def test_folds_are_used_when_asked_for(images):
     sheet("set/entries.csv", "file,label,fold", rows(FILES, [k // 11 for k in range(32)]))
-    assert "--split-column" in load().notes[0]
+    assert "`split_column" in load().notes[0]
     assert load(split_column="fold", split_names="2=test,*=train").test.names == TEST
 
 

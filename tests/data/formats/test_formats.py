@@ -6,12 +6,14 @@ import PIL.Image
 import pydicom
 import pytest
 import tifffile
-from data.samples import dicom, nifti, picture, series
+from data.samples import dicom, nifti, picture, resized, series
 from numpy.testing import assert_allclose, assert_array_equal
 
-from qiskit_qccnn.data import DataSettings, Preprocessing, load_images
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data import Preprocessing, load_images
 from qiskit_qccnn.data.formats import images
-from qiskit_qccnn.data.formats.decoding import read_image
+from qiskit_qccnn.data.formats.dicom.series import group_dicom
+from qiskit_qccnn.data.formats.registry import is_image, read_image
 
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data" / "test_files"
 RAMP = (np.add.outer(3 * np.arange(24), 5 * np.arange(32))).astype(np.uint8)
@@ -22,8 +24,7 @@ def read(path):
 
 
 def prepared(path, **settings):
-    steps = Preprocessing.plan_files(DataSettings(**settings), [Path(path)], [28])
-    return steps.resize_images([Path(path)])[0][0]
+    return resized([Path(path)], **settings)[0]
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.PNG", "a.tif", "a.TIFF", "a.bmp", "a.JPG", "a.jpeg"])
@@ -83,9 +84,10 @@ def test_a_series_is_ordered_by_position_and_equals_its_nifti(rng):
     upright = volume.T[::-1, ::-1, ::-1]
     nifti("scan.nii.gz", upright, (0.8, 0.5, 2))
     nifti("mirrored.NII", upright[::-1], (-0.0008, 0.0005, 0.002), "meter")
-    for name in "scan", "scan.nii.gz", "mirrored.NII":
-        assert_array_equal(read(name).pixels, [upright])
-        assert_allclose(read(name).spacing, (0.8, 0.5, 2), rtol=1e-6)
+    (scan,), _ = group_dicom(sorted(Path("scan").iterdir()), volumes=True)
+    for image in read_image(scan), read("scan.nii.gz"), read("mirrored.NII"):
+        assert_array_equal(image.pixels, [upright])
+        assert_allclose(image.spacing, (0.8, 0.5, 2), rtol=1e-6)
 
 
 @pytest.mark.parametrize("spacing", [(1, 1, 1), (0.5, 1, 3)])
@@ -118,7 +120,7 @@ def test_a_header_is_an_image_only_beside_its_voxels(rng):
     voxels = rng.integers(99, size=(3, 4, 5), dtype=np.int16)
     nibabel.Nifti1Pair(voxels, np.eye(4)).to_filename("scan.img")
     Path("motion.par").write_text("0.1 0.2")
-    assert [path.name for path in Path().glob("*.*") if images.is_image(path)] == ["scan.hdr"]
+    assert [path.name for path in Path().glob("*.*") if is_image(path)] == ["scan.hdr"]
     assert_array_equal(read("scan.hdr").pixels, [voxels])
 
 
@@ -166,11 +168,10 @@ def test_all_bad_files_of_a_set_are_named_even_if_the_first_is_one():
     paths = [Path("first.png"), nifti(Path("volume.nii"), np.ones((3, 3, 3))), Path("third.dcm")]
     paths += [picture(f"{k}.png") for k in range(3)]
     paths[0].write_bytes(b"x"), paths[2].write_bytes(b"x")
-    steps = Preprocessing.plan_files(DataSettings(), paths, [8])
     with pytest.raises(
         ValueError, match=r"(?s)first\.png.*third\.dcm.*also .*volume\.nii"
     ) as error:
-        steps.resize_images(paths)
+        resized(paths, size=8)
     assert "1.png" not in str(error.value)
 
 
@@ -190,7 +191,7 @@ def test_each_unreadable_file_is_named():
     nifti("inf.nii", np.full((3, 3, 3), np.inf))
     names = "cut.jpg empty.png a.dcm a.nii pages.tif nan.tif inf.nii".split()
     names += [str(PYDICOM_FILES / name) for name in ("rtplan.dcm", "liver_1frame.dcm")]
-    with pytest.raises(ValueError, match="Cannot read") as caught:
+    with pytest.raises(InputError, match="Cannot read") as caught:
         load_images(["whole.jpg", *names], Preprocessing(size=(8, 8)))
     for name, line in zip(names, str(caught.value).splitlines(), strict=True):
         assert name in line
@@ -199,7 +200,7 @@ def test_each_unreadable_file_is_named():
 def test_an_image_of_another_kind_than_the_models_is_refused():
     nifti("a.nii", np.ones((3, 3, 3)))
     for path, kind in ("a.nii", "a volume"), (PYDICOM_FILES / "CT_small.dcm", "its own units"):
-        with pytest.raises(ValueError, match=kind):
+        with pytest.raises(InputError, match=kind):
             load_images(path, Preprocessing(size=(8, 8)))
 
 
@@ -209,5 +210,5 @@ def test_a_huge_image_is_refused_by_its_header():
     Path("huge.nii").write_bytes(header.binaryblock + bytes(4))
     dicom("huge.dcm", RAMP, bits=8, Rows=60000, Columns=60000)
     for name in "huge.nii", "huge.dcm":
-        with pytest.raises(ValueError, match=f"the limit is {images.MAX_PIXELS:,}"):
+        with pytest.raises(InputError, match=f"the limit is {images.MAX_PIXELS:,}"):
             read(name)

@@ -224,21 +224,21 @@ def test_minus_one_and_one_are_two_classes():
     assert load().task.classes == ("-1", "1")
 
 
-def test_one_message_names_every_fault_with_its_flag():
+def test_one_message_names_every_fault_with_its_setting():
     labels = ["flu", "mould"] * 7 + ["odd", "", "unknown", "flu"]
     sheet("set/labels.csv", "file,label", [(f"{k}.png", label) for k, label in enumerate(labels)])
     for k in range(17):
         picture(f"set/{k}.png")
     lines = refusal(patient_column="who", channel_axis="last").splitlines()
-    flags = [
-        "--channel-axis",
-        "--missing-files drop",
-        "--blank-labels drop",
-        "--uncertain-labels drop",
-        "--patient-column",
-        "--rare-classes drop",
+    named = [
+        "`channel_axis`",
+        "`missing_files='drop'`",
+        "`blank_labels='drop'`",
+        "`uncertain_labels='drop'`",
+        "`patient_column='who'`",
+        "`rare_classes='drop'`",
     ]
-    assert [flag in line for flag, line in zip(flags, lines, strict=True)] == [True] * 6
+    assert [each in line for each, line in zip(named, lines, strict=True)] == [True] * 6
     policies = ["missing_files", "blank_labels", "uncertain_labels", "rare_classes"]
     data = load(**dict.fromkeys(policies, "drop"))
     assert {name: label for name, (_, label) in rows(data).items()} == {
@@ -250,7 +250,7 @@ def test_one_message_names_every_fault_with_its_flag():
 def test_a_class_of_too_few_patients_can_be_dropped():
     cells = [(picture(f"set/{k}.png").name, "bca"[min(k // 6, 2)], min(k, 12)) for k in range(18)]
     sheet("set/labels.csv", "file,label,patient", cells)
-    assert "--rare-classes drop" in refusal()
+    assert "`rare_classes='drop'`" in refusal()
     found = {name: label for name, (_, label) in rows(load(rare_classes="drop")).items()}
     assert found == {name: label for name, label, _ in cells[:12]}
 
@@ -294,7 +294,7 @@ def test_a_setting_that_the_dataset_does_not_read_is_refused(rng, dataset, setti
     np.savez(
         "set.npz", **{f"{s}_{k}": v for s in ("train", "val", "test") for k, v in arrays.items()}
     )
-    assert "--" + setting.replace("_", "-") in refusal(dataset, **{setting: value})
+    assert f"`{setting}" in refusal(dataset, **{setting: value})
 
 
 def test_a_sheets_images_are_listed_in_its_order_without_labels():

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 
-from qiskit_qccnn.data.formats.decoding import read_image
-from qiskit_qccnn.data.formats.images import is_dicom, is_image
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.formats.registry import is_dicom, is_image, read_image
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # many of the files are odd on purpose
 
@@ -112,7 +112,7 @@ def test_what_the_library_reads_is_equal_and_the_rest_is_refused(paths, library,
             found = None
         if found is None or path.name in REFUSED:
             reason = REFUSED.get(path.name, r"\w")
-            with pytest.raises(ValueError, match=f"^Cannot read .*: .*{reason}"):
+            with pytest.raises(InputError, match=f"^Cannot read .*: .*{reason}"):
                 read_image(path)
         else:
             check(path, found)

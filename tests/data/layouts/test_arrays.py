@@ -9,6 +9,7 @@ import torch
 from data.samples import SPLITS, rows
 from numpy.testing import assert_allclose
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
 from qiskit_qccnn.evaluation.scores import loss
 
@@ -74,9 +75,9 @@ def test_pixels_reach_the_model_between_minus_one_and_one(npz):
     content = npz()
     data = load_dataset("set.npz")
     assert_allclose(data.val.images[:, 0], content["val_images"] / 127.5 - 1, atol=1e-6)
-    with pytest.raises(ValueError, match="uint8"):
+    with pytest.raises(InputError, match="uint8"):
         load_images(content["val_images"] / 255, data.preprocessing)
-    with pytest.raises(ValueError, match="looks like one image"):
+    with pytest.raises(InputError, match="looks like one image"):
         load_images(np.zeros((6, 6, 3), np.uint8), data.preprocessing)
 
 
@@ -123,17 +124,17 @@ def test_the_encoding_papers_subset(npz):
 )
 def test_a_fault_is_named(npz, changes, message):
     npz(**changes)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         load_dataset("set.npz")
 
 
 def test_a_file_cut_short_or_too_large_is_named(npz, monkeypatch):
     npz()
     monkeypatch.setattr("qiskit_qccnn.data.layouts.npz.MAX_DATASET_BYTES", 100)
-    with pytest.raises(ValueError, match="unpacks to more than"):
+    with pytest.raises(InputError, match="unpacks to more than"):
         load_dataset("set.npz")
     os.truncate("set.npz", 500)
-    with pytest.raises(ValueError, match=r"Cannot read set\.npz"):
+    with pytest.raises(InputError, match=r"Cannot read set\.npz"):
         load_dataset("set.npz")
 
 
@@ -150,7 +151,7 @@ def test_other_names_are_files_in_the_data_folder_or_local_folders(npz, monkeypa
     npz("store/mymnist.npz")
     monkeypatch.setenv("QCCNN_DATA_DIR", "store")
     assert load_dataset("mymnist").task.classes == ("0", "1")
-    with pytest.raises(ValueError, match="Did you mean 'breastmnist'"):
+    with pytest.raises(InputError, match="Did you mean 'breastmnist'"):
         load_dataset("brestmnist")
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
-from data.samples import dicom, enhanced, item, series
+from data.samples import dicom, enhanced, item, resized, series
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import Dataset, uid
 
-from qiskit_qccnn.data.formats.decoding import read_image
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.formats.dicom.series import group_dicom
-from qiskit_qccnn.data.formats.images import dicom_files
+from qiskit_qccnn.data.formats.registry import read_image
 
 SCAN = Path("scan")
 OWN = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", "PatientID": "P7"}
@@ -19,8 +19,13 @@ BLANK = np.zeros((4, 4), np.int16)
 
 
 def grouped(volumes=True):
-    images, left_out = group_dicom(dicom_files(SCAN), volumes)
+    images, left_out = group_dicom(sorted(SCAN.iterdir()), volumes)
     return images, {path.name: why for path, why in left_out.items()}
+
+
+def read_scan(**wishes):
+    (series,), _ = grouped()
+    return read_image(series, **wishes)
 
 
 def moved(paths, prefix):
@@ -49,7 +54,7 @@ def test_a_tilted_scan_is_level(degrees, along, heights):
         rise, directions = rise.T, [cos, 0, sin, 0, 1, 0]
     for height in heights:
         placed(f"{height}.dcm", 100 * (height + rise), height, directions)
-    image = read_image(SCAN, window=(-9999, 9999))
+    image = read_scan(window=(-9999, 9999))
     assert_allclose(image.spacing, (1, cos, 1) if along == "rows" else (cos, 1, 1), atol=1e-5)
     voxels = image.pixels[0]
     levels = np.broadcast_to(100 * (rise.min() + np.arange(voxels.shape[2])), voxels.shape)
@@ -76,7 +81,7 @@ def test_a_sheared_nifti_is_level_too():
 def test_uneven_slices_are_resampled_by_their_positions(rng, heights):
     volume = rng.integers(-1000, 1000, (len(heights), 3, 3))
     series(SCAN, volume, heights=heights)
-    image, step = read_image(SCAN), np.diff(heights).min()
+    image, step = read_scan(), np.diff(heights).min()
     levels = np.arange(0, heights[-1] + 0.1, step)
     expected = np.apply_along_axis(lambda line: np.interp(levels, heights, line), 0, volume)
     assert_allclose(image.pixels, [expected.T[::-1, ::-1]], atol=1e-3)
@@ -86,7 +91,7 @@ def test_uneven_slices_are_resampled_by_their_positions(rng, heights):
 def test_positions_that_were_rounded_leave_the_voxels_alone(rng):
     volume = rng.integers(1000, size=(7, 3, 3))
     series(SCAN, volume, heights=(np.arange(7) * 0.625).round(2))
-    assert_array_equal(read_image(SCAN).pixels, [volume.T[::-1, ::-1]])
+    assert_array_equal(read_scan().pixels, [volume.T[::-1, ::-1]])
 
 
 @pytest.mark.parametrize(
@@ -95,16 +100,16 @@ def test_positions_that_were_rounded_leave_the_voxels_alone(rng):
 )
 def test_a_broken_series_is_named(heights, message):
     series(SCAN, np.zeros((len(heights), 4, 4)), heights=heights)
-    with pytest.raises(ValueError, match=f"scan: .*{message}"):
-        read_image(SCAN)
+    with pytest.raises(InputError, match=f"scan: .*{message}"):
+        read_scan()
 
 
 def test_each_damaged_slice_is_named():
     paths = series(SCAN, np.zeros((5, 4, 4)))
     for path in paths[1], paths[3]:
         path.write_bytes(path.read_bytes()[:-9])
-    with pytest.raises(ValueError, match=r"^Cannot read") as caught:
-        read_image(SCAN)
+    with pytest.raises(InputError, match=r"^Cannot read") as caught:
+        read_scan()
     assert [str(path) in str(caught.value) for path in paths] == [False, True, False, True, False]
 
 
@@ -115,16 +120,15 @@ def test_a_slice_cut_short_anywhere_is_never_left_out(kept):
     images, left_out = grouped()
     assert not left_out
     (damaged,) = [image for image in images if paths[0] in image.files]
-    for source in damaged, SCAN:
-        with pytest.raises(ValueError, match=f"Cannot read {paths[0]}"):
-            read_image(source)
+    with pytest.raises(InputError, match=f"Cannot read {paths[0]}"):
+        read_image(damaged)
 
 
 def test_a_damaged_header_is_named_and_breaks_nothing_else():
     series(SCAN, np.zeros((3, 4, 4)), **OWN)
     placed("odd.dcm", BLANK, 3, Rows=[4, 4])
-    with pytest.raises(ValueError, match=r"^Cannot read scan/odd\.dcm"):
-        read_image(SCAN)
+    with pytest.raises(InputError, match=r"^Cannot read scan/odd\.dcm[^\n]*$"):
+        resized(grouped(volumes=False)[0], size=4)
 
 
 def test_what_is_filed_with_a_series_is_left_out_with_its_reason(rng):
@@ -148,8 +152,7 @@ def test_what_is_filed_with_a_series_is_left_out_with_its_reason(rng):
         "seg": "a segmentation",
     }
     assert (image.path, image.tags["PatientID"]) == (SCAN, "P7")
-    for source in image, SCAN:
-        assert_array_equal(read_image(source).pixels, [volume.T[::-1, ::-1]])
+    assert_array_equal(read_image(image).pixels, [volume.T[::-1, ::-1]])
     assert len(grouped(volumes=False)[0]) == 5
 
 
@@ -162,8 +165,6 @@ def test_each_series_of_a_folder_is_an_image(rng):
     assert len({str(image) for image in images}) == 2
     for image, volume in zip(images, volumes, strict=True):
         assert_array_equal(read_image(image).pixels, [volume.T[::-1, ::-1]])
-    with pytest.raises(ValueError, match="one DICOM series, but holds 2"):
-        read_image(SCAN)
 
 
 @pytest.mark.parametrize("study", [{}, {"StudyInstanceUID": "1.2"}], ids=["several", "anonymised"])
@@ -179,7 +180,7 @@ def test_echoes_at_each_position_are_channels(rng):
     for echo, height in np.ndindex(2, 3):
         name = f"{rng.integers(10**6)}.dcm"
         placed(name, volumes[echo, height], height, Modality="MR", EchoNumbers=echo + 1)
-    image = read_image(SCAN)
+    image = read_scan()
     assert image.separate_channels
     assert_array_equal(image.pixels, volumes.transpose(0, 3, 2, 1)[:, ::-1, ::-1])
 

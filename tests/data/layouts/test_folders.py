@@ -8,6 +8,7 @@ import torch
 from data.samples import SPLITS, class_folders, dicom, picture, raw, rows, series, splits_of
 from numpy.testing import assert_allclose
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
 from qiskit_qccnn.data.pixels import preprocessing
 
@@ -180,22 +181,22 @@ def test_a_fault_is_one_line_that_names_it(command, spoil, message):
         ({"spacing": 1}, "only to NIfTI"),
         ({"window": "lungs"}, "Did you mean 'lung'"),
         ({"window": "300,400"}, "equal after the window"),
-        ({"train_size": 100}, "8 images for train, fewer than train_size=100"),
+        ({"train_size": 100}, "8 images for train, fewer than `train_size=100`"),
         ({"patient_pattern": "z"}, "does not match"),
-        ({"file_column": "a"}, "no use for --file-column"),
+        ({"file_column": "a"}, "no use for `file_column"),
         ({"positive_class": "bening"}, "Did you mean 'benign'"),
     ],
 )
 def test_a_wrong_setting_is_named(settings, message):
     class_folders("set")
-    with pytest.raises(ValueError, match=message):
-        load(**settings)
+    with pytest.raises(InputError, match=message):
+        load_dataset(DataSettings.checked({"dataset": "set", **settings}))
 
 
 def test_a_set_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
     class_folders("set")[-1].write_text("never opened")
     monkeypatch.setattr(preprocessing, "MAX_DATASET_BYTES", 2**20)
-    with pytest.raises(ValueError, match=r"12 images of size .* Use a smaller size"):
+    with pytest.raises(InputError, match=r"12 images of size .* Use a smaller `size`"):
         load(size=1024)
 
 

@@ -9,6 +9,7 @@ from data.downloads import assert_apart, load, offered, refusal, sheet
 from data.random_layouts import SIDE, parted_patients, random_layout
 from data.samples import class_folders, dicom, picture
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.data.cases.groups import NONE, grouped, joined
 from qiskit_qccnn.data.patients.path_clues import path_clues
@@ -23,13 +24,13 @@ def test_random_layouts_keep_their_patients_apart_and_mostly_need_no_flag():
         layout = random_layout(f"set{seed}", seed, has_patients=True)
         try:
             data = load(layout.dataset, size=SIDE)
-        except ValueError as error:
+        except InputError as error:
             refused = str(error)
         else:
             loaded += 1
             assert parted_patients(layout, data) == [], layout.description
             continue
-        assert "--patient-" in refused, layout.description
+        assert "`patient_" in refused, layout.description
     assert loaded >= 0.9 * 36
 
 
@@ -163,7 +164,7 @@ def test_patients_in_an_array(rng):
     np.savez("set.npz", X=images, y=SICK[who], groups=who)
     assert_apart(load("set.npz"), lambda name: who[int(name[6:-1])])
     np.savez("set.npz", X=images, y=SICK[who], groups=who.astype(object))
-    assert "--no-patients" in refusal("set.npz")
+    assert "`no_patients=True`" in refusal("set.npz")
 
 
 def test_patients_in_a_dicom_tag_when_the_id_is_anonymised(rng):
@@ -195,7 +196,7 @@ def test_two_like_claims_are_refused_with_a_flag_for_each():
     message = refusal()
     assert offered(message, "patient_column") == ["reihe", "spalte"]
     assert_apart(load(patient_column="spalte"), lambda name: cells[int(name[:-4])][::2])
-    assert "--no-patients" in message
+    assert "`no_patients=True`" in message
     assert load(no_patients=True).split_by == "image"
 
 
@@ -204,7 +205,7 @@ def test_too_few_patients_are_refused_rather_than_parted():
         picture(f"set/{'ab'[who % 2]}/K{70 + who}_{k}.png")
     message = refusal()
     assert "20 training examples (2, counting each patient once)" in message
-    assert "--no-patients" in message
+    assert "`no_patients=True`" in message
 
 
 def test_age_sex_scanner_and_subtype_change_nothing(rng):
@@ -282,7 +283,7 @@ def test_flags_name_the_patients():
 
 def test_a_patient_column_without_any_sheet_is_refused():
     class_folders("set")
-    assert "--patient-folder" in refusal(patient_column="patient")
+    assert "`patient_folder" in refusal(patient_column="patient")
     stored = DataSettings(dataset="set", patient_column="patient")
     assert load_dataset(stored, ignore_unread=True).digest == load().digest
 
@@ -295,7 +296,7 @@ def test_each_offered_pattern_gives_its_clues_grouping():
     clues = path_clues(paths, np.zeros(200, int), np.zeros(200, int))
     checked = 0
     for clue in clues:
-        for pattern in offered(clue.flag, "patient_pattern"):
+        for pattern in offered(clue.setting, "patient_pattern"):
             if NONE not in clue.groups:
                 found = [re.search(pattern, Path(p).name) or re.search(pattern, p) for p in paths]
                 groups = grouped(match[1] for match in found)[0]

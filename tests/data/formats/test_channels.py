@@ -8,6 +8,7 @@ import torch
 from data.samples import nifti, picture
 from numpy.testing import assert_allclose, assert_array_equal
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
 from qiskit_qccnn.data.formats.axes import as_images
 from qiskit_qccnn.experiments import load_model
@@ -39,8 +40,8 @@ def test_a_shape_or_the_setting_tells_the_channels(shape, axis, expected):
 @pytest.mark.parametrize(
     ("shape", "axis", "message"),
     [
-        ((2, 28, 28), None, "2 channels or volumes of 2 slices. Give --channel-axis first"),
-        ((28, 28, 2), None, "--channel-axis last for pictures, or --channel-axis none"),
+        ((2, 28, 28), None, "2 channels or volumes of 2 slices. Give `channel_axis='first'`"),
+        ((28, 28, 2), None, "`channel_axis='last'` for pictures, or `channel_axis='none'`"),
         ((13, 64, 64), None, "13 channels"),
         ((6, 6, 6, 6), None, "either end"),
         ((9, 8), "first", "does not fit"),
@@ -48,7 +49,7 @@ def test_a_shape_or_the_setting_tells_the_channels(shape, axis, expected):
     ],
 )
 def test_an_ambiguous_shape_is_asked_about(shape, axis, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         as_images(np.zeros((5, *shape)), "set", axis)
 
 
@@ -62,9 +63,9 @@ def test_each_channel_is_normalised_alone_and_found_at_either_end(rng, count):
     own = images[[int(name[6:-1]) for name in data.test.names]]
     for array in own, np.moveaxis(own, 1, -1):
         assert torch.equal(load_images(array, data.preprocessing)[1], data.test.images)
-    with pytest.raises(ValueError, match="--pixel-range"):
+    with pytest.raises(InputError, match="`pixel_range"):
         load_images(own[:, ::-1], data.preprocessing)
-    with pytest.raises(ValueError, match=f"must all be .* with {count} channels"):
+    with pytest.raises(InputError, match=f"must all be .* with {count} channels"):
         load_images(own[:, 0], data.preprocessing)
 
 
@@ -72,7 +73,7 @@ def test_a_grey_file_is_not_copied_into_separate_channels(rng):
     images = rng.integers(256, size=(24, 6, 6, 3), dtype=np.uint8)
     np.savez("set.npz", images=images, labels=LABELS)
     steps = load_dataset(DataSettings(dataset="set.npz", channel_axis="last")).preprocessing
-    with pytest.raises(ValueError, match="with 3 channels"):
+    with pytest.raises(InputError, match="with 3 channels"):
         load_images(picture("a.png"), steps)
 
 

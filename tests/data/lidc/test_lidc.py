@@ -10,6 +10,7 @@ from data.samples import dicom, series
 from numpy.testing import assert_allclose
 from scipy.ndimage import map_coordinates
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.workflows import prepare
 
@@ -50,6 +51,12 @@ def scan(marks, number=1, volume=None, heights=HEIGHTS, **tags):
     volume = np.zeros((len(heights), 40, 48)) if volume is None else volume
     tags |= {"SeriesInstanceUID": f"1.2.{number}", "PatientID": f"LIDC-IDRI-{number:04}"}
     return series(folder, volume, SPACING, heights, ORIGIN, SliceThickness=8, **tags)
+
+
+def retag(path, **tags):
+    file = pydicom.dcmread(path)
+    file.update(tags)
+    file.save_as(path)
 
 
 def cut(size=(16, 16, 8), **options):
@@ -135,7 +142,7 @@ def test_a_download_as_it_comes():
     repeated.save_as(paths[5].with_name("IM99"))
     dicom("LIDC-IDRI/x-ray/1.dcm", np.zeros((4, 4), np.uint16), Modality="DX")
     Path("LIDC-IDRI/x-ray/1.xml").write_text("<IdriReadMessage/>")
-    with pytest.raises(ValueError, match="--annotations"):
+    with pytest.raises(InputError, match="`annotations"):
         cut()
     annotate("xml/1.xml", 1, [mark(5)])
     annotate("xml/2.xml", 2, [mark(5)])
@@ -153,12 +160,14 @@ def test_a_download_as_it_comes():
         (lambda path: path.write_bytes(path.read_bytes()[:-99]), r"Cannot read .*\d\.dcm"),
         (lambda path: annotate(path.with_name("069.xml"), 2, [mark(4, 900)]), "off the image"),
         (lambda path: annotate(path.with_name("069.xml"), 2, [mark("high")]), r"069\.xml"),
+        (lambda path: retag(path, PixelSpacing=[0, 0]), "no valid place"),
+        (lambda path: retag(path, Rows=20), "several sizes"),
     ],
 )
 def test_a_bad_scan_is_named_and_finished_volumes_are_kept(spoil, message):
     scan([mark(5)])
     spoil(scan([mark(5)], 2)[5])
-    with pytest.raises(ValueError, match=f"LIDC-IDRI-0002.*{message}"):
+    with pytest.raises(InputError, match=f"LIDC-IDRI-0002.*{message}"):
         cut()
     (finished,) = [path for path in Path("out").rglob("*") if path.is_file()]
     written = finished.stat().st_ino

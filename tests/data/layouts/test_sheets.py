@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 from data.samples import picture, rows, series, splits_of
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset
 
 HEADER = ["file", "label", "patient"]
@@ -82,10 +83,10 @@ def test_a_workbook_with_numbers_for_ids(clean):
 
 
 def test_a_workbook_that_is_ambiguous_or_damaged_is_named(clean):
-    with pytest.raises(ValueError, match="several worksheets"):
+    with pytest.raises(InputError, match="several worksheets"):
         load_dataset(workbook([HEADER, *ROWS[:8]], [HEADER, *ROWS[8:]]))
     Path("set/labels.XLSX").write_text(CLEAN)
-    with pytest.raises(ValueError, match="not an xlsx workbook"):
+    with pytest.raises(InputError, match="not an xlsx workbook"):
         load_dataset("set/labels.XLSX")
 
 
@@ -107,7 +108,7 @@ def test_a_folder_stands_for_its_sheet_even_beside_several_folders(clean):
         shutil.move(f"set/images/{name}", "set/part2")
     assert load_dataset("set").digest == clean.digest
     shutil.copy("set/labels.csv", "set/old.csv")
-    with pytest.raises(ValueError, match="several label sheets"):
+    with pytest.raises(InputError, match="several label sheets"):
         load_dataset("set")
 
 
@@ -135,7 +136,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 def test_a_fault_is_named(clean, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         load(FAULTS[message])
 
 
@@ -157,7 +158,7 @@ def test_each_encoding_that_excel_writes_gives_the_same_classes(clean, encoding)
 def test_a_sheet_of_too_many_cells_is_refused_in_little_memory(clean, header, row, count, message):
     tracemalloc.start()
     try:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(InputError, match=message):
             load(header + row * count)
         assert tracemalloc.get_traced_memory()[1] < 2**27
     finally:
@@ -167,7 +168,7 @@ def test_a_sheet_of_too_many_cells_is_refused_in_little_memory(clean, header, ro
 def test_a_huge_sheet_is_refused(clean):
     with open("set/labels.csv", "wb") as file:
         file.truncate(2**27)
-    with pytest.raises(ValueError, match="limit of 64 MiB"):
+    with pytest.raises(InputError, match="limit of 64 MiB"):
         load_dataset("set/labels.csv")
 
 
@@ -202,7 +203,7 @@ def test_patients_in_folders():
     lines = "".join(f"{k % 2}.png,{k // 2 % 2},P{k // 2}\n" for k in range(16))
     assert load("file,label,patient\n" + lines).digest == by_patient.digest
     assert load("file,label,Mappe\n" + lines).digest == by_patient.digest
-    with pytest.raises(ValueError, match=r"line 2: '0.png' could be any of scans/P0/0.png"):
+    with pytest.raises(InputError, match=r"line 2: '0.png' could be any of scans/P0/0.png"):
         load("file,label,note\n" + lines.replace("P", "Q"))
 
 
@@ -228,7 +229,7 @@ def test_images_may_lie_outside_the_sheets_folder(clean):
 def test_a_missing_image_is_not_replaced_by_its_namesake():
     picture("set/P1/a.png")
     picture("set/P2/b.png")
-    with pytest.raises(ValueError, match=r"not below set: 'P2/a.png'"):
+    with pytest.raises(InputError, match=r"not below set: 'P2/a.png'"):
         load("file,label\nP2/a.png,0\nP2/b.png,1")
 
 
@@ -274,5 +275,5 @@ def test_a_shortened_name_still_keeps_patients_together(clean, name):
 def test_a_column_that_could_name_the_patients_is_kept_together_and_pointed_out(clean):
     data = load(CLEAN.replace("patient", "Fallnummer"))
     assert data.digest == clean.digest
-    assert "--patient-column Fallnummer" in data.notes[0]
+    assert "`patient_column='Fallnummer'`" in data.notes[0]
     assert not load(CLEAN.replace("patient", "Fallnummer"), patient_column="Fallnummer").notes

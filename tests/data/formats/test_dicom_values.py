@@ -8,14 +8,14 @@ import imagecodecs
 import numpy as np
 import pydicom
 import pytest
-from data.samples import dicom, enhanced, item, lookup_table, raw
+from data.samples import dicom, enhanced, item, lookup_table, raw, resized
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from qiskit_qccnn.data import DataSettings, Preprocessing, load_dataset
-from qiskit_qccnn.data.formats.decoding import read_image
-from qiskit_qccnn.data.formats.images import is_image
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data import DataSettings, load_dataset
+from qiskit_qccnn.data.formats.registry import is_image, read_image
 
 
 @pytest.fixture
@@ -27,8 +27,7 @@ def stored(rng):
 
 def prepared(path, **settings):
     shape = read_image(path).pixels.shape[1:]
-    steps = Preprocessing.plan_files(DataSettings(size=shape, **settings), [path], shape)
-    return steps.resize_images([path])[0][0, 0]
+    return resized([path], size=shape, **settings)[0, 0]
 
 
 @pytest.mark.parametrize("modality", ["DX", "MR"])
@@ -224,7 +223,7 @@ def test_a_damaged_frame_is_refused(stored):
     plain, encode = dicom("plain.dcm", stored, bits=12), ENCODERS[uid.JPEGLosslessSV1]
     whole = bytes(encode(stored, 12))
     for frame in whole[:-500], whole[:9] + whole[60:], encode(np.tile(stored, (3, 3)), 12):
-        with pytest.raises(ValueError, match=r"^Cannot read packed\.dcm: \w"):
+        with pytest.raises(InputError, match=r"^Cannot read packed\.dcm: \w"):
             read_image(compressed(plain, uid.JPEGLosslessSV1, frame))
 
 

@@ -8,6 +8,7 @@ import torch
 from data.samples import dicom, nifti, picture, raw
 from numpy.testing import assert_allclose
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
 
 
@@ -55,7 +56,7 @@ def load(**settings):
 )
 def test_one_file_of_another_depth_is_named(shade, usual, odd, suffix, place):
     write_set(shade, [odd if k == place else usual for k in range(16)], suffix)
-    with pytest.raises(ValueError, match=rf"but also [^:]*: set/./x{place}\.{suffix}\. .*--"):
+    with pytest.raises(InputError, match=rf"but also [^:]*: set/./x{place}\.{suffix}\. .*`"):
         load()
 
 
@@ -81,7 +82,7 @@ def test_a_pixel_range_joins_two_depths_and_is_kept_for_new_images(shade):
     new = shade()
     inputs = load_images([save("a.png", new, 255), save("b.png", new, 4095)], data.preprocessing)[1]
     assert_allclose(inputs[:, 0], [2 * new - 1] * 2, atol=0.005)
-    with pytest.raises(ValueError, match=r"0 to 4095.*c\.png"):
+    with pytest.raises(InputError, match=r"0 to 4095.*c\.png"):
         load_images(save("c.png", new, 65535), data.preprocessing)
 
 
@@ -95,7 +96,7 @@ def test_another_depth_is_refused_until_its_range_is_given(shade, normalisation,
     steps, new = load(normalisation=normalisation).preprocessing, shade()
     good = save("good.png", new, trained)
     bad = [save(f"bad{k}.png", new, given) for k in range(12)]
-    with pytest.raises(ValueError, match="--pixel-range") as caught:
+    with pytest.raises(InputError, match="`pixel_range") as caught:
         load_images([good, *bad], steps)
     assert all(path.name in str(caught.value) for path in bad)
     assert "good.png" not in str(caught.value)
@@ -119,7 +120,7 @@ def test_an_array_needs_its_range_unless_it_is_bytes(shade, white, dtype):
     write_set(shade, [255] * 16)
     steps, new = load().preprocessing, shade((3, 8, 8))
     array = (new * white).astype(dtype)
-    with pytest.raises(ValueError, match="--pixel-range"):
+    with pytest.raises(InputError, match="`pixel_range"):
         load_images(array, steps)
     inputs = load_images(array, steps, settings=DataSettings(pixel_range=(0, white)))[1]
     assert_allclose(inputs[:, 0], 2 * new - 1, atol=1e-3)
@@ -131,9 +132,9 @@ def test_volumes_in_other_units_are_refused(shade, window):
     steps, new = load(window=window).preprocessing, shade((8, 8, 8))
     good = save("good.nii", new, 1200)
     for bad in save("unit.nii", new, 1), nifti(Path("shifted.nii"), 32768 + 900 * new):
-        with pytest.raises(ValueError, match=f"{bad}.*--pixel-range"):
+        with pytest.raises(InputError, match=f"{bad}.*`pixel_range"):
             load_images(bad, steps)
-    with pytest.raises(ValueError, match=r": unit\.nii\. Give"):
+    with pytest.raises(InputError, match=r": unit\.nii\. Give"):
         load_images([good, "unit.nii"], steps)
     white = 800 if window else 900
     scaled = load_images("unit.nii", steps, settings=DataSettings(pixel_range=(0, 1)))[1]
@@ -145,7 +146,7 @@ def test_a_model_of_byte_volumes_takes_dim_bytes_and_no_deeper_ones(rng):
     np.savez("set.npz", images=images, labels=np.arange(16) % 2)
     steps = load_dataset("set.npz").preprocessing
     assert load_images(images // 32, steps)[1].max() < -0.9
-    with pytest.raises(ValueError, match="from 0 to 255, and these have values from 0 to 4080"):
+    with pytest.raises(InputError, match="from 0 to 255, and these have values from 0 to 4080"):
         load_images(images * np.uint16(16), steps)
 
 
