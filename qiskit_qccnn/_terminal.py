@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
@@ -16,9 +16,10 @@ def escaped(text: str) -> str:
 
 
 @contextmanager
-def escaped_output() -> Iterator[None]:
-    """Spell out the control characters in all that the block prints."""
-    with redirect_stdout(_Escaping(sys.stdout)), redirect_stderr(_Escaping(sys.stderr)):
+def escaped_output(reword: Callable[[str], str] = str) -> Iterator[None]:
+    """Spell out the control characters in all that the block prints, and reword its messages."""
+    results, messages = _Escaping(sys.stdout, str), _Escaping(sys.stderr, reword)
+    with redirect_stdout(results), redirect_stderr(messages):
         yield
 
 
@@ -28,11 +29,11 @@ def unescaped_stderr() -> TextIO:
 
 
 class _Escaping:
-    def __init__(self, stream: TextIO) -> None:
-        self.unescaped = stream
+    def __init__(self, stream: TextIO, reword: Callable[[str], str]) -> None:
+        self.unescaped, self._reword = stream, reword
 
     def write(self, text: str) -> int:
-        self.unescaped.write(escaped(text))
+        self.unescaped.write(escaped(self._reword(text)))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -16,6 +16,7 @@ from qiskit_qccnn import __version__
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._terminal import escaped, escaped_output
 from qiskit_qccnn.cli.analyze import analyze
+from qiskit_qccnn.cli.flags import as_flags, remember_flags
 from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
 from qiskit_qccnn.cli.predict import predict
@@ -41,7 +42,8 @@ def _show_version(asked: bool) -> None:
 
 app = _new_app()
 for command in run, predict, analyze, report, prepare, calibrate, robustness, jobs:
-    app.command()(escaped_output()(command))
+    remember_flags(command)
+    app.command()(escaped_output(as_flags)(command))
 
 
 @app.callback(no_args_is_help=True)
@@ -61,7 +63,7 @@ def main(arguments: list[str] | None = None) -> None:
 def run_alone() -> None:
     """``python -m qiskit_qccnn.run``."""
     single = _new_app()
-    single.command()(escaped_output()(run))
+    single.command()(escaped_output(as_flags)(run))
     _call(single, None)
 
 
@@ -77,5 +79,5 @@ def _call(application: typer.Typer, arguments: list[str] | None) -> None:
     try:
         application(arguments)
     except (InputError, OSError) as error:
-        print(escaped(f"Error: {error}"), file=sys.stderr)
+        print(escaped(as_flags(f"Error: {error}")), file=sys.stderr)
         raise SystemExit(1) from None

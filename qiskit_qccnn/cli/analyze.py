@@ -3,16 +3,19 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn.circuits.settings import CircuitSettings
+from qiskit_qccnn.cli.flags import with_flags
 from qiskit_qccnn.cli.options import Json, given, numbers, option
 
-_BUILT_IN, _METRICS, _DEVICE = "Built-in circuits", "Metrics", "Depth and price"
+_BUILT_IN, _METRICS, _DEVICE = "Circuit", "Metrics", "Depth and price"
 
 
+@with_flags(CircuitSettings, only=CircuitSettings.model_fields.keys() - {"circuit", "entangled"})
 def analyze(
     circuit: Annotated[
         str,
@@ -23,15 +26,6 @@ def analyze(
     ] = "reuploading",
     out: Annotated[Path | None, option("The page's folder. Default: one in analysis/.")] = None,
     as_json: Json = False,
-    encoding: Annotated[
-        str | None, option("rx (default), ry, higher_order, amplitude or threshold.", _BUILT_IN)
-    ] = None,
-    ansatz: Annotated[str | None, option("basic (default) or strongly.", _BUILT_IN)] = None,
-    layers: Annotated[int | None, option("Uploads of the data. Default: 1.", _BUILT_IN)] = None,
-    ansatz_reps: Annotated[
-        int | None, option("Ansatz layers after each upload. Default: 1.", _BUILT_IN)
-    ] = None,
-    scale: Annotated[float | None, option("Radians for a pixel of 1.", _BUILT_IN)] = None,
     kernel_size: Annotated[int | None, option("A window's side. Default: 2.", _BUILT_IN)] = None,
     dims: Annotated[int | None, option("Its dimensions: 1, 2 (default) or 3.", _BUILT_IN)] = None,
     inputs: Annotated[
@@ -45,15 +39,11 @@ def analyze(
         str | None, option("The device. Default: ibm_brisbane.", _DEVICE, metavar="NAME_OR_PATH")
     ] = None,
     shots: Annotated[int | None, option("Shots for each window. Default: 1024.", _DEVICE)] = None,
+    **flags: Any,
 ) -> None:
     """Put a circuit's drawing, metrics, depth and QPU cost on one HTML page."""
     options = given(
         out=out,
-        encoding=encoding,
-        ansatz=ansatz,
-        layers=layers,
-        ansatz_reps=ansatz_reps,
-        scale=scale,
         kernel_size=kernel_size,
         dims=dims,
         inputs=numbers("inputs", inputs, float),
@@ -62,7 +52,7 @@ def analyze(
         calibration=calibration,
         shots=shots,
     )
-    result = workflows.analyze(circuit, progress=True, **options)
+    result = workflows.analyze(circuit, progress=True, **options, **flags)
     if as_json:
         print(json.dumps(result.as_dict() | {"page": str(result.page)}))
         return

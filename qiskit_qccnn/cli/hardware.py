@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from qiskit_qccnn._text import counted, some
-from qiskit_qccnn.cli.options import given
 from qiskit_qccnn.noise.names import is_live
 
 if TYPE_CHECKING:
@@ -20,13 +19,10 @@ if TYPE_CHECKING:
 PENDING = 75
 """The exit status while jobs are still with IBM: ``EX_TEMPFAIL``, which means "try again"."""
 
-SPENDING = "max_qpu_seconds", "wait", "resubmit", "journal", "account", "job_seconds"
 
-
-def spending(parameters: Mapping[str, Any], backend: str) -> dict[str, Any]:
-    """The options about spending among a command's ``parameters``, and for IBM the prompt."""
-    options = given(**{name: parameters.get(name) for name in SPENDING})
-    return options | ({"confirm": confirm} if is_live(backend) else {})
+def with_prompt(options: Mapping[str, Any], backend: str) -> dict[str, Any]:
+    """A back end's options and, where it costs money, the way to ask before spending."""
+    return {**options, "confirm": confirm} if is_live(backend) else dict(options)
 
 
 def confirm(question: str) -> bool:

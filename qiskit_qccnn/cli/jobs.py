@@ -10,7 +10,9 @@ import typer
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._text import counted, in_columns
-from qiskit_qccnn.cli.options import AccountName, JournalPath, Json, option
+from qiskit_qccnn.cli.flags import with_flags
+from qiskit_qccnn.cli.options import Json, option
+from qiskit_qccnn.hardware.settings import Spending
 
 if TYPE_CHECKING:
     from qiskit_qccnn.hardware.journal.store import Entry, Journal
@@ -20,6 +22,7 @@ _COLUMNS = "job_id run device created state rows estimate time_limit billed".spl
 _INTERNAL = "turn", "opening", "replaces"
 
 
+@with_flags(Spending, only={"journal", "account"})
 def jobs(
     action: Annotated[str, typer.Argument(help="list, show, cancel or repair.")] = "list",
     names: Annotated[
@@ -29,13 +32,13 @@ def jobs(
         bool, option("Read the journal without asking IBM.", None, "--offline")
     ] = False,
     as_json: Json = False,
-    journal: JournalPath = None,
-    account: AccountName = None,
+    **flags: Any,
 ) -> None:
     """List, show or cancel the jobs sent to IBM, or repair their journal.
 
     Results that are ready are stored on the way.
     """
+    journal, account = flags.get("journal"), flags.get("account")
     if check_name("action", action, _ACTIONS) == "repair":
         if names:
             raise InputError("repair takes no names. Give the journal's file as --journal.")

@@ -4,23 +4,22 @@ import datetime
 import json
 import statistics
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from qiskit_qccnn import circuits, noise, workflows
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.cli.flags import with_flags
 from qiskit_qccnn.cli.options import (
-    CalibrationName,
     Json,
-    Mitigation,
-    Qubits,
-    Seed,
+    ModelCode,
     given,
     numbers,
     option,
     refuse_to_overwrite,
 )
+from qiskit_qccnn.nn.settings import BackendSettings
 
 _SHOW = "With --show"
 
@@ -76,29 +75,24 @@ def calibrate(
                 print(f"{name:28}unreadable: {error}")
 
 
+@with_flags(BackendSettings, only={"calibration", "qubits", "mitigation"})
 def robustness(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     shots: Annotated[str | None, option("Shot counts. Default: 4,16,64,256,1024.")] = None,
     strengths: Annotated[str | None, option("Factors on the noise. Default: 0,1,2,4,8.")] = None,
     split: Annotated[str | None, option("test (default) or val.")] = None,
     dataset: Annotated[str | None, option("Where the run's data are, if they have moved.")] = None,
-    model_code: Annotated[
-        str | None, option("For a network of your own, its code.", metavar="FILE.py")
-    ] = None,
+    model_code: ModelCode = None,
     repeats: Annotated[int | None, option("Trials of each shot count. Default: 5.")] = None,
     as_json: Json = False,
-    calibration: CalibrationName = None,
-    qubits: Qubits = None,
-    mitigation: Mitigation = None,
-    seed: Seed = None,
+    seed: Annotated[int | None, option("Seeds the shots. Default: 0.")] = None,
+    **flags: Any,
 ) -> None:
     """Tabulate and plot a trained model's accuracy against shots and noise strength."""
     options = given(
         shots=numbers("shots", shots, int),
         strengths=numbers("strengths", strengths, float),
-        qubits=numbers("qubits", qubits, int),
-        calibration=calibration,
-        mitigation=mitigation,
+        qubits=numbers("qubits", flags.pop("qubits", None), int),
         split=split,
         dataset=dataset,
         model_code=model_code,
@@ -108,7 +102,7 @@ def robustness(
     from qiskit_qccnn.experiments.robustness import TOLERANCE, enough_shots
     from qiskit_qccnn.experiments.run_folder import leak_caveat, load_run
 
-    trials, path = workflows.robustness(run, progress=True, **options)
+    trials, path = workflows.robustness(run, progress=True, **options, **flags)
     enough, caveat = enough_shots(trials), leak_caveat([load_run(run)])
     if as_json:
         rows = [trial._asdict() | {"enough_shots": enough[trial.strength]} for trial in trials]

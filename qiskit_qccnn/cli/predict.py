@@ -9,35 +9,21 @@ import typer
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.cli import data_options, hardware
-from qiskit_qccnn.cli.options import (
-    AccountName,
-    BackendName,
-    CalibrationName,
-    DryRun,
-    Grid,
-    JobSeconds,
-    JournalPath,
-    Json,
-    MaxGateError,
-    MaxQpuSeconds,
-    MaxReadoutError,
-    Mitigation,
-    Qubits,
-    Resubmit,
-    Seed,
-    Shots,
-    Wait,
-    given,
-    numbers,
-    option,
-)
+from qiskit_qccnn.cli import hardware
+from qiskit_qccnn.cli.flags import with_flags
+from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
 from qiskit_qccnn.cli.outputs import reserved
+from qiskit_qccnn.data.settings import FileSettings, ImageSettings
+from qiskit_qccnn.hardware.settings import ErrorLimits, Spending
+from qiskit_qccnn.nn.settings import BackendSettings
 from qiskit_qccnn.noise.names import is_device
 
-_IMAGES = "Reading the images"
+_READING = {"pixel_range", "channel_axis", *FileSettings.model_fields}
 
 
+@with_flags(ErrorLimits, Spending)
+@with_flags(BackendSettings, only=BackendSettings.model_fields.keys() - {"gradient"})
+@with_flags(ImageSettings, FileSettings, only=_READING)
 def predict(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file or a run folder.")],
@@ -46,47 +32,17 @@ def predict(
     ],
     out: Annotated[Path | None, option("A new CSV file. Default: standard output.")] = None,
     feature_maps: Annotated[Path | None, option("A new picture of the feature maps.")] = None,
-    split: Annotated[str, option("The split of an .npz file. Default: test.", _IMAGES)] = "test",
-    pixel_range: Annotated[
-        str | None,
-        option(
-            "The values of black and white, as 0,4095, if the scale is not the model's.",
-            _IMAGES,
-            metavar="LOW,HIGH",
-        ),
-    ] = None,
-    channel_axis: Annotated[
-        str | None,
-        option("Where an array's channels are: first, last or none. Default: by shape.", _IMAGES),
-    ] = None,
-    image_folder: data_options.ImageFolder = None,
-    include: data_options.Include = None,
-    exclude: data_options.Exclude = None,
-    series: data_options.Series = None,
-    file_column: data_options.FileColumn = None,
-    missing_files: data_options.MissingFiles = None,
-    model_code: Annotated[
-        str | None, option("For a network of your own, its code.", metavar="FILE.py")
-    ] = None,
+    split: Annotated[str, option("The split of an .npz file. Default: test.")] = "test",
+    model_code: ModelCode = None,
+    seed: Annotated[int, option("Seeds the shots. Default: 0.")] = 0,
     as_json: Json = False,
-    backend: BackendName = None,
-    shots: Shots = None,
-    calibration: CalibrationName = None,
-    qubits: Qubits = None,
-    mitigation: Mitigation = None,
-    seed: Seed = None,
-    grid: Grid = None,
-    dry_run: DryRun = False,
-    max_qpu_seconds: MaxQpuSeconds = None,
-    wait: Wait = None,
-    resubmit: Resubmit = None,
-    journal: JournalPath = None,
-    account: AccountName = None,
-    job_seconds: JobSeconds = None,
-    max_gate_error: MaxGateError = None,
-    max_readout_error: MaxReadoutError = None,
+    dry_run: Annotated[
+        bool, option("Price it on a device, offline, and send nothing.", None, "--dry-run")
+    ] = False,
+    **flags: Any,
 ) -> None:
     """Classify images with a saved model, one row for each."""
+    backend = flags.pop("backend", "torch")
     record = out.with_suffix(".hardware.json") if out and is_device(backend) else None
     outputs = [out, feature_maps, record, record and record.with_suffix(".png")]
     targets = [path.resolve() for path in outputs if path]
@@ -99,25 +55,16 @@ def predict(
     if not dry_run:
         context.with_resource(reserved(*outputs))
     from qiskit_qccnn import get_backend
-    from qiskit_qccnn.workflows.prediction import READING_KEYS, DevicePredictions
+    from qiskit_qccnn.workflows.prediction import DevicePredictions
 
-    chosen = get_backend(
-        backend or "torch",
-        shots=shots,
-        calibration=calibration,
-        seed=seed or 0,
-        grid=grid,
-        qubits=numbers("qubits", qubits, int),
-        mitigation=mitigation,
-        **hardware.spending(context.params, backend or "torch"),
-        **given(max_gate_error=max_gate_error, max_readout_error=max_readout_error),
-    )
-    options: dict[str, Any] = {"backend": chosen, "split": split, "progress": True}
-    options["model_code"] = model_code
-    options |= given(**{key: context.params[key] for key in READING_KEYS})
+    options = {key: flags.pop(key) for key in _READING & flags.keys()}
+    if "qubits" in flags:
+        flags["qubits"] = numbers("qubits", flags["qubits"], int)
+    chosen = get_backend(backend, seed=seed, **hardware.with_prompt(flags, backend))
+    options |= {"backend": chosen, "split": split, "model_code": model_code, "progress": True}
     if dry_run:
         prices = workflows.price_prediction(model, images, **options)
-        hardware.print_prices(prices, as_json, max_qpu_seconds)
+        hardware.print_prices(prices, as_json, flags.get("max_qpu_seconds"))
         return
     with hardware.following_jobs(as_json):
         result = workflows.predict(model, images, feature_maps=feature_maps, **options)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qccnn import workflows
+from qiskit_qccnn.cli.flags import as_flags
 from qiskit_qccnn.cli.options import Json, given, option
 
 
@@ -38,6 +39,6 @@ def prepare(
         )
     )
     for note in result.notes:
-        print(f"Note: {note}")
+        print(f"Note: {as_flags(note)}")
     sheet, shape = shlex.quote(str(result.sheet)), "x".join(map(str, result.size))
     print(f"\nNext:\n  qiskit-qccnn run --dataset {sheet} --size {shape} --normalisation standard")

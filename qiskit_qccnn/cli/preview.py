@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from qiskit_qccnn._text import counted, in_columns, some
 from qiskit_qccnn.cli import hardware
+from qiskit_qccnn.cli.flags import as_flags
 
 if TYPE_CHECKING:
     from qiskit_qccnn.workflows.preview import Counts, DataPreview, Preview
@@ -45,7 +46,7 @@ def describe_data(data: "DataPreview") -> str:
     lines += [in_columns(rows, [False, True, True, True]), "", f"Split by: {data.split_by}."]
     for reason, names in data.left_out.items():
         lines.append(f"Left out ({len(names):,}): {reason}: {some(names)}.")
-    lines += [f"Note: {note}" for note in data.notes]
+    lines += [f"Note: {as_flags(note)}" for note in data.notes]
     if data.contact_sheet:
         lines.append(f"Contact sheet, which shows some of the images: {data.contact_sheet}")
     return "\n".join(lines)

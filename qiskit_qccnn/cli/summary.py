@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING
 
+from qiskit_qccnn.cli.flags import as_flags
 from qiskit_qccnn.cli.hardware import describe_report
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     text = [f"{name:21}{value}" for name, value in lines.items()]
     if run.one_answer:
         text.insert(0, _one_answer(run))
-    return "\n".join([*text, *(f"Note: {note}" for note in run.notes)])
+    return "\n".join([*text, *(f"Note: {as_flags(note)}" for note in run.notes)])
 
 
 def _one_answer(run: "Run") -> str:

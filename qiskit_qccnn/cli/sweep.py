@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import counted
+from qiskit_qccnn.cli.flags import as_flags
 from qiskit_qccnn.cli.preview import describe_data
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bo
 def _summary(found: "Findings", page: Path | None) -> str:
     paragraphs = [found.alarm, found.table.text(), textwrap.fill(found.verdict, 100)]
     remarks = [f"Split by: {split_by}." for split_by in found.splits_by]
-    remarks += [f"Note: {note}" for note in found.notes]
+    remarks += [f"Note: {as_flags(note)}" for note in found.notes]
     paragraphs.append("\n".join(remarks))
     if page:
         paragraphs.append(f"Report: {page}")

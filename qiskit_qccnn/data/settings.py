@@ -15,50 +15,128 @@ from pydantic import (
 
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
+from qiskit_qccnn._settings import COMMA_SEPARATED, Flag, setting
 
 MAX_SIDE = 1024
 CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300), "brain": (0, 80)}
 
 Normalisation = Literal["symmetric", "unit", "standard"]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Patterns = Annotated[tuple[str, ...], Field(min_length=1)]
+Words = Annotated[tuple[str, ...], COMMA_SEPARATED]
+Patterns = Annotated[Words, Field(min_length=1)]
 
 PATIENT_SETTINGS = "patient_column", "patient_folder", "patient_pattern", "no_patients"
 
 
-class DataSettings(Schema):
-    """A dataset and its preparation. ``docs/data.md`` describes each field."""
+_GLOBS, _LEVEL = Flag(metavar="GLOBS"), Flag(metavar="LEVEL")
 
-    dataset: str = Field(default="digits", min_length=1)
-    size: tuple[Side, ...] | None = Field(default=None, min_length=1, max_length=3)
-    colour: bool = False
-    window: tuple[float, float] | None = None
-    pixel_range: tuple[float, float] | None = None
-    channel_axis: Literal["first", "last", "none"] | None = None
-    spacing: PositiveFloat | None = None
-    normalisation: Normalisation = "symmetric"
-    image_folder: str | None = None
-    include: Patterns | None = None
-    exclude: Patterns | None = None
-    series: Patterns | None = None
-    file_column: str | None = None
-    missing_files: Literal["refuse", "drop"] = "refuse"
-    label_column: tuple[str, ...] | None = None
-    label_folder: int | None = None
-    blank_labels: Literal["refuse", "drop", "negative"] = "refuse"
-    uncertain_labels: Literal["refuse", "drop", "negative", "positive", "keep"] = "refuse"
-    rare_classes: Literal["refuse", "drop"] = "refuse"
-    patient_column: str | None = None
-    patient_folder: int | None = None
-    patient_pattern: str | None = None
-    no_patients: bool = False
-    split_column: str | None = None
-    split_names: tuple[str, ...] | None = None
-    positive_class: str | None = None
-    train_size: PositiveInt | None = None
-    val_size: PositiveInt | None = None
-    test_size: PositiveInt | None = None
-    split_seed: NonNegativeInt = 0
+
+class ImageSettings(Schema, title="Data"):
+    """A dataset, and how its images are prepared."""
+
+    dataset: str = setting(
+        "digits",
+        "`digits`, a MedMNIST name, an .npz file, class folders or a label sheet.",
+        Flag(metavar="NAME_OR_PATH"),
+        min_length=1,
+    )
+    size: tuple[Side, ...] | None = setting(
+        None,
+        "Resize to `64`, `64x48` (height first) or `128x128x64`. Without it, files become 28 and "
+        "arrays keep their size.",
+        min_length=1,
+        max_length=3,
+    )
+    colour: bool = setting(
+        False, "Keep three channels, with filters for each.", Flag("--colour/--grey")
+    )
+    window: tuple[float, float] | None = setting(
+        None,
+        "Clip to `LOW,HIGH` in the values that a viewer shows, or to one of "
+        + ", ".join(f"`{name}` {ends}" for name, ends in CT_WINDOWS.items())
+        + ".",
+    )
+    pixel_range: Annotated[tuple[float, float], COMMA_SEPARATED] | None = setting(
+        None,
+        "The values of black and white in images of over 8 bits, as `0,4095`.",
+        Flag(metavar="LOW,HIGH"),
+    )
+    channel_axis: Literal["first", "last", "none"] | None = setting(
+        None, "Where an array's channels are, if its shape does not say."
+    )
+    spacing: PositiveFloat | None = setting(
+        None, "Millimetres a voxel. Without it, each volume is scaled to fit the size."
+    )
+    normalisation: Normalisation = setting(
+        "symmetric", "Pixels run from -1 to 1, or from 0 to 1, or have mean 0 and deviation 1."
+    )
+    positive_class: str | None = setting(None, "The class that sensitivity is about.")
+
+
+class FileSettings(Schema, title="Files"):
+    """Which files are the images."""
+
+    image_folder: str | None = setting(
+        None, "Where the images are, if not below the sheet.", Flag(metavar="PATH")
+    )
+    include: Patterns | None = setting(
+        None, "Take only these files or folders, as `'*_T1w.nii.gz'` or `jpeg`.", _GLOBS
+    )
+    exclude: Patterns | None = setting(
+        None, "Leave out these images, folders, sheets and lists.", _GLOBS
+    )
+    series: Patterns | None = setting(
+        None, "Take only the DICOM series so described, as `'T1*'`.", _GLOBS
+    )
+    file_column: str | None = setting(None, "The sheet's column of images.")
+    missing_files: Literal["refuse", "drop"] = setting(
+        "refuse", "What to do with rows whose image is absent."
+    )
+
+
+class LabelSettings(Schema, title="Labels"):
+    """Where the labels are, and what to do with those that cannot be used."""
+
+    label_column: Words | None = setting(None, "The column of labels, or several as `A,B,C`.")
+    label_folder: int | None = setting(None, "The level of the folders that are classes.", _LEVEL)
+    blank_labels: Literal["refuse", "drop", "negative"] = setting(
+        "refuse", "What to do with empty cells, `NA`, `#REF!` and the like."
+    )
+    uncertain_labels: Literal["refuse", "drop", "negative", "positive", "keep"] = setting(
+        "refuse", "What to do with -1 beside 0 and 1, and with words such as `unknown`."
+    )
+    rare_classes: Literal["refuse", "drop"] = setting(
+        "refuse", "What to do with classes that have too few patients to be in every split."
+    )
+
+
+class SplitSettings(Schema, title="Patients and splits"):
+    """Who the patients are, and how they are split."""
+
+    patient_column: str | None = setting(
+        None, "The column of any sheet, the array or the DICOM tag that holds the patients."
+    )
+    patient_folder: int | None = setting(
+        None, "The level of the folders that are patients.", _LEVEL
+    )
+    patient_pattern: str | None = setting(
+        None,
+        "A regular expression that finds the patient in a file's name, or else in its path. Its "
+        "first group is taken, if it has one.",
+    )
+    no_patients: bool = setting(
+        False, "No two images are of one patient. Copies stay together.", Flag("--no-patients")
+    )
+    split_column: str | None = setting(None, "The column of given splits.")
+    split_names: Words | None = setting(None, "What its values mean, as `'0=test,1=val,*=train'`.")
+    train_size: PositiveInt | None = setting(None, "Use only this many training images.")
+    val_size: PositiveInt | None = setting(None, "Use only this many validation images.")
+    test_size: PositiveInt | None = setting(None, "Use only this many test images.")
+    split_seed: NonNegativeInt = setting(0, "Seeds splits and subsets.")
+
+
+class DataSettings(ImageSettings, FileSettings, LabelSettings, SplitSettings):
+    """A dataset and its preparation. ``docs/settings.md`` describes each field."""
 
     @staticmethod
     def among(settings: Mapping[str, Any]) -> "DataSettings":
@@ -81,13 +159,6 @@ class DataSettings(Schema):
     @classmethod
     def _read_size(cls, size: object) -> object:
         return re.split("[x×,]", str(size).lower()) if isinstance(size, int | str) else size
-
-    @field_validator(
-        "label_column", "pixel_range", "include", "exclude", "series", "split_names", mode="before"
-    )
-    @classmethod
-    def _read_list(cls, items: object) -> object:
-        return items.split(",") if isinstance(items, str) else items
 
     @field_validator("positive_class", mode="before")
     @classmethod

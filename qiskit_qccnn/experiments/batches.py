@@ -18,8 +18,8 @@ _EVALUATION_FEATURES = 2**27
 _Convolution = QuantumConv2d | QuantumConv3d | nn.Conv2d | nn.Conv3d
 
 
-def batch_sizes(network: nn.Module, images: Tensor, batch_size: int) -> list[int]:
-    """The size of each batch in an epoch over ``images``.
+def batch_sizes(network: nn.Module, image: Tensor, count: int, batch_size: int) -> list[int]:
+    """The size of each batch in an epoch over ``count`` images like this batch of one.
 
     A last batch of one image joins the batch before it, if the network cannot train on it alone.
     Nothing is run on the network's own back end, and nothing in the network changes.
@@ -27,11 +27,11 @@ def batch_sizes(network: nn.Module, images: Tensor, batch_size: int) -> list[int
     Raises:
         InputError: If the network needs two images at a time, and no batch has them.
     """
-    full, rest = divmod(len(images), batch_size)
+    full, rest = divmod(count, batch_size)
     sizes = [batch_size] * full
     if rest:
         sizes.append(rest)
-    if sizes[-1] > 1 or not _needs_two_images(network, images[:1]):
+    if sizes[-1] > 1 or not _needs_two_images(network, image):
         return sizes
     if sizes[0] == 1:
         raise InputError(

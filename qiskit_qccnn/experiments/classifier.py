@@ -16,12 +16,12 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
 from qiskit_qccnn.experiments.folders import refuse_sweep
-from qiskit_qccnn.experiments.keys import is_quantum
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.stored_filter import StoredFilter, as_format_1_ran_it, circuit_bytes
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.models import Architecture, build_network
+from qiskit_qccnn.models.networks import is_quantum
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 
 FORMAT_VERSION = 2

@@ -1,118 +1,63 @@
 """A job: everything that determines a training run."""
 
-import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import (
-    Field,
     ModelWrapValidatorHandler,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
     ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from qiskit_qccnn import circuits
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import explain
+from qiskit_qccnn.circuits import FilterCircuit, without_entanglement
 from qiskit_qccnn.circuits.ansatze import ANSATZE
 from qiskit_qccnn.circuits.encodings import ENCODINGS
-from qiskit_qccnn.data import DataSettings
+from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.experiments.job_file import read_job_file
-from qiskit_qccnn.experiments.keys import (
+from qiskit_qccnn.experiments.settings import JobSettings, TrainingSettings
+from qiskit_qccnn.experiments.sources import load_ansatz, load_circuit, load_encoding, source_file
+from qiskit_qccnn.experiments.unread import (
     BACKEND_KEYS,
-    CIRCUIT_KEYS,
     CONDITIONAL_KEYS,
-    SWEEP_KEYS,
-    is_quantum,
     refuse_unread,
     unread_keys,
 )
-from qiskit_qccnn.experiments.sources import load_circuit, source_file
-from qiskit_qccnn.models import MODELS
-from qiskit_qccnn.models.architecture import Activation
+from qiskit_qccnn.hardware.settings import ErrorLimits
+from qiskit_qccnn.models.networks import MODELS, find_model, is_quantum
 from qiskit_qccnn.nn import Backend, get_backend
-from qiskit_qccnn.nn.devices import DEFAULT_SHOTS
-from qiskit_qccnn.nn.interface import Gradient
+from qiskit_qccnn.nn.settings import DEFAULT_SHOTS
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.noise.names import is_device
 
 MAX_WINDOW = 256
 """The most pixels in a window. Even amplitude encoding needs twice as many gates."""
 
-TRAINING_KEYS = {"epochs", "batch_size", "optimiser", "learning_rate", "best_by", "seed"}
+TRAINING_KEYS = set(TrainingSettings.model_fields)
+SWEEP_KEYS = {"sweep", "variants", "seeds", "controls", "measure"}
 
-_CHOICES: dict[str, Iterable[str]] = {
+_BUILT_IN: dict[str, Mapping[str, Any]] = {
+    "model": MODELS,
+    "circuit": CIRCUITS,
     "encoding": ENCODINGS,
     "ansatz": ANSATZE,
-    "model": MODELS,
-    "circuit": CIRCUIT_KEYS,
 }
+"""The keys that take a user's file or one of these names."""
 
-_DEFAULTS: dict[tuple[str, str], dict[str, Any]] = {
-    ("model", "matic3d"): {"ansatz": "strongly", "scale": 1, "normalisation": "standard"},
-    ("model", "kulkarni"): {"ansatz_reps": 3, "scale": 1, "normalisation": "unit"}
-    | {"optimiser": "sgd", "learning_rate": 0.01, "batch_size": 32, "best_by": "last"},
-    ("model", "melanoma"): {"circuit": "pooling", "kernel_size": 3, "stride": 1, "size": 64}
-    | {"normalisation": "unit", "batch_size": 32},
-    ("model", "qcnn"): {"circuit": "qcnn", "encoding": "amplitude", "size": 8}
-    | {"learning_rate": 0.02, "batch_size": 32},
-    ("circuit", "simple_pooling"): {"scale": math.pi, "normalisation": "unit"},
-    ("circuit", "random"): {"encoding": "threshold", "trainable": False},
-    ("dataset", "digits"): {"learning_rate": 0.02, "batch_size": 32},
-}
-"""The defaults that a choice brings with it. The first that sets a key wins."""
+_DIGITS_PRESETS = {"learning_rate": 0.02, "batch_size": 32}
+_DEVICE_PRESETS = {"shots": DEFAULT_SHOTS, "mitigation": True}
 
 
-class Job(DataSettings):
-    """The settings of a run. ``docs/commands.md`` describes each field.
+class Job(JobSettings):
+    """The settings of a run. ``docs/settings.md`` describes each field.
 
     The defaults are those of Monnet et al. Another paper's model or circuit brings that paper's.
     ``model_fields_set`` holds only the keys that were given, and none that a choice brought.
     """
-
-    model: str = "qccnn"
-    classical: bool = False
-    activation: Activation = "relu"
-    width: float = Field(1, gt=0, le=16)
-    filters: int = Field(1, ge=1, le=1024)
-    kernel_size: PositiveInt = 2
-    stride: PositiveInt = 2
-    trainable: bool = True
-
-    circuit: str = "reuploading"
-    encoding: str = "rx"
-    ansatz: str = "basic"
-    layers: int = Field(1, ge=1, le=100)
-    ansatz_reps: int = Field(1, ge=0, le=100)
-    scale: float = math.pi / 4
-    entangled: bool = True
-
-    epochs: PositiveInt = 20
-    batch_size: PositiveInt = 8
-    optimiser: Literal["adam", "sgd"] = "adam"
-    learning_rate: PositiveFloat = 0.001
-    best_by: Literal["accuracy", "loss", "last"] = "accuracy"
-    seed: NonNegativeInt = Field(0, lt=2**63)
-
-    backend: str = "torch"
-    shots: PositiveInt | None = Field(None, lt=2**63)
-    calibration: str | None = None
-    qubits: tuple[NonNegativeInt, ...] | None = None
-    mitigation: bool = False
-    gradient: Gradient = "auto"
-    grid: bool | None = None
-    device: str = "auto"
-
-    device_epochs: NonNegativeInt = 0
-    max_gate_error: float | None = Field(None, gt=0, le=1)
-    max_readout_error: float | None = Field(None, gt=0, le=1)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -136,18 +81,11 @@ class Job(DataSettings):
             )
         return self
 
-    @field_validator(*_CHOICES)
+    @field_validator(*_BUILT_IN)
     @classmethod
     def _check_name(cls, name: str, field: ValidationInfo) -> str:
         key = str(field.field_name)
-        is_file = key in ("model", "circuit") and source_file(name)
-        return name if is_file else check_name(key, name, _CHOICES[key])
-
-    @field_validator("device")
-    @classmethod
-    def _check_device(cls, name: str) -> str:
-        numbered = re.fullmatch(r"cuda:\d+", name)
-        return name if numbered else check_name("device", name, ["auto", "cpu", "cuda"])
+        return name if source_file(name) else check_name(key, name, _BUILT_IN[key])
 
     @property
     def quantum(self) -> bool:
@@ -158,34 +96,33 @@ class Job(DataSettings):
         """Every key as JSON holds it, with ``None`` for those that the run does not read."""
         return self.model_dump(mode="json") | dict.fromkeys(unread_keys(dict(self)))
 
-    def make_circuit(self, window: int, classes: int = 2) -> circuits.FilterCircuit:
+    def make_circuit(self, window: int, classes: int = 2) -> FilterCircuit:
         """The filter, for windows of this many pixels."""
         if window > MAX_WINDOW:
+            remedy = "kernel_size" if "kernel_size" in find_model(self.model).reads else "size"
             raise InputError(
                 f"The filter would take {window} pixels, and the limit is {MAX_WINDOW}. Use a "
-                f"smaller {'size' if self.model == 'qcnn' else 'kernel_size'}."
+                f"smaller {remedy}."
             )
-        options = self.model_dump(include=CIRCUIT_KEYS.get(self.circuit, set()))
-        match self.circuit:
-            case "reuploading":
-                circuit = circuits.reuploading_circuit(window, **options)
-            case "simple_pooling":
-                circuit = circuits.simple_pooling_circuit(window, **options)
-            case "pooling":
-                circuit = circuits.pooling_circuit(window, **options)
-            case "random":
-                circuit = circuits.random_circuit(window, seed=self.seed, **options)
-            case "qcnn":
-                circuit = circuits.qcnn_circuit(window, classes=classes, **options)
-            case _:
-                circuit = load_circuit(self.circuit, window)
-        if self.circuit in CIRCUIT_KEYS and self.normalisation == "unit":
-            circuit = _thresholded_at_half(circuit)
-        return circuit if self.entangled else circuits.without_entanglement(circuit)
+        if named := CIRCUITS.get(self.circuit):
+            values = dict(self) | {"classes": classes}
+            arguments = {key: values[key] for key in named.reads}
+            if "ansatz" in arguments:
+                arguments["ansatz"] = load_ansatz(self.ansatz)
+            if "encoding" in arguments:
+                arguments["encoding"] = load_encoding(self.encoding)
+                # No pixel from 0 to 1 is below 0, so that threshold would make all windows alike.
+                arguments["threshold"] = 0.5 if self.normalisation == "unit" else 0.0
+            circuit = named.build(window, **arguments)
+        else:
+            circuit = load_circuit(self.circuit, window)
+        return circuit if self.entangled else without_entanglement(circuit)
 
     def make_backend(self, snapshot: Snapshot | None = None, **spending: Any) -> Backend:
         """The back end. ``snapshot`` is the job's calibration, if it has been read already."""
         keys = BACKEND_KEYS - {"backend", "device_epochs"}
+        if not is_device(self.backend):
+            keys -= ErrorLimits.model_fields.keys()
         options = self.model_dump(include=keys, exclude_none=True) | spending
         if snapshot:
             options["calibration"] = snapshot
@@ -246,19 +183,6 @@ def needless_keys(values: Mapping[str, Any]) -> dict[str, str]:
     return {key: reader for key, reader in by_quantum.items() if key in unread}
 
 
-def _thresholded_at_half(circuit: circuits.FilterCircuit) -> circuits.FilterCircuit:
-    """No pixel from 0 to 1 is below the usual threshold of 0, so all windows would look alike."""
-    if not isinstance(circuit.pixel_map, circuits.Threshold):
-        return circuit
-    return circuits.FilterCircuit(
-        circuit.circuit,
-        circuit.input_params,
-        circuit.weight_params,
-        circuit.observables,
-        pixel_map=circuits.Threshold(circuit.num_inputs, 0.5),
-    )
-
-
 def _chosen(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values that someone chose. A job that is written out whole lists its defaults too."""
     given = given_keys(values)
@@ -270,9 +194,16 @@ def _chosen(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_presets(values: dict[str, Any]) -> dict[str, Any]:
-    for (key, choice), presets in _DEFAULTS.items():
-        if str(values.get(key, Job.model_fields[key].default)).lower() == choice:
-            values = presets | values
-    if is_device(values.get("backend", "")):
-        values = {"shots": DEFAULT_SHOTS, "mitigation": True} | values
+    """``values`` and the defaults that their choices bring. The first to set a key wins."""
+
+    def choice(key: str) -> str:
+        return str(values.get(key, Job.model_fields[key].default))
+
+    values = {**find_model(choice("model")).presets, **values}
+    if choice("circuit") in CIRCUITS:
+        values = {**CIRCUITS[choice("circuit")].presets, **values}
+    if choice("dataset").lower() == "digits":
+        values = _DIGITS_PRESETS | values
+    if is_device(choice("backend")):
+        values = _DEVICE_PRESETS | values
     return values

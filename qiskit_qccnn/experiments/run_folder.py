@@ -22,8 +22,9 @@ from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
 from qiskit_qccnn.evaluation.scores import Scores, accuracy
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import refuse_sweep
-from qiskit_qccnn.experiments.keys import is_quantum
+from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.training import Epoch, Trainer
+from qiskit_qccnn.models.networks import is_quantum
 from qiskit_qccnn.scheduler import Usage
 
 FORMAT_VERSION = 2
@@ -150,10 +151,10 @@ class RunFolder:
 
     Args:
         path: The folder.
-        key: A digest of all that determines the run's result, or ``None`` to keep no checkpoints.
+        key: The run's key, or ``None`` to keep no checkpoints.
     """
 
-    def __init__(self, path: Path, key: str | None) -> None:
+    def __init__(self, path: Path, key: RunKey | None) -> None:
         self.path, self.key = path, key
 
     def obstacle(self) -> str | None:
@@ -164,17 +165,18 @@ class RunFolder:
             return "holds a finished run"
         if (self.path / _CHECKPOINT).exists():
             key = load_tensors(self.path / _CHECKPOINT, "checkpoint", CHECKPOINT_VERSION)[1]["key"]
-            other = (
+            if self.key and key in self.key:
+                return None
+            return (
                 "holds an unfinished run with other settings or data (its own command continues it)"
             )
-            return None if key == self.key else other
         return "holds other files" if any(self.path.glob("[!.]*")) else None
 
     def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
         """Save what it takes to continue after the trainer's last epoch."""
         if self.key is None:
             return
-        fields = {"format_version": CHECKPOINT_VERSION, "key": self.key}
+        fields = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
         fields |= {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
         save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))
 
@@ -194,11 +196,9 @@ class RunFolder:
 
 
 @contextmanager
-def claim_folder(out: Path | None, name: str, key: str) -> Iterator[RunFolder]:
+def claim_folder(out: Path | None, name: str, key: RunKey) -> Iterator[RunFolder]:
     """Lock ``out`` or, by default, the first folder of this run's name that it can use."""
-    first = Path("runs", f"{name}-{key[:8]}")
-    later = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
-    for path in [out] if out else itertools.chain([first], later):
+    for path in [out] if out else _default_folders(name, key):
         folder, lock = RunFolder(path, key), filelock.FileLock(path / _LOCK, blocking=False)
         if obstacle := folder.obstacle():
             continue
@@ -213,4 +213,15 @@ def claim_folder(out: Path | None, name: str, key: str) -> Iterator[RunFolder]:
                 return
         finally:
             lock.release()
-    raise FileExistsError(f"{out} {obstacle}, and nothing was overwritten. Choose another --out.")
+    raise FileExistsError(f"{out} {obstacle}, and nothing was overwritten. Choose another `out`.")
+
+
+def _default_folders(name: str, key: RunKey) -> Iterator[Path]:
+    """The folders to try. An unfinished one that is named by the earlier key comes first."""
+    if key.earlier:
+        for checkpoint in sorted(Path("runs").glob(f"{name}-{key.earlier[:8]}*/{_CHECKPOINT}")):
+            yield checkpoint.parent
+    first = Path("runs", f"{name}-{key.current[:8]}")
+    yield first
+    for number in itertools.count(2):
+        yield first.with_name(f"{first.name}-{number}")

@@ -1,30 +1,27 @@
-"""A job joined to its data: the model to train, and the key that names the result."""
+"""A job joined to its data: the model to train."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
-from qiskit_qccnn.circuits.filter import pause_spelling, spelling
 from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.job import TRAINING_KEYS, Job
-from qiskit_qccnn.experiments.keys import BACKEND_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.experiments.own_keys import ignored_keys
 from qiskit_qccnn.experiments.own_model import check_network, filter_in_use
 from qiskit_qccnn.experiments.sources import load_builder, source_file
 from qiskit_qccnn.experiments.training import seeded
+from qiskit_qccnn.experiments.unread import refuse_unread, unread_keys
 from qiskit_qccnn.models import Architecture, build_network, window_size
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
-from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.noise.names import is_device
 
 _GPU_FROM_SECONDS = 10
 """Starting CUDA takes seconds, so a run that a CPU is expected to finish sooner stays there."""
@@ -61,35 +58,17 @@ class Setup:
         job = self.job
         model = Path(job.model).stem
         if job.model == "qccnn" and job.quantum:
-            model = job.encoding if job.circuit == "reuploading" else Path(job.circuit).stem
-        words = [Path(job.dataset).resolve().stem[:60], model[:30], *["classical"] * job.classical]
+            model = Path(job.encoding if job.circuit == "reuploading" else job.circuit).stem
+        words = [Path(job.dataset).resolve().stem[:60], model[:30]]
+        if job.classical:
+            words.append("classical")
         return re.sub(r"[^\w-]+", "_", "-".join(words))
 
-    def key(self, snapshot: Snapshot | None) -> str:
-        """A digest of all that determines the result, wherever the files are and whatever runs it.
-
-        A classical model's key leaves out the circuit, so that filters can share one twin.
-        """
-        job, circuit, code = self.job, self.circuit, source_file(self.job.model)
-        # The fitted normalisation is left out, since its rounding depends on the machine. So is
-        # the record of how the pixels were read, since the digest has the pixels themselves.
-        unkeyed = {"centre", "spread", "reader", "trained_on"}
-        steps = self.data.preprocessing.model_dump(exclude=unkeyed)
-        data = self.data.digest, steps, job.normalisation, self.data.task
-        parts: list = [*data, job.model_dump(include=TRAINING_KEYS), job.model == "linear"]
-        if job.model == "qcnn":
-            parts += self.architecture, window_size(self.architecture), self.architecture.outputs
-        elif job.model != "linear":
-            parts += self.architecture, circuit.num_inputs, circuit.num_outputs
-        if code:
-            parts += code.read_bytes(), job.model.rpartition(".")[2]
-        if job.quantum or code:
-            parts += spelling(circuit)
-            parts += job.model_dump(include=BACKEND_KEYS - {"calibration"}), snapshot
-            # Barriers and delays matter only where there is noise.
-            if (snapshot or is_device(job.backend)) and (pauses := pause_spelling(circuit)):
-                parts.append(pauses)
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+    @property
+    def trainer_arguments(self) -> dict[str, Any]:
+        """All that ``Trainer`` takes besides the network."""
+        data, settings = self.data, self.job.model_dump(include=TRAINING_KEYS)
+        return {"train": data.train, "val": data.val, "task": data.task, **settings}
 
     def build(self, backend: BaseEstimatorV2) -> Classifier:
         """The untrained model, on the job's torch device."""

@@ -1,19 +1,22 @@
 """A sweep's folder: ``sweep.json``, which lists the variants, and a folder for each run."""
 
+import itertools
 import shutil
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, atomic, read_json, write_text
 from qiskit_qccnn.experiments.classifier import FORMAT_VERSION as MODEL_FORMAT
 from qiskit_qccnn.experiments.classifier import load_tensors
 from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.run_folder import Run, load_run
+from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.sweep_plan import Measure
 
 FORMAT_VERSION = 1
@@ -108,6 +111,11 @@ def load_sweep(folder: str | Path) -> Sweep:
     return Sweep(folder, manifest.name, manifest.measure, variants)
 
 
+def key_in_sweep(folder: Path, key: RunKey) -> str:
+    """The name of a run's folder within a sweep's."""
+    return key.stored_as(lambda each: _place(folder, each[:16]).exists())[:16]
+
+
 def stored_run(folder: Path, key: str) -> Run | None:
     """The run of this key, if all its files are whole."""
     place = _place(folder, key)
@@ -115,7 +123,7 @@ def stored_run(folder: Path, key: str) -> Run | None:
         run = load_run(place)
         load_tensors(place / "model.safetensors", "model file", MODEL_FORMAT)
         table = (place / "test_predictions.csv").read_bytes()
-    except (ValueError, OSError):
+    except (InputError, OSError):
         return None
     return run if table.endswith(b"\n") and table.count(b"\n") > run.test.count else None
 
@@ -127,7 +135,7 @@ def sound_run(folder: Path, key: str) -> Run | None:
     try:
         for split in ["test", "val"] if run.patients_digest else ["test"]:
             run.predictions(split)
-    except (ValueError, OSError):
+    except (InputError, OSError):
         return None
     return run
 
@@ -145,17 +153,15 @@ def store_run(folder: Path, key: str, files: dict[str, bytes]) -> None:
     partial.rename(place)
 
 
-def label(values: dict[str, Any], control: str | None, taken: Iterable[str]) -> str:
+def label(values: dict[str, Any], control: str | None, taken: Collection[str]) -> str:
     """A name for a variant that is not among ``taken``."""
     words = ", ".join(
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in values.items()
     )
     name = ": ".join(filter(None, [control, words])) or "model"
-    taken, unique, number = set(taken), name, 1
-    while unique in taken:
-        unique = f"{name} ({(number := number + 1)})"
-    return unique
+    numbered = (f"{name} ({number})" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 def _absence(folder: Path, key: str) -> str:

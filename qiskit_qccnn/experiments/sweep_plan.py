@@ -11,9 +11,17 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn.experiments.job import Job, all_settings, given_keys, make_job, needless_keys
+from qiskit_qccnn.experiments.job import (
+    SWEEP_KEYS,
+    Job,
+    all_settings,
+    given_keys,
+    make_job,
+    needless_keys,
+)
 from qiskit_qccnn.experiments.job_file import read_job_file
-from qiskit_qccnn.experiments.keys import SWEEP_KEYS, is_quantum, refuse_unread, unread_keys
+from qiskit_qccnn.experiments.unread import refuse_unread, unread_keys
+from qiskit_qccnn.models.networks import is_quantum
 from qiskit_qccnn.noise.names import is_live
 
 MAX_RUNS = 10_000
@@ -178,7 +186,7 @@ def load_sweep_plan(source: str | Path | None = None, **overrides: Any) -> Sweep
         raise InputError("Give seed for one seed or seeds for several, but not both.")
     plan, excused = _read_plan(source, overrides), set()
     if unread := plan.unread():
-        with suppress(ValueError):  # The overrides may replace what is wrong in the file.
+        with suppress(InputError):  # The overrides may replace what is wrong in the file.
             alone = _read_plan(source, {})
             excused = alone.given() - alone.unread().keys() - _read_plan(None, overrides).given()
         list(plan.points())  # A misspelt name comes first, as it may be why a key is not read.

@@ -3,20 +3,24 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
-from qiskit_qccnn._checks import InputError, check_name
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import Split, Task
 from qiskit_qccnn.evaluation.scores import accuracy, loss
 from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
-from qiskit_qccnn.experiments.optimisers import Optimiser
+from qiskit_qccnn.experiments.examples import Examples
+from qiskit_qccnn.experiments.settings import TrainingSettings
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import PatchScheduler
+
+_OPTIMISERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 
 _MAX_KEPT_FEATURES = 2**28
 """The outputs of fixed leading modules are kept for all epochs only up to this many values."""
@@ -46,9 +50,13 @@ class Trainer:
     unless their outputs would take too much memory.
 
     Args:
-        optimiser: ``"adam"`` or ``"sgd"``.
-        best_by: The validation figure that chooses the epoch, ``"accuracy"`` or ``"loss"``; or
-            ``"last"`` for the last epoch.
+        network: From images to logits.
+        train: A ``Split``, or a torch dataset that gives an image and its label for each index.
+        val: The same, for choosing the epoch.
+        task: What the labels mean. Without it, a number is a class, and a row of 0s and 1s is
+            several labels.
+        **settings: A job's keys for training, such as ``batch_size``, ``learning_rate``, ``seed``,
+            ``optimiser`` and ``best_by``.
 
     Attributes:
         history: The epochs so far.
@@ -57,38 +65,26 @@ class Trainer:
     def __init__(
         self,
         network: nn.Sequential,
-        train: Split,
-        val: Split,
+        train: Split | Dataset,
+        val: Split | Dataset,
         *,
-        batch_size: int,
-        learning_rate: float,
-        seed: int,
-        optimiser: str = "adam",
-        best_by: str = "accuracy",
+        task: Task | None = None,
+        **settings: Any,
     ) -> None:
         self.network, self.history = network, list[Epoch]()
-        self._seed = seed
-        self._task = Task(classes=(), multilabel=train.labels.dim() == 2)
-        self._rank = _RANKS[check_name("best_by", best_by, _RANKS)]
-        if not any(
-            parameter.requires_grad and parameter.numel() for parameter in network.parameters()
-        ):
+        self._settings = TrainingSettings.checked(settings)
+        self._rank = _RANKS[self._settings.best_by]
+        if not _learns(network):
             raise InputError("The network has no weights to train.")
-        self._batch_sizes = batch_sizes(network, train.images, batch_size)
-        fixed = next(place for place, module in enumerate(network) if not _is_fixed(module))
-        if not _may_apply_once(network[:fixed], train, val):
-            fixed = 0
-        self._learning = network[fixed:]
-        device = next(network.parameters()).device
-        self._train, self._val = (
-            (
-                apply(network[:fixed], split.images, device) if fixed else split.images.to(device),
-                split.labels.to(device),
-            )
-            for split in (train, val)
-        )
+        self._torch_device = next(network.parameters()).device
+        self._train, self._val = Examples(train), Examples(val)
+        image, label = self._train.first()
+        self._task = task or Task(classes=(), multilabel=label[0].dim() > 0)
+        self._batch_sizes = batch_sizes(network, image, len(self._train), self._settings.batch_size)
+        self._learning = self._apply_fixed_modules(image)
         trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._optimiser = Optimiser(optimiser, trainable, learning_rate)
+        optimiser = _OPTIMISERS[self._settings.optimiser]
+        self._optimiser = optimiser(trainable, lr=self._settings.learning_rate, fused=True)
         self._best: dict[str, Tensor] = {}
 
     @property
@@ -99,23 +95,9 @@ class Trainer:
     def run_epoch(self) -> Epoch:
         """Train for one more epoch."""
         number = len(self.history) + 1
-        images, labels = self._train
-        with seeded(self.network, self._seed, number):
-            order = torch.randperm(len(images)).to(images.device)
-            labels, outputs = labels[order], []
-            self._learning.train()
-            batches = zip(
-                order.split(self._batch_sizes), labels.split(self._batch_sizes), strict=True
-            )
-            for indices, targets in batches:
-                self._optimiser.zero_grad()
-                logits = self._learning(images.index_select(0, indices))
-                loss(logits, targets, self._task).backward()
-                self._optimiser.step()
-                outputs.append(logits.detach())
-            validation = apply(self._learning, self._val[0], images.device), self._val[1]
-        pairs = (torch.cat(outputs), labels), validation
-        figures = [float(f(*pair, self._task)) for pair in pairs for f in (loss, accuracy)]
+        with seeded(self.network, self._settings.seed, number):
+            figures = self._figures(self._train_on_batches())
+            figures += self._figures(self._val.through(self._learning, self._torch_device))
         if not all(map(math.isfinite, figures)):
             raise InputError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
         self.history.append(Epoch(number, *figures))
@@ -130,7 +112,8 @@ class Trainer:
     def tensors(self) -> dict[str, Tensor]:
         """All the state that ``resume`` needs besides the history."""
         groups = {"now": self.network.state_dict(), "best": self._best}
-        groups |= {f"optimiser{index}": own for index, own in self._optimiser.state.items()}
+        for index, moments in self._optimiser.state_dict()["state"].items():
+            groups[f"optimiser{index}"] = moments
         return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
 
     def resume(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
@@ -142,29 +125,61 @@ class Trainer:
         self.network.load_state_dict(groups.pop("now"))
         self._best, self.history = groups.pop("best"), list(history)
         moments = {int(group.removeprefix("optimiser")): own for group, own in groups.items()}
-        self._optimiser.resume(moments)
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+
+    def _apply_fixed_modules(self, image: Tensor) -> nn.Module:
+        """Put the examples through the fixed leading modules if that pays, and return the rest."""
+        count = next(place for place, module in enumerate(self.network) if not _is_fixed(module))
+        leading = self.network[:count]
+        if not count or not _may_apply_once(leading, image, len(self._train) + len(self._val)):
+            return self.network
+        self._train = Examples(self._train.through(leading, self._torch_device))
+        self._val = Examples(self._val.through(leading, self._torch_device))
+        return self.network[count:]
+
+    def _train_on_batches(self) -> Split:
+        """Take a step on each batch, and return the logits that it had before its step."""
+        self._learning.train()
+        all_logits, all_labels = [], []
+        for rows in torch.randperm(len(self._train)).split(self._batch_sizes):
+            images, labels = self._train.read(rows, self._torch_device)
+            self._optimiser.zero_grad()
+            logits = self._learning(images)
+            loss(logits, labels, self._task).backward()
+            self._optimiser.step()
+            all_logits.append(logits.detach())
+            all_labels.append(labels)
+        return Split(torch.cat(all_logits), torch.cat(all_labels), names=[])
+
+    def _figures(self, outputs: Split) -> list[float]:
+        logits, labels, _ = outputs
+        return [loss(logits, labels, self._task).item(), accuracy(logits, labels, self._task)]
 
 
-def apply(network: nn.Module, images: Tensor, device: torch.device) -> Tensor:
+@torch.no_grad()
+def apply(network: nn.Module, images: Tensor, torch_device: torch.device) -> Tensor:
     """The outputs of ``network`` for any number of images, in evaluation mode."""
     network.eval()
     size = evaluation_size(network, images)
-    with torch.no_grad():
-        return torch.cat([network(part.to(device)) for part in images.split(size)])
+    starts = range(0, max(len(images), 1), size)
+    return torch.cat([network(images[start : start + size].to(torch_device)) for start in starts])
 
 
 @contextmanager
 def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
     """Seed torch and the shots of the network's quantum layers, for the block alone."""
     rng = np.random.default_rng(entropy)
-    backends = [layer.backend for layer in quantum_layers(network)] if network else []
-    schedulers = [backend for backend in backends if isinstance(backend, PatchScheduler)]
-    gpus = {p.device.index for p in network.parameters() if p.is_cuda} if network else set()
+    schedulers, gpus = [], set()
+    if network:
+        backends = [layer.backend for layer in quantum_layers(network)]
+        schedulers = [backend for backend in backends if isinstance(backend, PatchScheduler)]
+        gpus = {parameter.device.index for parameter in network.parameters() if parameter.is_cuda}
     with torch.random.fork_rng(devices=gpus, device_type="cuda"):
         earlier = {scheduler: scheduler.rng for scheduler in schedulers}
         seed = int(rng.integers(2**63))
-        for generator in torch.default_generator, *(torch.cuda.default_generators[g] for g in gpus):
-            generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
         try:
             for scheduler in schedulers:
                 scheduler.rng = rng
@@ -174,16 +189,19 @@ def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
                 scheduler.rng = own
 
 
-def _may_apply_once(leading: nn.Module, train: Split, val: Split) -> bool:
+def _may_apply_once(leading: nn.Module, image: Tensor, count: int) -> bool:
     if any(getattr(layer.backend, "shots", None) for layer in quantum_layers(leading)):
         return True  # Only a device is fixed with shots, and batch by batch it would cost more.
-    count = len(train.images) + len(val.images)
-    kept = count * most_features(leading, train.images)
-    return kept <= max(_MAX_KEPT_FEATURES, 2 * (train.images.numel() + val.images.numel()))
+    kept = count * most_features(leading, image)
+    return kept <= _MAX_KEPT_FEATURES
+
+
+def _learns(module: nn.Module) -> bool:
+    return any(parameter.requires_grad and parameter.numel() for parameter in module.parameters())
 
 
 def _is_fixed(module: nn.Module) -> bool:
-    if any(parameter.requires_grad and parameter.numel() for parameter in module.parameters()):
+    if _learns(module):
         return False
     if isinstance(module, QuantumLayer):
         return module.evaluator.exact

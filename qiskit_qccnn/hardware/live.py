@@ -60,6 +60,10 @@ class Live(Target):
             if (total := price()).jobs:
                 self.dispatcher.authorise(total, shots=self._shots, grid=self._grid)
 
+    def knows_run(self, key: str) -> bool:
+        journal, name = self._journal, run_name(key)
+        return bool(journal.entries(run=name) or journal.pinned(name) or journal.weights(key))
+
     def begin_run(self, key: str, price: Callable[[], Price], *, trains: bool) -> None:
         """A new run is authorised now, and the rest of an earlier one when it next needs a job."""
         dispatcher = self.dispatcher

@@ -3,34 +3,55 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from qiskit_qccnn._files import Schema
+from qiskit_qccnn._settings import Flag, setting
 from qiskit_qccnn.hardware.tariff import JOB_OVERHEAD
 
 
-class TileRules(Schema):
-    """Which parts of a chip may be used.
+class ErrorLimits(Schema, title="IBM devices"):
+    """The worst parts of a chip that may be used."""
 
-    Attributes:
-        max_gate_error: Couplings with a larger error are left out.
-        max_readout_error: Qubits with a larger mean readout error are left out.
-        qubits: Use one tile, on these qubits, whatever their errors.
-    """
+    max_gate_error: float = setting(0.03, "Leave out couplings with a larger error.", gt=0, le=1)
+    max_readout_error: float = setting(
+        0.1, "Leave out qubits with a larger mean readout error.", gt=0, le=1
+    )
 
-    max_gate_error: float = Field(0.03, gt=0, le=1)
-    max_readout_error: float = Field(0.1, gt=0, le=1)
+
+class TileRules(ErrorLimits):
+    """Which parts of a chip may be used. ``qubits`` makes one tile there, whatever its errors."""
+
     qubits: tuple[NonNegativeInt, ...] | None = None
 
 
-class Spending(Schema):
-    """What may be spent, and where it is recorded. ``DeviceBackend`` describes each field."""
+class Spending(Schema, title="IBM devices"):
+    """What may be spent, and where it is recorded.
 
-    max_qpu_seconds: float | None = Field(None, ge=0)
-    job_seconds: float = Field(120, gt=JOB_OVERHEAD)
-    journal: Path | None = None
-    account: str | None = None
+    It is no part of a job, so that a job file can never agree to it. ``DeviceBackend`` describes
+    the last two fields, which have no flags.
+    """
+
+    max_qpu_seconds: float | None = setting(
+        None, "The cap, restarts included. Without one, you are asked.", Flag(metavar="S"), ge=0
+    )
+    job_seconds: float = setting(
+        120,
+        "About the most QPU seconds in one job, and so the most that one failure loses.",
+        Flag(metavar="S"),
+        gt=JOB_OVERHEAD,
+    )
+    journal: Path | None = setting(
+        None, "The record of jobs, if not `~/.qiskit_qccnn/journal.sqlite`."
+    )
+    account: str | None = setting(
+        None, "A saved IBM account, if not the default one.", Flag(metavar="NAME")
+    )
+    wait: bool = setting(True, "Wait for IBM, or collect the results by repeating the command.")
+    resubmit: bool = setting(
+        False,
+        "Pay again for rows whose job failed, was cancelled, is in doubt or is not in the journal.",
+        Flag("--resubmit"),
+    )
     run_name: str | None = None
-    wait: bool = True
-    resubmit: bool = False
     confirm: Callable[[str], bool] | None = None

@@ -1,6 +1,5 @@
 """The papers' networks."""
 
-from qiskit_qccnn.models.architecture import Architecture
-from qiskit_qccnn.models.networks import MODELS, Builder, build_network, window_size
+import lazy_loader
 
-__all__ = ["MODELS", "Architecture", "Builder", "build_network", "window_size"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

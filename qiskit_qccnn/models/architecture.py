@@ -1,46 +1,30 @@
 """What describes a network, and the one layer in which a model and its twin differ."""
 
-from typing import Literal
-
 from pydantic import Field, PositiveInt
 from qiskit.primitives import BaseEstimatorV2
 from torch import nn
 
-from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.models.settings import ModelSettings
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 
-Activation = Literal["relu", "tanh"]
 
+class Architecture(ModelSettings):
+    """A network, apart from its circuit and weights: a job's settings for it, and its data's shape.
 
-class Architecture(Schema):
-    """A network, apart from its circuit and weights.
+    Those settings are ``model`` (``"custom"`` for a network of your own), ``classical``,
+    ``trainable``, ``filters``, ``kernel_size``, ``stride``, ``activation`` and ``width``.
 
     Attributes:
-        model: The name of a built-in network, or ``"custom"``.
         input_shape: The channels and the size of an image or a volume.
         outputs: The number of logits.
         multilabel: Whether each logit is a label of its own.
-        classical: Whether an ordinary layer stands in for the quantum one.
-        trainable: Whether that layer is trained.
-        filters: Filters for each channel that reaches it.
-        kernel_size: The side of its windows.
-        stride: The step between them.
-        activation: What follows the ordinary layer in Kulkarni's network.
-        width: A factor on the classical layers of Kulkarni's and the melanoma network.
     """
 
-    model: str = "qccnn"
     input_shape: tuple[PositiveInt, ...] = Field(min_length=3, max_length=4)
     outputs: PositiveInt
     multilabel: bool = False
-    classical: bool = False
-    trainable: bool = True
-    filters: PositiveInt = 1
-    kernel_size: PositiveInt = 2
-    stride: PositiveInt = 2
-    activation: Activation = "relu"
-    width: float = Field(1, gt=0, le=16)
+    filters: PositiveInt = 1  # Only a job has a limit on them.
 
     @property
     def dims(self) -> int:

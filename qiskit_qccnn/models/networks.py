@@ -1,8 +1,9 @@
 """The papers' networks, each with its classical twin."""
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.models.architecture import Architecture
+from qiskit_qccnn.models.settings import ModelSettings
 from qiskit_qccnn.models.stack import Stack
 from qiskit_qccnn.nn import Backend, QuantumLinear
 from qiskit_qccnn.nn.backends import as_estimator
@@ -17,6 +19,49 @@ from qiskit_qccnn.nn.placement import quantum_layers
 
 Estimator: TypeAlias = str | BaseEstimatorV2
 Builder = Callable[[Architecture, FilterCircuit, Estimator], nn.Module]
+
+MODEL_KEYS = set(ModelSettings.model_fields) - {"model"}
+
+_CONVOLUTION = {"classical", "trainable", "filters", "kernel_size", "stride"}
+
+
+def _kernel_pixels(architecture: Architecture) -> int:
+    return architecture.kernel_size**architecture.dims
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network that jobs can name, with all that they need to know of it. Calling it builds it.
+
+    Attributes:
+        build: The function that does so.
+        reads: The keys of ``ModelSettings`` that it reads.
+        twin_reads: Those that its classical twin reads, if they differ.
+        presets: The defaults that it brings to a job.
+        window_size: How many values it gives its filter at a time.
+        has_filter: Whether it has a quantum layer at all.
+        filter_is_first: Whether nothing is learnt before that layer.
+        twin_has_filter_shape: Whether its twin takes its numbers of inputs and outputs from it.
+    """
+
+    build: Builder
+    reads: set[str]
+    twin_reads: set[str] | None = None
+    presets: Mapping[str, Any] = field(default_factory=dict)
+    window_size: Callable[[Architecture], int] = _kernel_pixels
+    has_filter: bool = True
+    filter_is_first: bool = False
+    twin_has_filter_shape: bool = True
+
+    def __call__(
+        self, architecture: Architecture, circuit: FilterCircuit, backend: Estimator
+    ) -> nn.Module:
+        return self.build(architecture, circuit, backend)
+
+    @property
+    def twin_keys(self) -> set[str]:
+        """The keys of ``ModelSettings`` that its twin reads."""
+        return self.twin_reads or self.reads
 
 
 def qccnn(architecture: Architecture, circuit: FilterCircuit, backend: Estimator) -> nn.Module:
@@ -131,16 +176,54 @@ def linear(architecture: Architecture, circuit: FilterCircuit, backend: Estimato
     return stack.finish()
 
 
-MODELS: dict[str, Builder] = {
-    build.__name__: build for build in (qccnn, matic3d, kulkarni, melanoma, qcnn, linear)
+MODELS = {
+    "qccnn": Model(qccnn, _CONVOLUTION, filter_is_first=True),
+    "matic3d": Model(
+        matic3d,
+        _CONVOLUTION,
+        presets={"ansatz": "strongly", "scale": 1, "normalisation": "standard"},
+    ),
+    "kulkarni": Model(
+        kulkarni,
+        reads={"classical", "trainable", "filters", "width"},
+        twin_reads={"classical", "trainable", "filters", "width", "activation"},
+        presets={"ansatz_reps": 3, "scale": 1, "normalisation": "unit", "optimiser": "sgd"}
+        | {"learning_rate": 0.01, "batch_size": 32, "best_by": "last"},
+        window_size=lambda _: 2,
+    ),
+    "melanoma": Model(
+        melanoma,
+        _CONVOLUTION | {"width"},
+        presets={"circuit": "pooling", "kernel_size": 3, "stride": 1, "size": 64}
+        | {"normalisation": "unit", "batch_size": 32},
+        filter_is_first=True,
+    ),
+    "qcnn": Model(
+        qcnn,
+        reads={"classical", "trainable"},
+        twin_reads={"classical"},
+        presets={"circuit": "qcnn", "encoding": "amplitude", "size": 8}
+        | {"learning_rate": 0.02, "batch_size": 32},
+        window_size=lambda architecture: math.prod(architecture.input_shape),
+        twin_has_filter_shape=False,
+    ),
+    "linear": Model(linear, set(), has_filter=False),
 }
+
+
+def find_model(name: object) -> Model:
+    """What is known of a network. A user's own may read any key, and is watched when built."""
+    return MODELS.get(str(name), Model(qccnn, MODEL_KEYS))
+
+
+def is_quantum(model: str, classical: bool | None) -> bool:
+    """Whether a job with these two settings has a quantum layer."""
+    return not classical and find_model(model).has_filter
 
 
 def window_size(architecture: Architecture) -> int:
     """How many values the model gives its filter at a time."""
-    if architecture.model == "qcnn":
-        return math.prod(architecture.input_shape)
-    return 2 if architecture.model == "kulkarni" else architecture.kernel_size**architecture.dims
+    return find_model(architecture.model).window_size(architecture)
 
 
 def build_network(

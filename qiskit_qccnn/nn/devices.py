@@ -22,12 +22,11 @@ from qiskit_qccnn.hardware.settings import Spending, TileRules
 from qiskit_qccnn.hardware.target import Quote, Target
 from qiskit_qccnn.hardware.tiles import get_chip
 from qiskit_qccnn.nn.interface import Backend, Gradient, Work
+from qiskit_qccnn.nn.settings import DEFAULT_SHOTS
 from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.noise.lookup import offline_snapshot, snapshot_of_device
 from qiskit_qccnn.noise.names import fake_name, is_live
 from qiskit_qccnn.scheduler import Usage
-
-DEFAULT_SHOTS = 1024
 
 NOTHING_TO_RUN = "The model has no quantum layer, so there is nothing to run on a device."
 

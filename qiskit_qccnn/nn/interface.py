@@ -1,7 +1,7 @@
 """What every back end answers: what to train on, what may be paid for, and what it did."""
 
 from collections.abc import Callable
-from typing import Literal, Self, get_args
+from typing import Self, get_args
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2
@@ -13,12 +13,11 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.hardware.payment import Payment
 from qiskit_qccnn.hardware.record import DeviceReport
+from qiskit_qccnn.nn.settings import Gradient
 from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.steps import Program
 from qiskit_qccnn.scheduler.torch_program import TorchProgram
-
-Gradient = Literal["auto", "backprop", "shift", "spsa"]
 
 Work = Callable[[BaseEstimatorV2 | None], Tensor]
 """Gives a network's logits with its quantum layers on a back end or, for ``None``, as they are."""

@@ -17,9 +17,9 @@ from qiskit_qccnn.analysis.depth import depth
 from qiskit_qccnn.analysis.sampling import PIXELS, Circuit, as_filter
 from qiskit_qccnn.circuits import FilterCircuit, find_grid
 from qiskit_qccnn.circuits.encodings import ENCODINGS
+from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
-from qiskit_qccnn.experiments.keys import CIRCUIT_KEYS
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.experiments.sweep import label
 from qiskit_qccnn.hardware.packing import Price
@@ -106,15 +106,16 @@ def _find(
             raise InputError(
                 f"{spec!r} is an encoding, not a circuit. Give {assignment('encoding', spec)}."
             )
-        check_name("circuit", spec, CIRCUIT_KEYS)
-    if unused := sorted(settings.keys() - CIRCUIT_KEYS.get(spec or "", set())):
+        check_name("circuit", spec, CIRCUITS)
+    read = CIRCUITS[spec].reads if spec in CIRCUITS else set()
+    if unused := sorted(settings.keys() - (read - {"classes"})):
         raise InputError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
     if spec is None:
         circuit = as_filter(source)
         return re.sub(r"^circuit-\d+$", "circuit", circuit.circuit.name), circuit, PIXELS
     if source_file(spec):
         return Path(spec).name, load_circuit(spec, window, needs_inputs=False), PIXELS
-    if spec not in CIRCUIT_KEYS:
+    if spec not in CIRCUITS:
         return Path(spec).resolve().name, load_filter(spec), PIXELS
     model = {"pooling": "melanoma", "qcnn": "qcnn"}.get(spec, "qccnn")  # It sets defaults.
     job = load_job(None, model=model, circuit=spec, seed=seed, **settings)

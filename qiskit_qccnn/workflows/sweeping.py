@@ -13,20 +13,23 @@ import filelock
 import loky
 import psutil
 
-from qiskit_qccnn._checks import check_count
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job, Run, load_model
 from qiskit_qccnn.experiments.folders import MANIFEST
 from qiskit_qccnn.experiments.results import patients_digest
+from qiskit_qccnn.experiments.run_key import run_key
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import (
     Listing,
     Manifest,
     Sweep,
+    key_in_sweep,
     label,
     load_sweep,
     sound_run,
@@ -87,8 +90,8 @@ def sweep(
         check_count("workers", workers)
     folder = Path(out) if out else Path("runs", plan.name)
     if folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / MANIFEST).is_file()):
-        raise FileExistsError(f"{folder} is not a sweep's folder. Choose another --out.")
-    runs = _Runs(progress)
+        raise FileExistsError(f"{folder} is not a sweep's folder. Choose another `out`.")
+    runs = _Runs(folder, progress)
     manifest = Manifest(name=plan.name, measure=plan.measure, variants=_list_variants(plan, runs))
     stored = _reusable(folder, runs)
     missing = {key: task for key, task in runs.tasks.items() if key not in stored}
@@ -125,10 +128,10 @@ class _Task:
 class _Runs:
     """The distinct runs of a sweep, each checked as it is added."""
 
-    def __init__(self, progress: bool) -> None:
+    def __init__(self, folder: Path, progress: bool) -> None:
         self.tasks: dict[str, tuple[Dataset, _Task]] = {}
         self.datasets: dict[DataSettings, Dataset] = {}
-        self._progress = progress
+        self._folder, self._progress = folder, progress
 
     def add(self, jobs: list[Job]) -> dict[int, str]:
         """The key of each of these jobs, which differ only in their seeds."""
@@ -138,10 +141,10 @@ class _Runs:
         data, backend = self.datasets[settings], jobs[0].make_backend()
         snapshot = backend.device.snapshot if backend.device else None
         first, keys = Setup.of(jobs[0], data), {}
+        is_seeded = jobs[0].circuit in CIRCUITS and "seed" in CIRCUITS[jobs[0].circuit].reads
         for job in jobs:
-            circuit = None if job.circuit == "random" else first.circuit  # that one has a seed
-            setup = Setup.of(job, data, circuit)
-            key = keys[job.seed] = setup.key(snapshot)[:16]
+            setup = Setup.of(job, data, None if is_seeded else first.circuit)
+            key = keys[job.seed] = key_in_sweep(self._folder, run_key(setup, snapshot))
             if key not in self.tasks and job is jobs[0]:
                 setup.build(backend)
             self.tasks.setdefault(key, (data, _Task(job, setup.circuit, snapshot)))
@@ -217,7 +220,7 @@ def _reusable(folder: Path, runs: _Runs) -> dict[str, Run]:
             try:
                 step = type(task.circuit.pixel_map)
                 load_model(run.folder, model_code=task.job.model, pixel_map_class=step)
-            except ValueError:
+            except InputError:
                 continue
         stored[key] = run
     return stored

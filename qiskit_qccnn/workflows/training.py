@@ -22,15 +22,16 @@ from qiskit_qccnn.experiments import (
     load_job,
 )
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
-from qiskit_qccnn.experiments.keys import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.experiments.results import save_predictions
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
+from qiskit_qccnn.experiments.run_key import run_key
 from qiskit_qccnn.experiments.running.classifying import classify
 from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, require_rehearsal
 from qiskit_qccnn.experiments.running.epochs import train_epochs
 from qiskit_qccnn.experiments.running.pricing import authorise_run, training_price
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
+from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.hardware.settings import Spending
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.placement import quantum_layers
@@ -67,7 +68,7 @@ def run(
 
     setup, backend = set_up(job, circuit, progress, settings)
     model, backend = build_model(setup, backend)
-    key = setup.key(backend.device.snapshot if backend.device else None)
+    key = run_key(setup, backend.device.snapshot if backend.device else None)
     authorise_run(model.network, setup, backend, key)
     with claim_folder(Path(out) if out else None, setup.name, key) as folder:
         result = _train_and_test(setup, model, backend, folder, on_epoch)

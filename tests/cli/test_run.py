@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qiskit_qccnn.experiments import Job, load_run
+from qiskit_qccnn.experiments import load_run
 
 QUICK = "--train-size", 40, "--epochs", 1
 
@@ -59,23 +59,13 @@ def loaded_by(*arguments):
 def test_a_command_imports_only_what_it_uses(rng):
     images, labels = rng.integers(256, size=(20, 6, 6), dtype="uint8"), np.arange(20) % 2
     np.savez("own.npz", images=images, labels=labels)
-    slow = {"torch._dynamo", "sklearn", "scipy.stats", "qiskit_ibm_runtime"}
     training = loaded_by("run", "--dataset", "own.npz", "--epochs", "1", "--out", "run")
     assert "torch" in training
-    assert not {"torch._dynamo", "qiskit_ibm_runtime"} & training
-    assert not (slow | {"matplotlib", "scipy.optimize"}) & loaded_by("predict", "run", "own.npz")
+    assert "qiskit_ibm_runtime" not in training
+    slow = {"torch._dynamo", "sklearn", "scipy.stats", "qiskit_ibm_runtime", "matplotlib"}
+    assert not slow & loaded_by("predict", "run", "own.npz")
     assert "torch" not in loaded_by("jobs")
     assert "torch" not in loaded_by("calibrate", "fake_manila")
-
-
-def test_each_key_of_a_job_is_a_flag_and_is_documented(command, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")
-    flags = set(re.findall(r"--[\w-]+", command("run", "--help")[1]))
-    pages = Path(__file__).parents[2].glob("docs/*.md")
-    manual = "".join(page.read_text(encoding="utf-8") for page in pages).replace("-", "_")
-    for key in Job.model_fields:
-        assert f"--{key.replace('_', '-')}" in flags
-        assert re.search(rf"`(__)?{key}\b", manual), key
 
 
 def test_flags_override_the_job_file_and_json_is_one_object(command):

@@ -11,8 +11,8 @@ import torch
 from qiskit_qccnn import reuploading_circuit, workflows
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job, Trainer, load_job, load_run
-from qiskit_qccnn.experiments.job import TRAINING_KEYS
-from qiskit_qccnn.experiments.keys import CIRCUIT_KEYS, CONDITIONAL_KEYS
+from qiskit_qccnn.circuits.settings import CIRCUITS
+from qiskit_qccnn.experiments.unread import CONDITIONAL_KEYS
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.models import MODELS
@@ -133,8 +133,7 @@ class Observed:
 
     @functools.cached_property
     def trained(self):
-        data, options = self.setup.data, self.job.model_dump(include=TRAINING_KEYS - {"epochs"})
-        trainer = Trainer(self.model.network, data.train, data.val, **options)
+        trainer = Trainer(self.model.network, **self.setup.trainer_arguments)
         trainer.run_epoch()
         weights = torch.cat([p.flatten() for p in self.model.network.parameters()])
         return weights.tolist(), self.backend.usage.jobs
@@ -151,7 +150,7 @@ TESTED_APART = {"epochs", "best_by", "rare_classes"}
 @pytest.mark.parametrize(
     ("model", "circuit", "classical"),
     [("linear", None, None)]
-    + [(model, circuit, False) for model in QUANTUM_MODELS for circuit in CIRCUIT_KEYS]
+    + [(model, circuit, False) for model in QUANTUM_MODELS for circuit in CIRCUITS]
     + [(model, None, True) for model in QUANTUM_MODELS],
 )
 def test_every_key_changes_the_run_or_is_refused(model, circuit, classical, datasets, monkeypatch):

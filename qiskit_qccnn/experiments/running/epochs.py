@@ -7,7 +7,6 @@ import numpy as np
 from torch import nn
 
 from qiskit_qccnn.experiments.classifier import Classifier
-from qiskit_qccnn.experiments.job import TRAINING_KEYS
 from qiskit_qccnn.experiments.run_folder import RunFolder
 from qiskit_qccnn.experiments.running.checkpoints import Checkpoints
 from qiskit_qccnn.experiments.setup import Setup
@@ -20,8 +19,7 @@ class DeviceTrainer(Trainer):
     """Goes on from a run's local epochs, and chooses among its own, which the device validated."""
 
     def __init__(self, network: nn.Sequential, setup: Setup, history: list[Epoch]) -> None:
-        options = setup.job.model_dump(include=TRAINING_KEYS - {"epochs"})
-        super().__init__(network, setup.data.train, setup.data.val, **options)
+        super().__init__(network, **setup.trainer_arguments)
         self.history, self._first = list(history), setup.job.epochs - setup.job.device_epochs
 
     @property
@@ -40,7 +38,9 @@ def train_epochs(
     job, network, start = setup.job, model.network, time.perf_counter()
     device_epochs = job.device_epochs if quantum_layers(network) else 0
     local_epochs = job.epochs - device_epochs
-    store = backend.payment.weight_store(str(folder.key))  # only free runs, a sweep's, have no key
+    # Only the runs of a sweep have no key, and those are free.
+    key = folder.key.stored_as(backend.payment.knows_run) if folder.key else ""
+    store = backend.payment.weight_store(key)
     checkpoints = Checkpoints(folder, store, local_epochs, job.epochs)
 
     def train(trainer: Trainer, epochs: int) -> None:
@@ -55,8 +55,7 @@ def train_epochs(
 
     with store.lock():
         with placed_locally(network, backend):
-            options = job.model_dump(include=TRAINING_KEYS - {"epochs"})
-            trainer = Trainer(network, setup.data.train, setup.data.val, **options)
+            trainer = Trainer(network, **setup.trainer_arguments)
             if spent := checkpoints.resume(trainer):
                 backend.usage, earlier = spent
                 start -= earlier

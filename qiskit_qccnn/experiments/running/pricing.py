@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from qiskit_qccnn.evaluation.scores import loss
 from qiskit_qccnn.experiments.batches import batch_sizes
+from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.running.epochs import DeviceTrainer
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
@@ -23,7 +24,7 @@ _PRICED_BATCHES = 6
 """An epoch is priced from this many of its batches."""
 
 
-def authorise_run(network: nn.Sequential, setup: Setup, backend: Backend, key: str) -> None:
+def authorise_run(network: nn.Sequential, setup: Setup, backend: Backend, key: RunKey) -> None:
     """Put the run under one cap, and refuse it before any training if it cannot fit."""
 
     def price() -> Price:
@@ -31,7 +32,8 @@ def authorise_run(network: nn.Sequential, setup: Setup, backend: Backend, key: s
         with unsettled(network, images):
             return pass_price(network, images, device)[0] + training_price(network, setup, device)
 
-    backend.payment.begin_run(key, price, trains=bool(setup.job.device_epochs))
+    payment = backend.payment
+    payment.begin_run(key.stored_as(payment.knows_run), price, trains=bool(setup.job.device_epochs))
 
 
 def pass_price(network: nn.Module, images: Tensor, backend: DeviceBackend) -> tuple[Price, int]:
@@ -56,7 +58,7 @@ def training_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend)
     twin, quote = backend.quoting(journal=False)
     with placed(network, twin), seeded(None, job.seed):
         DeviceTrainer(network, setup, [])  # it runs frozen filters once, for all epochs
-        sizes = batch_sizes(network, train.images, job.batch_size)
+        sizes = batch_sizes(network, train.images[:1], len(train.labels), job.batch_size)
         batches = torch.randperm(len(train.labels)).split(sizes)
         # The last batch may be a short one, and is priced as itself.
         *full, last = (quote.apart(partial(step, b)) for b in batches[-_PRICED_BATCHES:])

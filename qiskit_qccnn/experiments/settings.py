@@ -1,0 +1,62 @@
+"""The settings of training, and those of a whole job."""
+
+import re
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._files import Schema
+from qiskit_qccnn._settings import Flag, setting
+from qiskit_qccnn.circuits.settings import CircuitSettings
+from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.hardware.settings import ErrorLimits
+from qiskit_qccnn.models.settings import ModelSettings
+from qiskit_qccnn.nn.settings import BackendSettings
+
+
+class TrainingSettings(Schema, title="Training"):
+    """How a network is trained. ``Trainer`` reads them."""
+
+    epochs: PositiveInt = setting(20, "Passes over the training images.")
+    batch_size: PositiveInt = setting(8, "Images in each step.")
+    optimiser: Literal["adam", "sgd"] = setting("adam", "The optimiser, from `torch.optim`.")
+    learning_rate: PositiveFloat = setting(0.001, "Its learning rate.")
+    best_by: Literal["accuracy", "loss", "last"] = setting(
+        "accuracy", "The validation figure that chooses the epoch to keep."
+    )
+    seed: NonNegativeInt = setting(
+        0, "Seeds weights, batches, dropout and shots. Splits have their own seed.", lt=2**63
+    )
+
+
+class PlacementSettings(Schema, title="Where it runs"):
+    """Where the epochs take place."""
+
+    device: str = setting(
+        "auto",
+        "Torch's device: `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if the run would need over "
+        "10 s on a CPU.",
+    )
+    device_epochs: NonNegativeInt = setting(
+        0, "Train on the quantum device for the last N epochs.", Flag(metavar="N")
+    )
+
+    @field_validator("device")
+    @classmethod
+    def _check_device(cls, name: str) -> str:
+        if re.fullmatch(r"cuda:\d+", name):
+            return name
+        return check_name("device", name, ["auto", "cpu", "cuda"])
+
+
+class JobSettings(
+    DataSettings,
+    ModelSettings,
+    CircuitSettings,
+    TrainingSettings,
+    BackendSettings,
+    PlacementSettings,
+    ErrorLimits,
+):
+    """Every key of a job file, each at the default that it is declared with."""

@@ -1,0 +1,16 @@
+from .backends import get_backend
+from .base import QuantumLayer
+from .conv import QuantumConv2d, QuantumConv3d
+from .interface import Backend
+from .linear import QuantumLinear
+from .qnn import FilterQNN
+
+__all__ = [
+    "Backend",
+    "FilterQNN",
+    "QuantumConv2d",
+    "QuantumConv3d",
+    "QuantumLayer",
+    "QuantumLinear",
+    "get_backend",
+]
