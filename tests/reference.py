@@ -25,6 +25,8 @@ def statevector_outputs(circuit, window, weights):
         zip(circuit.input_params + circuit.weight_params, [*window, *weights], strict=True)
     )
     state = Statevector(circuit.circuit.assign_parameters(values, strict=False))
+    if circuit.probabilities:
+        return state.probabilities(circuit.probabilities)
     return np.array([state.expectation_value(o).real for o in circuit.observables])
 
 

@@ -10,10 +10,10 @@ from collections import defaultdict
 import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Gate, Instruction, Operation
-from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate
+from qiskit.circuit.library import PauliEvolutionGate, PermutationGate, UnitaryGate
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator
-from qiskit.synthesis import LieTrotter, TwoQubitWeylDecomposition
+from qiskit.synthesis import LieTrotter, TwoQubitWeylDecomposition, synth_permutation_basic
 
 from qiskit_qccnn._checks import InputError
 
@@ -36,7 +36,9 @@ def alone(operation: Operation) -> QuantumCircuit:
 def written_definition(operation: Operation) -> QuantumCircuit:
     """The gates that Qiskit would put in place of ``operation``, whether or not they are exact."""
     try:
-        if isinstance(operation, Instruction):
+        if isinstance(operation, PermutationGate):
+            definition = synth_permutation_basic(operation.pattern)
+        elif isinstance(operation, Instruction):
             definition = operation.definition
         else:  # a Clifford or an annotated operation
             definition = transpile(
@@ -47,10 +49,14 @@ def written_definition(operation: Operation) -> QuantumCircuit:
             )
     except (QiskitError, TypeError) as error:
         raise InputError(
-            f"The circuit's '{operation.name}' cannot be written in standard gates: {error}"
+            f"The circuit's '{operation.name}' cannot be written in standard gates: {error} "
+            f"Put the gates that you mean in its place."
         ) from None
     if definition is None:
-        raise InputError(f"The circuit's '{operation.name}' has no definition in standard gates.")
+        raise InputError(
+            f"The circuit's '{operation.name}' has no definition in standard gates. Give it "
+            f"one, or use a UnitaryGate of its matrix."
+        )
     return definition
 
 

@@ -4,23 +4,27 @@ import numbers
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
-from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.angles import AngleMap
+from qiskit_qccnn.circuits.deferral import defer_measurements
 from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.limits import check_angle_table
 from qiskit_qccnn.circuits.lowering import Gate, lower_timed
-from qiskit_qccnn.circuits.measurements import Measurement, split_measurements
-from qiskit_qccnn.circuits.pixel_maps import PixelMap, built_in_name, sample_values
-
-Observable: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str
+from qiskit_qccnn.circuits.measurements import Measurement, distribution_of, split_measurements
+from qiskit_qccnn.circuits.outputs import (
+    Observable,
+    read_observables,
+    read_qubits,
+    turned_qubits,
+    widened,
+)
+from qiskit_qccnn.circuits.pixel_maps import PixelMap, built_in_name, check_pixel_map, sample_values
+from qiskit_qccnn.circuits.raw_features import RAW_FEATURES, as_amplitude_encoding
 
 
 class FilterCircuit:
@@ -30,18 +34,21 @@ class FilterCircuit:
     observable ``O``. Parameters are bound in the order given here; their names play no part.
 
     Args:
-        circuit: Any unitary circuit. It is copied.
+        circuit: The circuit. It is copied. One that measures, resets, branches or loops is made
+            unitary with added qubits, and each output is its mean over the measured results.
         input_params: The parameters that take a window's pixels.
         weight_params: The parameters that are trained.
         observables: Hermitian sums of Paulis, one for each output. The default is Z on each qubit,
             in order; for a transpiled circuit, on each qubit of the original.
+        probabilities: In place of observables, the qubits whose outcomes' probabilities are the
+            outputs, as in ``Statevector.probabilities``: the first gives an index's lowest bit.
         pixel_map: A step from pixels to ``input_params``, as threshold and amplitude encoding
             use. See ``PixelMap``.
 
     Raises:
-        InputError: If the circuit is not unitary or is too large, a gate's definition is only
-            approximate, a parameter has no role or two, or an observable is not Hermitian or does
-            not fit the circuit.
+        InputError: If the circuit is too large or holds an instruction that cannot be expressed, a
+            gate's definition is only approximate, a parameter has no role or two, or an observable
+            is not Hermitian or does not fit the circuit.
 
     Example:
         >>> from qiskit.circuit import Parameter, QuantumCircuit
@@ -59,20 +66,27 @@ class FilterCircuit:
         weight_params: Iterable[Parameter],
         observables: Iterable[Observable] | Observable | None = None,
         *,
+        probabilities: Iterable[int] | None = None,
         pixel_map: PixelMap | None = None,
     ) -> None:
         if not isinstance(circuit, QuantumCircuit):
             raise TypeError(f"circuit must be a QuantumCircuit, got {type(circuit).__name__}.")
         if not circuit.num_qubits:
             raise InputError("circuit must have at least one qubit.")
-        self._circuit = circuit.copy()
-        self.input_params = tuple(input_params)
-        self.weight_params = tuple(weight_params)
-        self.pixel_map = pixel_map
-        _check_roles(circuit, self.input_params + self.weight_params)
+        if observables is not None and probabilities is not None:
+            raise InputError("Give either observables or probabilities, not both.")
+        self._given = circuit = circuit.copy()
+        inputs, self.weight_params = tuple(input_params), tuple(weight_params)
+        _check_roles(circuit, inputs + self.weight_params)
+        if RAW_FEATURES in circuit.count_ops():
+            circuit, inputs, pixel_map = as_amplitude_encoding(circuit, inputs, pixel_map)
         if pixel_map is not None:
-            _check_pixel_map(pixel_map, len(self.input_params))
-        self.observables = _read_observables(observables, circuit)
+            check_pixel_map(pixel_map, len(inputs))
+        self.input_params, self.pixel_map = inputs, pixel_map
+        self.probabilities = None if probabilities is None else read_qubits(probabilities, circuit)
+        operators = () if self.probabilities else read_observables(observables, circuit)
+        self._circuit = defer_measurements(circuit, turned_qubits(operators)).circuit
+        self.observables = tuple(widened(each, self.num_qubits) for each in operators)
         self.timed_gates, self.expressions = lower_timed(self._circuit)
         self.gates = [gate for gate in self.timed_gates if not gate.is_pause]
         _check_delays(self.timed_gates)
@@ -90,16 +104,16 @@ class FilterCircuit:
 
     @property
     def circuit(self) -> QuantumCircuit:
-        """A copy of the Qiskit circuit, so that changing it leaves the filter as it is."""
+        """The unitary circuit that is run. It is a copy, so changing it leaves the filter alone."""
         return self._circuit.copy()
 
     def runs(self, circuit: QuantumCircuit) -> bool:
         """Whether the filter was made from a circuit equal to this one."""
-        return self._circuit == circuit
+        return self._given == circuit
 
     @property
     def num_qubits(self) -> int:
-        """The width of the circuit."""
+        """The width of the circuit, with any qubits that were added to make it unitary."""
         return self._circuit.num_qubits
 
     @property
@@ -115,17 +129,22 @@ class FilterCircuit:
     @property
     def num_outputs(self) -> int:
         """How many channels one filter gives."""
-        return len(self.observables)
+        return 2 ** len(self.probabilities) if self.probabilities else len(self.observables)
 
     @cached_property
     def measurements(self) -> list[Measurement]:
         """What has to be run for one window."""
+        if self.probabilities:
+            return [distribution_of(self.timed_gates, self.probabilities)]
         return split_measurements(self.timed_gates, self.observables)
 
     @cached_property
     def bounds(self) -> np.ndarray:
         """``(2, outputs)``; limits that no output can pass, from below and from above."""
         bounds = np.zeros((2, self.num_outputs))
+        if self.probabilities:
+            bounds[1] = 1
+            return bounds
         for measurement in self.measurements:
             constant = ~measurement.strings.any(1)
             centre = measurement.coefficients[:, constant].sum(1)
@@ -148,14 +167,14 @@ def spelling(circuit: FilterCircuit) -> tuple:
         for gate, qubits, at in circuit.gates
     ]
     roles = [p.name for p in circuit.input_params + circuit.weight_params]
-    observables = [each.to_list() for each in circuit.observables]
+    outputs = circuit.probabilities or [each.to_list() for each in circuit.observables]
     step = circuit.pixel_map
     if step is None or built_in_name(step):
-        return gates, roles, observables, step
+        return gates, roles, outputs, step
     # A user's class can change its code and keep its name, so its values are spelt out too.
     settings = step.settings() if hasattr(step, "settings") else None
     values = (sample_values(step).round(6) + 0.0).tolist()  # adding zero takes the sign off -0.0
-    return gates, roles, observables, (type(step).__name__, settings, values)
+    return gates, roles, outputs, (type(step).__name__, settings, values)
 
 
 def pause_spelling(circuit: FilterCircuit) -> list[tuple]:
@@ -176,25 +195,6 @@ def _check_delays(gates: list[Gate]) -> None:
             )
 
 
-def _check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
-    if not isinstance(pixel_map, PixelMap):
-        raise TypeError(
-            f"pixel_map must be a callable with num_pixels and num_values, got {pixel_map!r}."
-        )
-    if pixel_map.num_values != num_params:
-        raise InputError(
-            f"{pixel_map} feeds {pixel_map.num_values} parameters, "
-            f"but input_params lists {num_params}."
-        )
-    if not built_in_name(pixel_map):
-        found = sample_values(pixel_map).shape
-        if found != (1, num_params, 32):
-            raise InputError(
-                f"{type(pixel_map).__name__} must turn windows {(1, pixel_map.num_pixels, 32)} "
-                f"into {(1, num_params, 32)}, but gave {found}."
-            )
-
-
 def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:
     for parameter in listed:
         if not isinstance(parameter, Parameter):
@@ -212,33 +212,3 @@ def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None
             f"These parameters of the circuit are in neither input_params nor weight_params: "
             f"{', '.join(unlisted)}. List them there, or fix them with assign_parameters()."
         )
-
-
-def _read_observables(
-    observables: Iterable[Observable] | Observable | None, circuit: QuantumCircuit
-) -> tuple[SparsePauliOp, ...]:
-    width = circuit.num_qubits
-    if observables is None:
-        qubits = range(width) if circuit.layout is None else circuit.layout.final_index_layout()
-        return tuple(SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in qubits)
-    listed = [observables] if isinstance(observables, Observable) else list(observables)
-    if not listed:
-        raise InputError("observables must hold at least one observable.")
-    return tuple(_read_observable(observable, width) for observable in listed)
-
-
-def _read_observable(observable: Observable, width: int) -> SparsePauliOp:
-    try:
-        if isinstance(observable, SparseObservable):
-            observable = SparsePauliOp.from_sparse_observable(observable)
-        operator = SparsePauliOp(observable, copy=True).simplify(atol=0)
-    except (QiskitError, TypeError):
-        raise InputError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
-    if operator.num_qubits != width:
-        raise InputError(
-            f"An observable must act on the circuit's {width} qubits, got one on "
-            f"{operator.num_qubits}. After transpiling, use apply_layout(circuit.layout)."
-        )
-    if operator.coeffs.dtype == object or not np.allclose(operator.coeffs.imag, 0):
-        raise InputError(f"An observable must have real coefficients, got {operator.to_list()}.")
-    return operator

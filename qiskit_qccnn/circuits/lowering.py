@@ -1,4 +1,4 @@
-"""Rewrites any circuit as fixed gates and Pauli rotations, each with an angle of its own.
+"""Rewrites a unitary circuit as fixed gates and Pauli rotations, each with an angle of its own.
 
 Every back end runs this form. It binds by position instead of by name, contains no gate that Aer
 fails to bind, and makes the ±π/2 shift rule valid for every angle.
@@ -11,19 +11,15 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import (
     AnnotatedOperation,
     Barrier,
-    ControlFlowOp,
     Delay,
     Instruction,
-    Measure,
     Operation,
     Parameter,
     ParameterExpression,
     ParameterVector,
-    Reset,
 )
 from qiskit.circuit.library import RYGate, RZGate
 
-from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.definitions import alone, exact_definition
 from qiskit_qccnn.circuits.limits import check_gates
 
@@ -75,8 +71,8 @@ def lower_timed(
     """The gates and pauses of ``circuit``, up to a global phase, and the expression of each angle.
 
     Raises:
-        InputError: If the circuit measures, resets, branches, has too many gates, or holds one for
-            which ``define`` finds no definition.
+        InputError: If the circuit has too many gates, or holds an instruction for which ``define``
+            finds no definition, such as a measurement.
     """
     gates: list[Gate] = []
     angles: list[ParameterExpression] = []
@@ -127,12 +123,6 @@ def _unroll(
     for instruction in circuit.data:
         operation = instruction.operation
         qubits = tuple(wire[qubit] for qubit in instruction.qubits)
-        if isinstance(operation, Measure | Reset | ControlFlowOp):
-            raise InputError(
-                f"The circuit contains '{operation.name}', but it must be unitary, without "
-                f"measurements, resets or control flow. remove_final_measurements() drops final "
-                f"measurements."
-            )
         if not qubits:
             continue
         if isinstance(operation, Barrier | Delay):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from qiskit.circuit import Barrier
@@ -32,6 +32,9 @@ class Measurement:
         strings: ``(T, len(qubits))``; which bits each Pauli term multiplies.
         coefficients: ``(observables, T)``; the share of each term in each observable.
         pauses: The barriers and delays on its qubits, each with the number of gates before it.
+        bit_maps: Only where the outputs are the outcomes' probabilities. ``table`` is then the
+            Kronecker product of these matrices ``(len(qubits), 2, 2)``, and is applied bit by bit.
+            They are identities unless readout errors are mitigated.
     """
 
     wires: tuple[int, ...]
@@ -41,6 +44,7 @@ class Measurement:
     strings: np.ndarray
     coefficients: np.ndarray
     pauses: tuple[tuple[int, Gate], ...] = ()
+    bit_maps: np.ndarray | None = None
 
     @property
     def timed_gates(self) -> list[Gate]:
@@ -63,7 +67,17 @@ class Measurement:
     @cached_property
     def table(self) -> np.ndarray:
         """``(observables, outcomes)``; what each outcome contributes to each observable."""
+        if self.bit_maps is not None:
+            return reduce(np.kron, self.bit_maps[::-1])
         return self.coefficients @ parity_signs(self._masks, len(self.qubits))
+
+    def with_bit_maps(self, bit_maps: np.ndarray) -> "Measurement":
+        """The measurement whose outputs are the outcomes' probabilities, after these maps."""
+        bits = np.arange(len(self.qubits))
+        strings = (np.arange(2 ** len(bits))[:, None] >> bits) & 1
+        # A bit's two probabilities are (1 + ⟨Z⟩) / 2 and (1 - ⟨Z⟩) / 2.
+        coefficients = reduce(np.kron, bit_maps[::-1] @ [[0.5, 0.5], [0.5, -0.5]])
+        return replace(self, strings=strings == 1, coefficients=coefficients, bit_maps=bit_maps)
 
     def table_parts(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Ranges of outcomes and their columns of ``table``, in bounded memory."""
@@ -117,25 +131,42 @@ def split_measurements(
         strings = group.x | group.z
         measured = np.flatnonzero(strings.any(0)).tolist() or [0]
         x, z = group.x.any(0), group.z.any(0)
-        cone, wire = _light_cone(gates, measured)
-        places = [place for place, gate in enumerate(cone) if gate.is_pause]
-        measurements.append(
-            Measurement(
-                wires=tuple(wire),
-                gates=tuple(gate for gate in cone if not gate.is_pause),
-                qubits=tuple(wire[q] for q in measured),
-                bases="".join(_BASES[x[q], z[q]] for q in measured),
-                strings=strings[:, measured],
-                coefficients=np.stack([coefficients[label] for label in group.to_labels()], 1),
-                pauses=tuple(
-                    (place - earlier, cone[place]) for earlier, place in enumerate(places)
-                ),
-            )
-        )
+        bases = "".join(_BASES[x[q], z[q]] for q in measured)
+        shares = np.stack([coefficients[label] for label in group.to_labels()], 1)
+        measurements.append(_measure(gates, measured, bases, strings[:, measured], shares))
     return measurements
 
 
-def _light_cone(gates: Sequence[Gate], measured: list[int]) -> tuple[list[Gate], dict[int, int]]:
+def distribution_of(gates: Sequence[Gate], qubits: Sequence[int]) -> Measurement:
+    """The measurement whose outputs are the probabilities of these qubits' outcomes."""
+    no_terms = np.zeros((0, 0))
+    measurement = _measure(gates, qubits, "Z" * len(qubits), no_terms, no_terms)
+    return measurement.with_bit_maps(np.tile(np.eye(2), (len(qubits), 1, 1)))
+
+
+def _measure(
+    gates: Sequence[Gate],
+    measured: Sequence[int],
+    bases: str,
+    strings: np.ndarray,
+    coefficients: np.ndarray,
+) -> Measurement:
+    cone, wire = _light_cone(gates, measured)
+    places = [place for place, gate in enumerate(cone) if gate.is_pause]
+    return Measurement(
+        wires=tuple(wire),
+        gates=tuple(gate for gate in cone if not gate.is_pause),
+        qubits=tuple(wire[qubit] for qubit in measured),
+        bases=bases,
+        strings=strings,
+        coefficients=coefficients,
+        pauses=tuple((place - earlier, cone[place]) for earlier, place in enumerate(places)),
+    )
+
+
+def _light_cone(
+    gates: Sequence[Gate], measured: Sequence[int]
+) -> tuple[list[Gate], dict[int, int]]:
     """The gates that can affect ``measured``, renumbered, and the new number of each qubit.
 
     A pause draws no qubit into the cone, and is kept on those that are in it.

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.constants import Constant
 
 NEGLIGIBLE = 1e-12
@@ -155,3 +156,23 @@ def sample_values(pixel_map: PixelMap) -> np.ndarray:
     pattern = torch.arange(1.0, 32 * pixel_map.num_pixels + 1, dtype=torch.float64, device="cpu")
     windows = (pattern**2).sin().view(1, -1, 32) * (1.0 + pattern[:32]) / 11
     return pixel_map(windows).numpy(force=True)
+
+
+def check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
+    """Refuse what is no pixel map, or does not feed this many parameters."""
+    if not isinstance(pixel_map, PixelMap):
+        raise TypeError(
+            f"pixel_map must be a callable with num_pixels and num_values, got {pixel_map!r}."
+        )
+    if pixel_map.num_values != num_params:
+        raise InputError(
+            f"{pixel_map} feeds {pixel_map.num_values} parameters, "
+            f"but input_params lists {num_params}."
+        )
+    if not built_in_name(pixel_map):
+        found = sample_values(pixel_map).shape
+        if found != (1, num_params, 32):
+            raise InputError(
+                f"{type(pixel_map).__name__} must turn windows {(1, pixel_map.num_pixels, 32)} "
+                f"into {(1, num_params, 32)}, but gave {found}."
+            )

@@ -8,7 +8,7 @@ from qiskit_qccnn.circuits.filter import FilterCircuit
 def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
     """The same filter without its gates on several qubits, in the encoding too.
 
-    Swaps and barriers stay.
+    Swaps, permutations and barriers stay.
 
     Example:
         >>> from qiskit_qccnn import reuploading_circuit
@@ -19,7 +19,8 @@ def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
         _one_qubit_gates(circuit.circuit),
         circuit.input_params,
         circuit.weight_params,
-        circuit.observables,
+        circuit.observables or None,
+        probabilities=circuit.probabilities,
         pixel_map=circuit.pixel_map,
     )
 
@@ -27,7 +28,7 @@ def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
 def _one_qubit_gates(circuit: QuantumCircuit) -> QuantumCircuit:
     kept = QuantumCircuit(circuit.qubits)
     for gate in circuit.data:
-        if len(gate.qubits) == 1 or gate.name in ("swap", "barrier"):
+        if len(gate.qubits) == 1 or gate.name in ("swap", "permutation", "barrier"):
             kept.append(gate)
         elif gate.is_standard_gate() or gate.is_controlled_gate():
             continue

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Delay, Parameter
 from qiskit.quantum_info import SparsePauliOp
@@ -25,6 +25,7 @@ class StoredFilter(Schema):
     input_params: list[str]
     weight_params: list[str]
     observables: list[list[tuple[str, float]]]
+    probabilities: tuple[int, ...] | None = Field(None, exclude_if=lambda qubits: qubits is None)
     pixel_map: StoredPixelMap | None
     delays: tuple[tuple[NonNegativeFloat, Literal["dt", "s", "ms", "us", "ns", "ps"]], ...] = ()
 
@@ -35,6 +36,7 @@ class StoredFilter(Schema):
             input_params=[parameter.name for parameter in circuit.input_params],
             weight_params=[parameter.name for parameter in circuit.weight_params],
             observables=[[(p, c.real) for p, c in each.to_list()] for each in circuit.observables],
+            probabilities=circuit.probabilities,
             pixel_map=None if circuit.pixel_map is None else StoredPixelMap.of(circuit.pixel_map),
             delays=tuple(
                 (gate.operation.duration, gate.operation.unit)
@@ -57,7 +59,14 @@ class StoredFilter(Schema):
         )
         observables = [SparsePauliOp.from_list(terms) for terms in self.observables]
         pixel_map = self.pixel_map.build(code) if self.pixel_map else None
-        return FilterCircuit(circuit, inputs, weights, observables, pixel_map=pixel_map)
+        return FilterCircuit(
+            circuit,
+            inputs,
+            weights,
+            observables or None,
+            probabilities=self.probabilities,
+            pixel_map=pixel_map,
+        )
 
 
 def circuit_bytes(circuit: FilterCircuit) -> bytes:

@@ -135,8 +135,6 @@ def test_the_circuit_is_copied():
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
     [
-        (lambda c: c.measure_all(), {}, "contains 'measure'"),
-        (lambda c: c.initialize([0, 1], 0), {}, "contains 'reset'"),
         (lambda c: c.append(Gate("magic", 1, []), [0]), {}, "'magic' has no definition"),
         (
             lambda c: c.rx(Parameter("stray"), 0),
