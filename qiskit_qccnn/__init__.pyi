@@ -1,6 +1,13 @@
 from ._checks import InputError
 from .circuits import FilterCircuit, pooling_circuit, reuploading_circuit, simple_pooling_circuit
-from .nn import FilterQNN, QuantumConv2d, QuantumConv3d, QuantumLinear, get_backend
+from .nn import (
+    FilterQNN,
+    FilterSamplerQNN,
+    QuantumConv2d,
+    QuantumConv3d,
+    QuantumLinear,
+    get_backend,
+)
 from .scheduler import PatchScheduler
 
 __version__: str
@@ -8,6 +15,7 @@ __version__: str
 __all__ = [
     "FilterCircuit",
     "FilterQNN",
+    "FilterSamplerQNN",
     "InputError",
     "PatchScheduler",
     "QuantumConv2d",

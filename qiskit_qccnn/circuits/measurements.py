@@ -1,18 +1,25 @@
 """Splits a circuit's observables into measurements, one for each basis that they need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 from qiskit.circuit import Barrier
 from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
+from torch import Tensor
 
 from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, without_idle_barriers
 
 MAX_TABLE_ENTRIES = 2**23
 """A larger table of outcomes is made in parts, and is not kept."""
+
+Z_TO_PROBABILITIES = np.array([[0.5, 0.5], [0.5, -0.5]])
+"""From 1 and ⟨Z⟩ to the probabilities of 0 and 1."""
+
+_Array = TypeVar("_Array", np.ndarray, Tensor)
 
 _BASES = {(False, False): "Z", (False, True): "Z", (True, False): "X", (True, True): "Y"}
 """The basis in which to measure a qubit, by whether its Pauli has an X part and a Z part."""
@@ -75,8 +82,7 @@ class Measurement:
         """The measurement whose outputs are the outcomes' probabilities, after these maps."""
         bits = np.arange(len(self.qubits))
         strings = (np.arange(2 ** len(bits))[:, None] >> bits) & 1
-        # A bit's two probabilities are (1 + ⟨Z⟩) / 2 and (1 - ⟨Z⟩) / 2.
-        coefficients = reduce(np.kron, bit_maps[::-1] @ [[0.5, 0.5], [0.5, -0.5]])
+        coefficients = reduce(np.kron, bit_maps[::-1] @ Z_TO_PROBABILITIES)
         return replace(self, strings=strings == 1, coefficients=coefficients, bit_maps=bit_maps)
 
     def table_parts(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -107,6 +113,14 @@ class Measurement:
         pairs = zip(self.qubits, self.bases, strict=True)
         gates = [Gate(changes[basis], (qubit,)) for qubit, basis in pairs if basis != "Z"]
         return replace(self, gates=(*self.gates, *gates), bases="Z" * len(self.bases))
+
+
+def map_bits(maps: Iterable[_Array], values: _Array) -> _Array:
+    """Apply a 2×2 matrix to each bit of the index in ``values (A, 2**bits, B)``, lowest first."""
+    shape = values.shape
+    for bit, matrix in enumerate(maps):
+        values = (matrix @ values.reshape(-1, 2, 2**bit * shape[2])).reshape(shape)
+    return values
 
 
 def parity_signs(masks: Sequence[int] | np.ndarray, num_bits: int) -> np.ndarray:

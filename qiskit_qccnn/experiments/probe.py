@@ -13,8 +13,8 @@ from qiskit_machine_learning.connectors import TorchConnector
 from torch import Tensor, nn
 
 from qiskit_qccnn.experiments.training import seeded
-from qiskit_qccnn.nn import FilterQNN
 from qiskit_qccnn.nn.placement import placed
+from qiskit_qccnn.nn.qnn import FilterNetwork
 
 _RANGES = (0, 1), (-1, 1), (-3, 3), (0, 0.3), (0.6, 1), (-1, -0.3)
 """Each pair of images has its pixels in one of these, which suit each kind of normalisation."""
@@ -88,7 +88,7 @@ def _connected_qnns(network: nn.Module) -> list:
 
 def _can_be_probed(network: nn.Module) -> bool:
     """Another package's QNN has an estimator that cannot be exchanged, and that may cost money."""
-    return all(isinstance(qnn, FilterQNN) for qnn in _connected_qnns(network))
+    return all(isinstance(qnn, FilterNetwork) for qnn in _connected_qnns(network))
 
 
 @contextmanager

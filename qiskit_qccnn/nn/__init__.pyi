@@ -3,11 +3,12 @@ from .base import QuantumLayer
 from .conv import QuantumConv2d, QuantumConv3d
 from .interface import Backend
 from .linear import QuantumLinear
-from .qnn import FilterQNN
+from .qnn import FilterQNN, FilterSamplerQNN
 
 __all__ = [
     "Backend",
     "FilterQNN",
+    "FilterSamplerQNN",
     "QuantumConv2d",
     "QuantumConv3d",
     "QuantumLayer",
