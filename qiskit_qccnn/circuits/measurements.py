@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TypeVar
 
 import numpy as np
 from qiskit.circuit import Barrier
 from qiskit.circuit.library import HGate, SXGate
 from qiskit.quantum_info import PauliList, SparsePauliOp
-from torch import Tensor
 
 from qiskit_qccnn.circuits.lowering import CHANNEL, Gate, without_idle_barriers
 
@@ -18,8 +16,6 @@ MAX_TABLE_ENTRIES = 2**23
 
 Z_TO_PROBABILITIES = np.array([[0.5, 0.5], [0.5, -0.5]])
 """From 1 and ⟨Z⟩ to the probabilities of 0 and 1."""
-
-_Array = TypeVar("_Array", np.ndarray, Tensor)
 
 _BASES = {(False, False): "Z", (False, True): "Z", (True, False): "X", (True, True): "Y"}
 """The basis in which to measure a qubit, by whether its Pauli has an X part and a Z part."""
@@ -78,6 +74,23 @@ class Measurement:
             return reduce(np.kron, self.bit_maps[::-1])
         return self.coefficients @ parity_signs(self._masks, len(self.qubits))
 
+    @cached_property
+    def is_distribution(self) -> bool:
+        """Whether the outputs are just the probabilities of the outcomes."""
+        return self.bit_maps is not None and bool((self.bit_maps == np.eye(2)).all())
+
+    @cached_property
+    def used_outputs(self) -> np.ndarray:
+        """For each of the filter's outputs, whether this measurement has a share in it."""
+        return np.asarray(self.coefficients.any(1))
+
+    def mean_by_bits(self, shares: np.ndarray, power: int = 1) -> np.ndarray:
+        """``shares @ (table**power).T`` where there are ``bit_maps``, without making the table."""
+        assert self.bit_maps is not None
+        if self.is_distribution:
+            return shares
+        return map_bits(self.bit_maps**power, shares)
+
     def with_bit_maps(self, bit_maps: np.ndarray) -> "Measurement":
         """The measurement whose outputs are the outcomes' probabilities, after these maps."""
         bits = np.arange(len(self.qubits))
@@ -115,12 +128,13 @@ class Measurement:
         return replace(self, gates=(*self.gates, *gates), bases="Z" * len(self.bases))
 
 
-def map_bits(maps: Iterable[_Array], values: _Array) -> _Array:
-    """Apply a 2×2 matrix to each bit of the index in ``values (A, 2**bits, B)``, lowest first."""
-    shape = values.shape
+def map_bits(maps: Iterable[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Apply a 2×2 matrix to each bit, lowest first, of the index of ``values``' last axis."""
+    columns = values.T  # so that each product is with long rows
     for bit, matrix in enumerate(maps):
-        values = (matrix @ values.reshape(-1, 2, 2**bit * shape[2])).reshape(shape)
-    return values
+        pairs = columns.reshape(len(columns) // 2 ** (bit + 1), 2, -1)
+        columns = (matrix @ pairs).reshape(columns.shape)
+    return columns.T
 
 
 def parity_signs(masks: Sequence[int] | np.ndarray, num_bits: int) -> np.ndarray:

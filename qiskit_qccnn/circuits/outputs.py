@@ -1,6 +1,6 @@
 """Reads what a filter is to give: expectation values of observables, or probabilities."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -32,6 +32,15 @@ def read_qubits(probabilities: Iterable[int], circuit: QuantumCircuit) -> tuple[
             f"{MAX_PROBABILITY_QUBITS}. List fewer, or give observables."
         )
     return qubits
+
+
+def z_strings(qubits: Sequence[int], width: int) -> list[SparsePauliOp]:
+    """Each product of Z on some of ``qubits``. Bit ``j`` of its index stands for ``qubits[j]``."""
+    masks = [0]
+    for qubit in qubits:
+        masks += [mask | (1 << qubit) for mask in masks]
+    letters = str.maketrans("01", "IZ")
+    return [SparsePauliOp(f"{mask:0{width}b}".translate(letters)) for mask in masks]
 
 
 def turned_qubits(observables: Iterable[SparsePauliOp]) -> set[int]:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import PauliList, SparsePauliOp
+from qiskit.quantum_info import SparsePauliOp
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.deferral import defer_measurements
 from qiskit_qccnn.circuits.filter import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Z_TO_PROBABILITIES, map_bits
-from qiskit_qccnn.circuits.outputs import read_qubits
+from qiskit_qccnn.circuits.outputs import read_qubits, z_strings
 from qiskit_qccnn.circuits.raw_features import RAW_FEATURES, as_amplitude_encoding
 
 
@@ -44,9 +44,9 @@ def from_qnn(qnn: EstimatorQNN | SamplerQNN) -> FilterCircuit:
     places = output_places(qnn, _keys(holders, qubits))
     if places == list(range(2 ** len(qubits))):
         return FilterCircuit(unitary, inputs, weights, probabilities=qubits, pixel_map=pixel_map)
+    strings = z_strings(qubits, unitary.num_qubits)
     projectors = [
-        _projector(np.equal(places, place), qubits, unitary.num_qubits)
-        for place in range(math.prod(qnn.output_shape))
+        _projector(np.equal(places, place), strings) for place in range(math.prod(qnn.output_shape))
     ]
     return FilterCircuit(unitary, inputs, weights, projectors, pixel_map=pixel_map)
 
@@ -85,11 +85,9 @@ def _keys(holders: list[int | None], qubits: tuple[int, ...]) -> list[int]:
     return keys
 
 
-def _projector(chosen: np.ndarray, qubits: tuple[int, ...], width: int) -> SparsePauliOp:
-    """The observable whose value is the probability of the ``chosen`` outcomes of ``qubits``."""
-    maps = [Z_TO_PROBABILITIES] * len(qubits)  # it is symmetric, so it serves both ways
-    coefficients = map_bits(maps, chosen.reshape(1, -1, 1).astype(float)).ravel()
-    terms = np.union1d([0], np.flatnonzero(coefficients))  # the identity, even for an empty set
-    z = np.zeros((len(terms), width), dtype=bool)
-    z[:, qubits] = (terms[:, None] >> np.arange(len(qubits))) & 1
-    return SparsePauliOp(PauliList.from_symplectic(z, np.zeros_like(z)), coefficients[terms])
+def _projector(chosen: np.ndarray, strings: list[SparsePauliOp]) -> SparsePauliOp:
+    """The probability of the ``chosen`` outcomes as an observable, given their ``z_strings``."""
+    maps = [Z_TO_PROBABILITIES] * (len(strings) - 1).bit_length()  # symmetric, so good both ways
+    coefficients = map_bits(maps, chosen.astype(float))
+    terms = np.union1d([0], np.flatnonzero(coefficients))  # the identity, even for no outcome
+    return SparsePauliOp.sum([coefficients[term] * strings[term] for term in terms])

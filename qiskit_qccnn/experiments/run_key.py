@@ -77,15 +77,18 @@ def describe_run(setup: Setup, snapshot: Snapshot | None) -> dict[str, Any]:
 
 
 def _describe_filter(
-    gates: list[tuple], parameters: list[str], observables: list[list], pixel_map: object
+    gates: list[tuple], parameters: list[str], outputs: list[list] | tuple, pixel_map: object
 ) -> dict[str, Any]:
+    measured: dict[str, Any] = {"probabilities": outputs}
+    if isinstance(outputs, list):
+        measured = {"observables": [[[p, factor.real] for p, factor in terms] for terms in outputs]}
     return {
         "gates": [
             [name, qubits, action.hex() if isinstance(action, bytes) else action]
             for name, qubits, action in gates
         ],
         "parameters": parameters,
-        "observables": [[[pauli, factor.real] for pauli, factor in terms] for terms in observables],
+        **measured,
         "pixel_map": None if pixel_map is None else repr(pixel_map),
     }
 

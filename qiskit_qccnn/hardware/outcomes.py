@@ -123,6 +123,15 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
     keys, count = outcome.keys.ravel(), len(outcome.placements)
     rows, wanted = request.find(keys)
     slots, codes = outcome.counts[:2].astype(np.int64)
+    if request.measurement.bit_maps is not None:
+        shares = np.zeros((len(keys), len(request.measurement.coefficients)))
+        shares[slots, codes] = outcome.counts[2] / outcome.shots
+        means, squares = np.empty((2, *shares.shape))
+        for tile, placement in enumerate(outcome.placements):
+            reading = read_as(request.measurement, outcome.snapshot, placement, mitigation)
+            own = slice(tile, None, count)
+            means[own], squares[own] = (reading.mean_by_bits(shares[own], k) for k in (1, 2))
+        return Slots(rows, wanted % count, means[wanted], (squares - means**2)[wanted].clip(min=0))
     seen, numbers = np.unique(codes, return_inverse=True)
     tables = []
     for placement in outcome.placements:

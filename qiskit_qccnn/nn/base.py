@@ -13,7 +13,7 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
-from qiskit_qccnn.nn.qnn import FilterQNN
+from qiskit_qccnn.nn.qnn import FilterQNN, FilterSamplerQNN
 
 MAX_DEFAULT_QUBITS = 20
 """The widest circuit that a layer builds unasked."""
@@ -106,9 +106,10 @@ class QuantumLayer(nn.Module):
         """Draw the weights uniformly from [0, 2π)."""
         nn.init.uniform_(self.weight, 0, 2 * math.pi)
 
-    def to_qnn(self) -> FilterQNN:
-        """The layer's filter, on its back end, as an ``EstimatorQNN``. It holds no weights."""
-        return FilterQNN(self.circuit, self.backend)
+    def to_qnn(self) -> FilterQNN | FilterSamplerQNN:
+        """The filter on its back end as an ``EstimatorQNN`` or ``SamplerQNN``, without weights."""
+        kind = FilterSamplerQNN if self.circuit.probabilities else FilterQNN
+        return kind(self.circuit, self.backend)
 
     def forward(self, input: Tensor) -> Tensor:
         """Apply the filters, in the higher precision of ``input`` and the weights."""

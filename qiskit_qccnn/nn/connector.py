@@ -4,7 +4,9 @@ The network's inputs are the gate angles of the lowered circuit. The shift rule 
 them, and autograd supplies the chain rule back to pixels and weights.
 """
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from torch import Tensor
 
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import to_circuit
+from qiskit_qccnn.circuits.measurements import Z_TO_PROBABILITIES, map_bits
+from qiskit_qccnn.circuits.outputs import z_strings
+from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.simulator.chunks import first_order
 
 MAX_PUB_ANGLES = 2**24
@@ -32,14 +37,19 @@ class AngleQNN(EstimatorQNN):
 
     def __init__(self, circuit: FilterCircuit, estimator: BaseEstimatorV2) -> None:
         angles = ParameterVector("θ", len(circuit.angles))
+        self._qubits = circuit.probabilities
+        observables = circuit.observables or z_strings(self._qubits or (), circuit.num_qubits)
         super().__init__(
             circuit=to_circuit(circuit.timed_gates, circuit.num_qubits, angles),
             estimator=estimator,
-            observables=circuit.observables,
+            observables=observables,
             input_params=angles,
             input_gradients=True,
         )
-        self._broadcast_observables = ObservablesArray(list(circuit.observables))
+
+    @cached_property
+    def _broadcast_observables(self) -> ObservablesArray:
+        return ObservablesArray(list(self.observables))
 
     def jacobian(self, rows: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """``(rows, outputs, columns)``; the derivatives by the angles listed in ``columns``."""
@@ -79,9 +89,15 @@ class AngleQNN(EstimatorQNN):
         return (values[:, 0] - values[:, 1])[..., None] * signs / (2 * np.sin(step))
 
     def _forward(self, input_data: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        shape = input_data.shape[:-1] + self.output_shape
+        if self._qubits and isinstance(self.estimator, PatchScheduler):
+            rows = input_data.reshape(math.prod(shape[:-1]), self.num_inputs)
+            return self.estimator.probabilities(self._circuit, self._qubits, rows).reshape(shape)
         pub = self._circuit, self._broadcast_observables, input_data[..., None, :]
-        values = self.estimator.run([pub]).result()[0].data.evs
-        return np.broadcast_to(values, input_data.shape[:-1] + self.output_shape)
+        values = np.broadcast_to(self.estimator.run([pub]).result()[0].data.evs, shape)
+        if self._qubits:  # another estimator can give only the means of the strings of Z
+            return map_bits([Z_TO_PROBABILITIES] * len(self._qubits), values)
+        return values
 
     def _backward(
         self, input_data: np.ndarray, weights: np.ndarray | None

@@ -116,7 +116,10 @@ class Device:
             clock = self._chip if self._idle and isinstance(self._chip, CalibratedChip) else None
             self._noisy[key] = add_noise(measurement, native, list(angles), self._chip, clock)
         noisy = replace(
-            self._noisy[key], strings=measurement.strings, coefficients=measurement.coefficients
+            self._noisy[key],
+            strings=measurement.strings,
+            coefficients=measurement.coefficients,
+            bit_maps=measurement.bit_maps,
         )
         if not self._mitigation:
             return noisy

@@ -18,6 +18,7 @@ def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -
 
     A misread Z has the mean ``a ⟨Z⟩ + b``, so each Z in a term is replaced by ``(Z - b) / a``. This
     needs no extra circuits, and multiplies the shot noise by ``1 / a`` for each qubit.
+    Probabilities are multiplied by each qubit's inverse matrix, which comes to the same.
 
     Args:
         measurement: The measurement, simulated or real.
@@ -30,6 +31,8 @@ def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -
             f"Readout mitigation needs readouts that are better than chance, and terms on no more "
             f"than {MAX_MITIGATED_QUBITS} qubits."
         )
+    if measurement.bit_maps is not None:
+        return measurement.with_bit_maps(np.linalg.inv(matrices).swapaxes(1, 2))
     terms: dict[tuple[bool, ...], np.ndarray] = {}
     for string, column in zip(measurement.strings, measurement.coefficients.T, strict=True):
         for kept in product(*([False, True] if used else [False] for used in string)):

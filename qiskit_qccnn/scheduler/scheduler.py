@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,14 @@ from qiskit_qccnn.scheduler.steps import Program, Usage, estimate_rows
 Terms = tuple[tuple[str, float], ...]
 """An observable as its Pauli labels and their coefficients."""
 
+Outputs = list[Terms] | tuple[int, ...]
+"""A list of observables, or a tuple of the qubits whose probabilities are wanted."""
+
 _REMEMBERED_CIRCUITS = 64
 
 
 class _Prepared(NamedTuple):
-    observables: list[Terms]
+    outputs: Outputs
     circuit: FilterCircuit
     programs: dict[Measurement, Any]
 
@@ -112,6 +115,18 @@ class PatchScheduler(BaseEstimatorV2):
         ordered = [results[index] for index in range(len(coerced))]
         return FinishedJob(PrimitiveResult(ordered, metadata={"version": 2}))
 
+    def probabilities(
+        self, circuit: QuantumCircuit, qubits: Sequence[int], values: np.ndarray
+    ) -> np.ndarray:
+        """``(rows, outcomes)``; the outcomes of ``qubits``, as in ``Statevector.probabilities``.
+
+        Each row of ``values`` binds ``circuit.parameters``. The scheduler's shots, noise and
+        mitigation apply.
+        """
+        prepared = self._prepare(circuit, tuple(qubits))
+        wanted = np.ones((len(values), prepared.circuit.num_outputs), dtype=bool)
+        return self._estimate(prepared, np.asarray(values), wanted, self.shots)[0]
+
     def measurements(self, circuit: FilterCircuit) -> list[Measurement]:
         """What is run for a filter, with the device's noise if there is one."""
         return [self.device.apply(m) if self.device else m for m in circuit.measurements]
@@ -151,16 +166,18 @@ class PatchScheduler(BaseEstimatorV2):
             for pub, entry in zip(pubs, entries, strict=True)
         ]
 
-    def _prepare(self, circuit: QuantumCircuit, observables: list[Terms]) -> _Prepared:
+    def _prepare(self, circuit: QuantumCircuit, outputs: Outputs) -> _Prepared:
         # Circuits can be changed in place, so a known one is recognised by its contents.
         for known in reversed(self._prepared):
-            if known.observables == observables and known.circuit.runs(circuit):
+            if known.outputs == outputs and known.circuit.runs(circuit):
                 return known
-        operators = [
-            SparsePauliOp.from_list(terms, num_qubits=circuit.num_qubits) for terms in observables
-        ]
-        lowered = FilterCircuit(circuit, circuit.parameters, [], operators)
-        self._prepared.append(_Prepared(observables, lowered, self._programs(lowered)))
+        if isinstance(outputs, tuple):
+            lowered = FilterCircuit(circuit, circuit.parameters, [], probabilities=outputs)
+        else:
+            width = circuit.num_qubits
+            operators = [SparsePauliOp.from_list(terms, num_qubits=width) for terms in outputs]
+            lowered = FilterCircuit(circuit, circuit.parameters, [], operators)
+        self._prepared.append(_Prepared(outputs, lowered, self._programs(lowered)))
         return self._prepared[-1]
 
     def _estimate(
@@ -171,7 +188,7 @@ class PatchScheduler(BaseEstimatorV2):
         angles = prepared.circuit.angles(inputs, inputs[:, :0, :1])[0].T.numpy()
         if not np.isfinite(angles).all():
             raise InputError("Gate angles must be finite, but some are NaN or infinite.")
-        needed = {m: wanted[:, m.coefficients.any(1)].any(1) for m in prepared.programs}
+        needed = {m: wanted[:, m.used_outputs].any(1) for m in prepared.programs}
         rows = {m: angles[:, m.angles][own] for m, own in needed.items()}
         shares = self._measure(prepared.programs, rows, shots)
         totals = np.zeros((2, *wanted.shape))

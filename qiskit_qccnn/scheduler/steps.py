@@ -107,6 +107,8 @@ def estimate_rows(
 
 def _moments(measurement: Measurement, shares: np.ndarray, powers: list[int]) -> list[np.ndarray]:
     """The mean of each of these powers of each observable, given each outcome's share in a row."""
+    if measurement.bit_maps is not None:
+        return [measurement.mean_by_bits(shares, power) for power in powers]
     totals = [np.zeros((len(shares), len(measurement.coefficients))) for _ in powers]
     for outcomes, table in measurement.table_parts():
         for total, power in zip(totals, powers, strict=True):
