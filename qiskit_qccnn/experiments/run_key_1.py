@@ -27,7 +27,7 @@ _LIMITS = "max_gate_error", "max_readout_error"
 
 
 def key_of_version_1(setup: Setup, snapshot: Snapshot | None, settings: Set[str]) -> str | None:
-    """The key, or ``None`` if version 1 lacked one of the ``settings`` that this run has changed."""
+    """The key, or ``None`` if version 1 lacked one of the ``settings`` that this run changed."""
     if settings - {"normalisation", *_TRAINING, *_ARCHITECTURE, *_BACKEND, *_LIMITS}:
         return None
     job, data, circuit = setup.job, setup.data, setup.circuit

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from qiskit_qccnn import reuploading_circuit, workflows
+from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job, Trainer, load_job, load_run
-from qiskit_qccnn.circuits.settings import CIRCUITS
-from qiskit_qccnn.experiments.unread import CONDITIONAL_KEYS
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
+from qiskit_qccnn.experiments.unread import CONDITIONAL_KEYS
 from qiskit_qccnn.models import MODELS
 
 SMALL = {"train_size": 20, "val_size": 10, "test_size": 10, "epochs": 1}
