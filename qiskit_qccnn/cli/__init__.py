@@ -67,11 +67,17 @@ def run_alone() -> None:
     _call(single, None)
 
 
+def _skip_last_collection() -> None:
+    # Triton, which torch's optimisers import, prints pages about leaks if it is not collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def _call(application: typer.Typer, arguments: list[str] | None) -> None:
     if arguments is None:  # the process is ours
         # Searching the objects of torch and Qiskit for cycles is a third of a short command.
         gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
         # By default torch's threads spin for milliseconds, which starves them on a busy machine.
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class name may not fit the locale's encoding
