@@ -15,6 +15,7 @@ from qiskit_qccnn._files import atomic, check_version
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
+from qiskit_qccnn.evaluation.fingerprints import Fingerprints
 from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
@@ -26,19 +27,23 @@ from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 
 FORMAT_VERSION = 2
 
-_PROBE = "probe/"
-"""What the names of the probe's tensors start with."""
+_PROBE, _FINGERPRINTS = "probe/", "fingerprints/"
+"""What the names of the tensors that are no weights start with."""
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """A network, its circuit, the preprocessing of its inputs and the meaning of its outputs."""
+    """A network, its circuit, the preprocessing of its inputs and the meaning of its outputs.
+
+    ``fingerprints`` recognise the images that trained it or chose its epoch, if it has them.
+    """
 
     network: nn.Sequential
     architecture: Architecture
     circuit: FilterCircuit
     preprocessing: Preprocessing
     task: Task
+    fingerprints: Fingerprints | None = None
 
     def __post_init__(self) -> None:
         StoredFilter.of(self.circuit)  # refuses a filter that could not be saved after training
@@ -77,6 +82,8 @@ class Classifier:
             probe = make_probe(self.network, self.architecture.input_shape)
         tensors = self.network.state_dict()
         tensors |= {_PROBE + name: tensor for name, tensor in probe.items()}
+        if self.fingerprints:
+            tensors |= {_FINGERPRINTS + name: t for name, t in self.fingerprints.tensors().items()}
         content = bytearray(circuit_bytes(self.circuit))
         tensors["circuit"] = torch.frombuffer(content, dtype=torch.uint8)
         save_tensors(Path(path), tensors, description.model_dump_json())
@@ -102,11 +109,7 @@ def load_model(
         raise InputError(f"{path} is a network of your own. Give its .py file as `model_code`.")
     if model_code and not is_own_network and not has_own_pixel_map:
         raise InputError(f"{path} takes no `model_code`.")
-    probe = {
-        name.removeprefix(_PROBE): tensors.pop(name)
-        for name in list(tensors)
-        if name.startswith(_PROBE)
-    }
+    probe, prints = _take(tensors, _PROBE), _take(tensors, _FINGERPRINTS)
     builder = load_builder(model_code) if model_code and is_own_network else None
     with seeded(None, 0):  # the initial weights are thrown away, and so should draw nothing
         network = build_network(description.architecture, circuit, backend, builder)
@@ -127,6 +130,7 @@ def load_model(
         circuit,
         description.preprocessing,
         description.task,
+        Fingerprints.from_tensors(prints, description.preprocessing.size) if prints else None,
     )
 
 
@@ -166,6 +170,12 @@ class _Description(StoredFilter):
     architecture: Architecture
     preprocessing: StoredPreprocessing
     task: Task
+
+
+def _take(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """Remove the tensors whose names start so, and return them by the rest of their names."""
+    names = [name for name in tensors if name.startswith(prefix)]
+    return {name.removeprefix(prefix): tensors.pop(name) for name in names}
 
 
 def _read_model_file(

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from qiskit_qccnn._text import listed
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.data.cases.cases import SPLITS
+from qiskit_qccnn.evaluation.fingerprints import Fingerprints
 from qiskit_qccnn.experiments import (
     Classifier,
     Epoch,
@@ -175,7 +177,8 @@ def _train_and_test(
         seconds=time.perf_counter() - start,
         job_ids=tuple(each.job_id for each in report.jobs) if report else (),
     )
-    model.save(folder.path / "model.safetensors")
+    fingerprints = Fingerprints.of(data.train.images, data.val.images)
+    replace(model, fingerprints=fingerprints).save(folder.path / "model.safetensors")
     if simulated.device and simulated.device.snapshot:
         simulated.device.snapshot.save(folder.path / "calibration.json")
     settings = job.record()

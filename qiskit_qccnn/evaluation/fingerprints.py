@@ -1,0 +1,146 @@
+"""A record of a model's training images that recognises them again, but cannot show them.
+
+An image's sketch is its lowest frequencies. Its fingerprint keeps only how *far* each of those is
+from the typical training image's, in eight steps, and not in which direction. The directions are
+what makes a picture of the frequencies, and every choice of them gives the same fingerprint.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.data.pixels.likeness import sketch
+
+_BITS, _STEPS_A_DEVIATION = 3, 3
+
+_LEAST_MATCH, _MARGIN, _RIVAL = 0.85, 5, 10
+"""A near-copy correlates this well, and is this many times closer than the tenth closest image."""
+
+_SURE_MATCH = 0.98
+"""This needs no margin, which an image with ten copies in the training set could not have."""
+
+_FEWEST_NUMBERS, _ENOUGH_NUMBERS, _EQUAL = 15, 60, 0.999
+"""Tiny images match by chance. Those under 8×8 must be equal, and under 4×4 they have no record."""
+
+_FEWEST_IN_A_CENTRE = 10
+"""The typical image of fewer than this could be somebody's, so it is left blank."""
+
+_BATCH_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """The fingerprints of some images, in an order that says nothing of their names or labels.
+
+    Attributes:
+        centre: The median of each frequency.
+        spread: How far each frequency usually is from that.
+        codes: A row of packed bits for each image.
+    """
+
+    centre: np.ndarray
+    spread: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, *parts: Tensor) -> Self | None:
+        """The record of prepared images ``(N, channels, …)``, unless they are too small for one."""
+        shapes = _shapes(np.concatenate([_sketches(images) for images in parts]))
+        shapes = shapes[shapes.any(1)]  # All blank images would match one another.
+        if shapes.shape[1] < _FEWEST_NUMBERS or not len(shapes):
+            return None
+        centre = np.median(shapes, 0)
+        if len(shapes) < _FEWEST_IN_A_CENTRE:
+            centre = np.zeros_like(centre)
+        spread = np.sqrt(np.square(shapes - centre).mean(0))
+        spread = np.maximum(spread, 1e-3 * spread.max() + 1e-12)  # Rounding must not be blown up.
+        bits = np.unpackbits(_steps(shapes, centre, spread)[..., None], 2, _BITS, "little")
+        return cls(centre, spread, np.unique(np.packbits(bits.reshape(len(bits), -1), 1), axis=0))
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, Tensor], size: tuple[int, ...]) -> Self:
+        """The record that ``tensors`` gave, which must be of images of this size."""
+        numbers = sketch(np.zeros((1, 1, *size), np.float32)).size - 1
+        forms = {name: (tensor.dtype, tensor.shape[-1:]) for name, tensor in tensors.items()}
+        expected = dict.fromkeys(["centre", "spread"], (torch.float32, (numbers,)))
+        expected["codes"] = torch.uint8, (math.ceil(_BITS * numbers / 8),)
+        if forms != expected or tensors["codes"].dim() != 2 or not len(tensors["codes"]):
+            raise InputError("The model file's record of its training images is damaged.")
+        return cls(**{name: tensor.numpy() for name, tensor in tensors.items()})
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The record, as a model file holds it."""
+        return {each.name: torch.from_numpy(getattr(self, each.name)) for each in fields(self)}
+
+    def recognise(self, images: Tensor) -> np.ndarray:
+        """Whether each prepared image is a copy of a recorded one.
+
+        A copy may have been resized, compressed, mirrored, given a quarter turn, or changed in
+        brightness and contrast.
+        """
+        bits = np.unpackbits(self.codes, 1, _BITS * len(self.centre))
+        known = _standardised(np.packbits(bits.reshape(len(bits), -1, _BITS), 2, "little")[..., 0])
+        found = np.zeros(len(images), bool)
+        for turned in _turns(_sketches(images)):
+            shapes = _shapes(turned)
+            own = _standardised(_steps(shapes, self.centre, self.spread))
+            batches = own.split(max(1, _BATCH_VALUES // len(known)))
+            matches = torch.cat([_has_match(batch, known) for batch in batches]).numpy()
+            found |= matches & shapes.any(1)
+        return found
+
+
+def _sketches(images: Tensor) -> np.ndarray:
+    step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
+    starts = range(0, len(images), step)
+    return np.concatenate([sketch(images[start : start + step].numpy()) for start in starts])
+
+
+def _shapes(sketches: np.ndarray) -> np.ndarray:
+    """Sketches without their brightness and contrast. That of a blank image is all zeros."""
+    flat = sketches.reshape(len(sketches), -1)
+    lengths = np.linalg.norm(flat[:, 1:], axis=1, keepdims=True)
+    is_blank = lengths <= 1e-5 * np.abs(flat[:, :1])
+    return flat[:, 1:] / np.where(is_blank, np.float32("inf"), lengths)
+
+
+def _steps(shapes: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """How far each frequency is from the centre, against the image's other frequencies."""
+    distances = np.abs(shapes - centre) / spread
+    usual = np.sqrt(np.square(distances).mean(1, keepdims=True))
+    steps = _STEPS_A_DEVIATION * distances / np.maximum(usual, 1e-12)
+    return steps.clip(max=2**_BITS - 1).astype(np.uint8)
+
+
+def _standardised(steps: np.ndarray) -> Tensor:
+    """Rows whose dot products are their correlations."""
+    rows = torch.from_numpy(steps).float()
+    return torch.nn.functional.normalize(rows - rows.mean(1, keepdim=True))
+
+
+def _has_match(own: Tensor, known: Tensor) -> Tensor:
+    closest = (own @ known.T).topk(min(_RIVAL, len(known))).values
+    best = closest[:, 0]
+    if known.shape[1] < _ENOUGH_NUMBERS:
+        return best >= _EQUAL
+    stands_out = _MARGIN * (1 - best) <= 1 - closest[:, -1]
+    return (best >= _SURE_MATCH) | ((best >= _LEAST_MATCH) & stands_out)
+
+
+def _turns(sketches: np.ndarray) -> Iterator[np.ndarray]:
+    """The sketches of each mirror image and, if the images are square, of each quarter turn."""
+    shape = sketches.shape[1:]
+    for mirrored_axes in itertools.product([0, 1], repeat=len(shape)):
+        # Mirroring an axis changes the sign of its odd frequencies.
+        is_odd = np.tensordot(mirrored_axes, np.indices(shape), 1) % 2 == 1
+        mirrored = np.where(is_odd, -sketches, sketches)
+        yield mirrored
+        if len(shape) == 2 and shape[0] == shape[1]:
+            yield mirrored.swapaxes(1, 2)
