@@ -1,7 +1,8 @@
 """From a name or a path to three prepared splits."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,16 +24,18 @@ from qiskit_qccnn.data.patients.origins import (
 )
 from qiskit_qccnn.data.patients.ties import Ties, declared_patients, find_ties
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
-from qiskit_qccnn.data.pixels.sources import open_source
+from qiskit_qccnn.data.pixels.sources import Source, open_source
 from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.splits.assigning import assign_splits
 from qiskit_qccnn.data.splits.classes import (
     absent_classes,
     drop_rare,
     refuse_measurements,
     refuse_rare,
 )
+from qiskit_qccnn.data.splits.folds import NO_PATIENTS_KNOWN, describe_folds, without_given_splits
 from qiskit_qccnn.data.splits.given import LEFT_OUT
-from qiskit_qccnn.data.splits.making import complete_splits, missing_splits, take_subset
+from qiskit_qccnn.data.splits.making import missing_splits
 from qiskit_qccnn.data.task import Task
 
 
@@ -60,6 +63,8 @@ class Dataset:
         origins: For each split, the patient of each image and whether the image leaked.
         split_by: What the split was made by, in a phrase that names no patient and no file.
         left_out: For each reason, the files, rows or classes that are not used.
+        folds: With the setting ``folds``, the dataset of each fold. This one is then the first
+            fold's, and its ``digest`` covers them all.
     """
 
     train: Split
@@ -73,6 +78,7 @@ class Dataset:
     origins: dict[str, Origins]
     split_by: str
     left_out: dict[str, list[str]]
+    folds: "Folds | None" = None
 
 
 def load_dataset(
@@ -95,7 +101,9 @@ def load_dataset(
         settings = DataSettings(dataset=str(settings))
     findings = Findings(ignore_unread=ignore_unread)
     cases = find_cases(settings, findings)
-    given = np.array(cases.splits or ["train"] * len(cases.images), "U5")
+    own_splits = given = np.array(cases.splits or ["train"] * len(cases.images), "U5")
+    if settings.folds:
+        given = without_given_splits(own_splits, settings, findings)
     declared = declared_patients(cases, settings, findings)
     _check_before_reading(cases, given, settings, findings)
 
@@ -104,47 +112,101 @@ def load_dataset(
         hint = f" after the window {settings.window}" if settings.window else ""
         raise InputError(f"All images of {settings.dataset} are equal{hint}.")
     ties = find_ties(cases, source, given, declared, settings, findings)
-    names, made = source.names, missing_splits(given)
-    findings.leave_out("In no given split, so not used", compress(names, given == LEFT_OUT))
+    unused = compress(source.names, own_splits == LEFT_OUT)
+    findings.leave_out("In no given split, so not used", unused)
     labels, given = _settle_rare_classes(cases.labels, given, ties, settings, findings)
-    splits = _assign_splits(labels, given, ties, settings)
+    if settings.folds:
+        split_by = describe_folds(describe_split(ties, "", []), cases.given_by, settings)
+        is_settled = ties.patients.certain or ties.patients.cautious or settings.no_patients
+        if cases.given_by and not is_settled:
+            findings.remarks.append(NO_PATIENTS_KNOWN)
+    else:
+        split_by = describe_split(ties, cases.given_by, missing_splits(given))
+    unsplit = _Unsplit(settings, source, labels, given, ties, findings, split_by)
+    splits = assign_splits(labels, given, ties.patients.ties, settings)
+    if len(splits) == 1:
+        return unsplit.prepare(splits[0])
+    folds = Folds(unsplit, splits)
+    return replace(folds[0], folds=folds, digest=unsplit.digest(np.concatenate(splits)))
 
-    notes = [*findings.notes(), *patient_notes(splits, names, ties, is_made=bool(made))]
-    notes += absent_classes(labels, splits)
-    if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
-        notes.append(
-            "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
-        )
-    leaks = leak_notes(splits, names, ties)
-    is_spare = (splits == LEFT_OUT) & (given != LEFT_OUT)
-    findings.leave_out("Beyond the sizes asked for", compress(names, is_spare))
 
-    members = [np.flatnonzero(splits == split) for split in SPLITS]
-    images = source.take(np.concatenate(members))
-    chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
-    preprocessing = source.preprocessing.fitted(chosen[0], settings.normalisation)
-    train, val, test = (
-        Split(
-            preprocessing.normalise(part),
-            torch.from_numpy(labels.values[rows]),
-            [names[row] for row in rows],
+@dataclass(frozen=True)
+class _Unsplit:
+    """A dataset whose images have all been seen, with all that is the same however it is split."""
+
+    settings: DataSettings
+    source: Source
+    labels: Labels
+    given: np.ndarray
+    ties: Ties
+    findings: Findings
+    split_by: str
+
+    def prepare(self, splits: np.ndarray) -> Dataset:
+        """The dataset with these splits. All that is fitted is fitted to the training split."""
+        settings, source, labels, ties = self.settings, self.source, self.labels, self.ties
+        names, is_made = source.names, bool(missing_splits(self.given))
+        notes = [*self.findings.notes(), *patient_notes(splits, names, ties, is_made)]
+        notes += absent_classes(labels, splits)
+        if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
+            notes.append(
+                "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
+            )
+        leaks = leak_notes(splits, names, ties)
+        left_out = dict(self.findings.left_out)
+        if spare := list(compress(names, (splits == LEFT_OUT) & (self.given != LEFT_OUT))):
+            left_out["Beyond the sizes asked for"] = spare
+
+        members = [np.flatnonzero(splits == split) for split in SPLITS]
+        images = source.take(np.concatenate(members))
+        chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
+        preprocessing = source.preprocessing.fitted(chosen[0], settings.normalisation)
+        train, val, test = (
+            Split(
+                preprocessing.normalise(part),
+                torch.from_numpy(labels.values[rows]),
+                [names[row] for row in rows],
+            )
+            for part, rows in zip(chosen, members, strict=True)
         )
-        for part, rows in zip(chosen, members, strict=True)
-    )
-    content = [*source.digests, splits.tobytes(), labels.values.tobytes()]
-    return Dataset(
-        train,
-        val,
-        test,
-        task=labels.task(settings.positive_class),
-        preprocessing=preprocessing,
-        notes=(*notes, *leaks),
-        leaks=tuple(leaks),
-        digest=hashlib.sha256(b"".join(content)).hexdigest(),
-        origins=find_origins(splits, names, ties),
-        split_by=describe_split(ties, cases.given_by, made),
-        left_out=findings.left_out,
-    )
+        return Dataset(
+            train,
+            val,
+            test,
+            task=labels.task(settings.positive_class),
+            preprocessing=preprocessing,
+            notes=(*notes, *leaks),
+            leaks=tuple(leaks),
+            digest=self.digest(splits),
+            origins=find_origins(splits, names, ties),
+            split_by=self.split_by,
+            left_out=left_out,
+        )
+
+    def digest(self, splits: np.ndarray) -> str:
+        """A hash of the images, their labels and these splits."""
+        content = [*self.source.digests, splits.tobytes(), self.labels.values.tobytes()]
+        return hashlib.sha256(b"".join(content)).hexdigest()
+
+
+class Folds:
+    """The dataset of each fold. Each is prepared when it is asked for, from images read once."""
+
+    def __init__(self, unsplit: _Unsplit, splits: list[np.ndarray]) -> None:
+        source = unsplit.source
+        images = source.take(np.arange(len(source.names)))
+        # Indexing copies the rows, so that one fold's normalisation cannot reach the next.
+        self._unsplit = replace(unsplit, source=source._replace(take=images.__getitem__))
+        self._splits = splits
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __getitem__(self, place: int) -> Dataset:
+        return self._unsplit.prepare(self._splits[place])
+
+    def __iter__(self) -> Iterator[Dataset]:
+        return map(self._unsplit.prepare, self._splits)
 
 
 def _check_before_reading(
@@ -163,7 +225,7 @@ def _check_before_reading(
     else:
         refuse_measurements(labels, given, findings)
         if settings.rare_classes == "refuse":
-            refuse_rare(labels, given, np.arange(len(given)), findings)
+            refuse_rare(labels, given, np.arange(len(given)), findings, settings.folds)
             with findings.gathering():
                 labels.task(settings.positive_class)
     findings.stop_at_faults()
@@ -174,7 +236,7 @@ def _settle_rare_classes(
 ) -> tuple[Labels, np.ndarray]:
     """Drop or refuse the classes that have too few patients."""
     if settings.rare_classes == "drop":
-        labels, given = drop_rare(labels, given, ties.patients.ties, findings)
+        labels, given = drop_rare(labels, given, ties.patients.ties, findings, settings.folds)
         if len(labels.classes) < 2:
             raise InputError(f"Without its rare classes, {_one_class(labels, settings)}")
         return labels, given
@@ -185,27 +247,10 @@ def _settle_rare_classes(
             f"name them with `patient_column`, `patient_folder` or `patient_pattern`, or give "
             f"`no_patients=True`."
         )
-    refuse_rare(labels, given, ties.patients.ties, findings, remedy)
+    refuse_rare(labels, given, ties.patients.ties, findings, settings.folds, remedy)
     findings.stop_at_faults()
     return labels, given
 
 
 def _one_class(labels: Labels, settings: DataSettings) -> str:
     return f"{settings.dataset} needs two classes, but has only {labels.classes}."
-
-
-def _assign_splits(
-    labels: Labels, given: np.ndarray, ties: Ties, settings: DataSettings
-) -> np.ndarray:
-    """The split of each image, or ``LEFT_OUT``."""
-    rng = np.random.default_rng(settings.split_seed)
-    splits = complete_splits(given, labels, ties.patients.ties, rng)
-    for number, split in enumerate(SPLITS):
-        indices, count = np.flatnonzero(splits == split), getattr(settings, f"{split}_size")
-        if len(indices) < (count or 1):
-            asked = f", fewer than `{split}_size={count}`" if count else ""
-            raise InputError(f"{settings.dataset} has {len(indices)} images for {split}{asked}.")
-        if count:
-            rng = np.random.default_rng([settings.split_seed, number])
-            splits[np.setdiff1d(indices, take_subset(indices, labels, count, rng))] = LEFT_OUT
-    return splits

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -11,6 +11,7 @@ from pydantic import (
     PositiveInt,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from qiskit_qccnn._checks import InputError, check_name
@@ -18,6 +19,7 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn._settings import COMMA_SEPARATED, Flag, setting
 
 MAX_SIDE = 1024
+MAX_FOLDS = 50
 CT_WINDOWS = {"lung": (-1350, 150), "abdomen": (-160, 240), "bone": (-500, 1300), "brain": (0, 80)}
 
 Normalisation = Literal["symmetric", "unit", "standard"]
@@ -132,7 +134,31 @@ class SplitSettings(Schema, title="Patients and splits"):
     train_size: PositiveInt | None = setting(None, "Use only this many training images.")
     val_size: PositiveInt | None = setting(None, "Use only this many validation images.")
     test_size: PositiveInt | None = setting(None, "Use only this many test images.")
-    split_seed: NonNegativeInt = setting(0, "Seeds splits and subsets.")
+    split_seed: NonNegativeInt = setting(0, "Seeds splits, folds and subsets.")
+    folds: int | None = setting(
+        None,
+        "Cross-validate over K folds of patients, and score the pooled predictions. The folds "
+        "replace the dataset's own splits.",
+        Flag(metavar="K"),
+        ge=2,
+        le=MAX_FOLDS,
+    )
+    fold: PositiveInt | None = setting(
+        None, "Run only this one of the folds, counting from 1.", Flag(metavar="N")
+    )
+    keep_test: bool = setting(
+        False, "Leave the dataset's own test split out of the folds.", Flag("--keep-test")
+    )
+
+    @model_validator(mode="after")
+    def _check_folds(self) -> Self:
+        if not self.folds and (self.fold or self.keep_test):
+            raise InputError(f"`{'fold' if self.fold else 'keep_test'}` needs `folds` too.")
+        if self.folds and self.fold and self.fold > self.folds:
+            raise InputError(f"`fold` is one of 1 to {self.folds}, got {self.fold}.")
+        if self.folds and self.test_size:
+            raise InputError("`folds` tests every image once, so leave out `test_size`.")
+        return self
 
 
 class DataSettings(ImageSettings, FileSettings, LabelSettings, SplitSettings):

@@ -13,9 +13,18 @@ _MOST_GRADES, _MOST_NAMED = 10, 20
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
-def rare_classes(labels: Labels, given: np.ndarray, ties: np.ndarray) -> np.ndarray:
+def rare_classes(
+    labels: Labels, given: np.ndarray, ties: np.ndarray, folds: int | None = None
+) -> np.ndarray:
     """The classes with too few groups of training images to be in every split that is made."""
-    return np.flatnonzero(holders(ties, labels, given) <= len(missing_splits(given)))
+    return np.flatnonzero(holders(ties, labels, given) < _groups_needed(given, folds))
+
+
+def _groups_needed(given: np.ndarray, folds: int | None) -> int:
+    if not folds:
+        return len(missing_splits(given)) + 1
+    # Beside each fold's test patients, one must be left to train on and one to validate.
+    return 4 if folds == 2 else folds
 
 
 def refuse_measurements(labels: Labels, given: np.ndarray, findings: Findings) -> None:
@@ -36,22 +45,30 @@ def refuse_measurements(labels: Labels, given: np.ndarray, findings: Findings) -
 
 
 def refuse_rare(
-    labels: Labels, given: np.ndarray, ties: np.ndarray, findings: Findings, remedy: str = ""
+    labels: Labels,
+    given: np.ndarray,
+    ties: np.ndarray,
+    findings: Findings,
+    folds: int | None,
+    remedy: str = "",
 ) -> None:
     """Make a fault of each class that cannot be in every split that is to be made."""
     missing = missing_splits(given)
-    if labels.multilabel or not missing:
+    if not missing or (labels.multilabel and not folds):
         return  # the notes say where a class is absent
-    rare, groups = rare_classes(labels, given, ties), holders(ties, labels, given)
+    rare, groups = rare_classes(labels, given, ties, folds), holders(ties, labels, given)
     counts = labels.counts(given == "train").tolist()
+    needed = _groups_needed(given, folds)
+    if folds:
+        noun, need = "image", f"`folds={folds}` needs {needed} patients in each class"
+    else:
+        purposes = f"one to train on, and one for {' and for '.join(missing)}"
+        noun, need = "training example", f"needs {needed}: {purposes}"
     for number in rare[:_MOST_NAMED]:
-        examples = counted(counts[number], "training example")
+        examples = counted(counts[number], noun)
         if counts[number] > groups[number]:
             examples += f" ({groups[number]}, counting each patient once)"
-        findings.faults.append(
-            f"The class {labels.classes[number]!r} has {examples}, and needs {len(missing) + 1}: "
-            f"one to train on, and one for {' and for '.join(missing)}."
-        )
+        findings.faults.append(f"The class {labels.classes[number]!r} has {examples}, and {need}.")
     if len(rare) > _MOST_NAMED:
         findings.faults.append(f"{len(rare) - _MOST_NAMED:,} more classes are as rare.")
     if len(rare) and len(labels.classes) - len(rare) >= 2:
@@ -61,10 +78,10 @@ def refuse_rare(
 
 
 def drop_rare(
-    labels: Labels, given: np.ndarray, ties: np.ndarray, findings: Findings
+    labels: Labels, given: np.ndarray, ties: np.ndarray, findings: Findings, folds: int | None
 ) -> tuple[Labels, np.ndarray]:
     """The labels without the rare classes, and the splits without their images."""
-    rare = rare_classes(labels, given, ties)
+    rare = rare_classes(labels, given, ties, folds)
     if not len(rare):
         return labels, given
     counts = labels.counts(given != LEFT_OUT).tolist()

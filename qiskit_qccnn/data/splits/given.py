@@ -41,7 +41,8 @@ def column_splits(
         folds = [column.name for column in columns if {"fold", "kfold"} & {*words(column.name)}]
         if folds and not chosen:
             findings.remarks.append(
-                f"Folds are used only with `split_column` and `split_names`: {some(folds)}."
+                f"A column of folds is used only with `split_column` and `split_names`, and "
+                f"`folds` deals its own: {some(folds)}."
             )
     if settings.split_names and not (chosen or settings.split_column):
         findings.faults.append("`split_names` needs the column's name too, as `split_column`.")

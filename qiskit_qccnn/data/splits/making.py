@@ -52,7 +52,7 @@ def complete_splits(
     members: dict[int, list[int]] = defaultdict(list)
     for index, tie in zip(training, ties[training].tolist(), strict=True):
         members[tie].append(index)
-    groups, strata = list(members.values()), _strata(labels)
+    groups, strata = list(members.values()), strata_of(labels)
     counts = np.bincount(strata[training], minlength=strata.max() + 1)
     # A group counts towards its rarest class, which so gets first choice.
     by_stratum: dict[int, list[list[int]]] = defaultdict(list)
@@ -74,14 +74,14 @@ def take_subset(
     indices: np.ndarray, labels: Labels, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """``count`` of ``indices``, with the classes in proportion and, if it allows, all present."""
-    strata, place = _strata(labels)[indices], np.zeros(len(indices))
+    strata, place = strata_of(labels)[indices], np.zeros(len(indices))
     for stratum in np.unique(strata):
         size = np.sum(strata == stratum)
         place[strata == stratum] = rng.permutation(size) / size
     return np.sort(indices[np.argsort(place, kind="stable")[:count]])
 
 
-def _strata(labels: Labels) -> np.ndarray:
+def strata_of(labels: Labels) -> np.ndarray:
     """Each image's class or, of several labels, its rarest."""
     if not labels.multilabel:
         return labels.values
