@@ -11,7 +11,7 @@ from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._files import atomic, check_version
+from qiskit_qccnn._files import Schema, atomic, check_version
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
@@ -24,11 +24,20 @@ from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.models import Architecture, build_network
 from qiskit_qccnn.models.networks import is_quantum
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
+from qiskit_qccnn.nn.placement import quantum_layers
 
 FORMAT_VERSION = 2
 
 _PROBE, _FINGERPRINTS = "probe/", "fingerprints/"
 """What the names of the tensors that are no weights start with."""
+
+
+class ParameterCounts(Schema):
+    """How many weights a network has, how many of them learn, and how many are in circuits."""
+
+    total: int
+    trainable: int
+    quantum: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,16 @@ class Classifier:
     def logits(self, images: Tensor) -> Tensor:
         """The outputs for images that have been through ``preprocessing``."""
         return apply(self.network, images, next(self.network.parameters()).device).cpu()
+
+    def count_parameters(self) -> ParameterCounts:
+        """The numbers of its weights. A weight that layers share counts once."""
+        weights = list(self.network.parameters())
+        in_circuits = {layer.weight for layer in quantum_layers(self.network)}
+        return ParameterCounts(
+            total=sum(each.numel() for each in weights),
+            trainable=sum(each.numel() for each in weights if each.requires_grad),
+            quantum=sum(each.numel() for each in in_circuits),
+        )
 
     def feature_maps(self, images: Tensor) -> Tensor:
         """The outputs of the quantum convolution or its twin, or else of the first convolution."""

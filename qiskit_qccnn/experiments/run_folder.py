@@ -20,7 +20,7 @@ from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
 from qiskit_qccnn.evaluation.scores import Scores, accuracy
-from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
+from qiskit_qccnn.experiments.classifier import ParameterCounts, load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import refuse_sweep
 from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.training import Epoch, Trainer
@@ -79,6 +79,7 @@ class Run(Schema):
     patients_digest: str | None = None
     notes: list[str]
     leaks: list[str]
+    parameters: ParameterCounts | None = None
     execution: Execution
     settings: dict[str, Any]
     versions: dict[str, str]

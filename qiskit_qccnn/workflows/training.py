@@ -194,6 +194,7 @@ def _train_and_test(
         task=data.task,
         split_sizes={split: len(getattr(data, split).labels) for split in SPLITS},
         data_digest=data.digest,
+        parameters=model.count_parameters(),
         execution=execution,
         settings=settings,
         versions=versions(),
