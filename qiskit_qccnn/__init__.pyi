@@ -3,6 +3,7 @@ from .circuits import FilterCircuit, pooling_circuit, reuploading_circuit, simpl
 from .nn import (
     FilterQNN,
     FilterSamplerQNN,
+    QuantumConv1d,
     QuantumConv2d,
     QuantumConv3d,
     QuantumLinear,
@@ -18,6 +19,7 @@ __all__ = [
     "FilterSamplerQNN",
     "InputError",
     "PatchScheduler",
+    "QuantumConv1d",
     "QuantumConv2d",
     "QuantumConv3d",
     "QuantumLinear",

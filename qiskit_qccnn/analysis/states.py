@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -27,11 +28,14 @@ from qiskit_qccnn.analysis.sampling import (
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import Gate
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.simulator.statevector import StateVector
-from qiskit_qccnn.simulator.steps import Pass
+from qiskit_qccnn.simulator.compiled import Compiled
+from qiskit_qccnn.simulator.costs import MAX_QUBITS
+from qiskit_qccnn.simulator.plan import Plan
+from qiskit_qccnn.simulator.translation import Translation
+from qiskit_qccnn.simulator.windows import Sliding
 
 _CACHED_AMPLITUDES = 2**16
-_FEWEST_AT_ONCE = 8
+_FEWEST_AT_ONCE = 16
 
 
 def expressibility(
@@ -140,26 +144,31 @@ class _States:
             strings=np.zeros((0, width), bool),
             coefficients=np.zeros((0, 0)),
         )
-        self._executor = StateVector(everything, per_window_angles(circuit).affine, True)
-        if not self._executor.cost.fits:
-            raise InputError(f"A state of {width} qubits at this depth is too large to simulate.")
+        if width >= MAX_QUBITS:  # The amplitudes are held twice: as the state, and as outputs.
+            raise InputError(f"A state of {width} qubits is too large to simulate.")
+        self._angles = per_window_angles(circuit)
+        self._plan = Plan(everything, self._angles.affine)
 
     def nanoseconds(self, count: int) -> float:
-        return self._executor.cost.nanoseconds(count) / 2
+        return count * self._plan.nanoseconds / 2
 
     def draw(self, count: int, inputs: Values, weights: Values, seed: Seed) -> Iterator[Tensor]:
         """Random states as (amplitudes, states), an even number at a time."""
-        circuit, executor, rng = self._circuit, self._executor, np.random.default_rng(seed)
+        circuit, rng = self._circuit, np.random.default_rng(seed)
         windows = columns(draw("inputs", inputs, count, circuit.num_inputs, rng))
         angles = columns(draw("weights", weights, count, circuit.num_weights, rng))
-        none = torch.zeros(1, 0, 1, dtype=torch.float32)
         fewest = _FEWEST_AT_ONCE if self.num_qubits <= 18 else 2
         size = max(fewest, _CACHED_AMPLITUDES >> self.num_qubits)
         for parts in zip(windows.split(size, 2), angles.split(size, 2), strict=True):
             terms = joint_terms(circuit, *parts).float()
-            (register,) = executor.registers(terms)
-            run = Pass(executor.diagonals(terms, none), {}, [])
-            yield register.forward(run, none)[0].expand(-1, terms.shape[2])
+            flat = self._compiled.forward(
+                terms, terms.new_zeros(1, 0), Sliding((1,), (1,), (1,), 1)
+            )
+            yield torch.complex(flat[0, ::2], flat[0, 1::2])
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(Translation(self._angles).of_final_state(self._plan), None, None)
 
 
 def _log_haar(num_qubits: int, bins: int) -> np.ndarray:

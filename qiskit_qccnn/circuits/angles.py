@@ -7,6 +7,7 @@ nothing varies has length 1: weights are ``(F, P, 1)``, and windows that every f
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,21 @@ class Affine:
         moving = self.moving.times(window_terms)
         return moving + rows if self.trains or self._shifted else moving
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """The rows' coefficients: of the window terms, of the weight terms, and of the number 1."""
+        return np.hstack([self.moving.array, self.still.array, self.offset.array[0]])
+
+    @cached_property
+    def first_equal(self) -> list[int]:
+        """For each row, the first that is equal to it, as where data are uploaded again."""
+        firsts: dict[bytes, int] = {}
+        return [firsts.setdefault(row.tobytes(), number) for number, row in enumerate(self.matrix)]
+
+    def select(self, rows: list[int]) -> "Affine":
+        """These rows alone."""
+        return Affine(self.moving.array[rows], self.still.array[rows], self.offset.array[:, rows])
+
 
 class _Step(NamedTuple):
     """One call of a function, which makes window terms if it ``moves`` and else weight terms."""
@@ -60,6 +76,9 @@ class AngleMap:
     Attributes:
         affine: The angles, given the terms.
         pixel_map: The step from pixels to the circuit's inputs, if there is one.
+        steps: The calls that make the further terms, in order.
+        num_inputs: How many inputs the circuit has.
+        num_weights: How many weights it has.
         is_linear: Whether the window terms are just the pixels.
     """
 
@@ -70,13 +89,13 @@ class AngleMap:
         num_weights: int,
         pixel_map: PixelMap | None = None,
     ) -> None:
-        self.pixel_map = pixel_map
+        self.pixel_map, self.num_inputs, self.num_weights = pixel_map, num_inputs, num_weights
         self._sources = [
             {source for term in angle if term for source in term.sources} for angle in angles
         ]
         moving = [Term("input", i) for i in range(num_inputs)]
         still = [Term("weight", i) for i in range(num_weights)]
-        self._steps: list[_Step] = []
+        self.steps: list[_Step] = []
         derived = _derived_terms(angles)
         num_derived = sum(map(len, derived.values()))
         # Each derived term has a row for its operands, as each angle has one for itself.
@@ -84,7 +103,7 @@ class AngleMap:
         for (_, moves, function), terms in sorted(derived.items()):
             columns = zip(*(term.operands for term in terms), strict=True)
             operands = [_affine([dict(o) for o in column], moving, still) for column in columns]
-            self._steps.append(_Step(function, moves, operands))
+            self.steps.append(_Step(function, moves, operands))
             if moves:
                 moving += terms
             else:
@@ -103,11 +122,11 @@ class AngleMap:
     def terms(self, windows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The window terms and the weight terms."""
         moving = windows if self.pixel_map is None else self.pixel_map(windows)
-        return self._derive(self._steps, moving, weights)
+        return self._derive(self.steps, moving, weights)
 
     def weight_terms(self, weights: Tensor) -> Tensor:
         """The weight terms alone."""
-        steps = [step for step in self._steps if not step.moves]
+        steps = [step for step in self.steps if not step.moves]
         _, still = self._derive(steps, weights, weights)  # these steps read no window term
         return still
 

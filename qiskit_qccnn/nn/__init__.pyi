@@ -1,6 +1,6 @@
 from .backends import get_backend
 from .base import QuantumLayer
-from .conv import QuantumConv2d, QuantumConv3d
+from .conv import QuantumConv1d, QuantumConv2d, QuantumConv3d
 from .interface import Backend
 from .linear import QuantumLinear
 from .qnn import FilterQNN, FilterSamplerQNN
@@ -9,6 +9,7 @@ __all__ = [
     "Backend",
     "FilterQNN",
     "FilterSamplerQNN",
+    "QuantumConv1d",
     "QuantumConv2d",
     "QuantumConv3d",
     "QuantumLayer",

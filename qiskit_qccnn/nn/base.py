@@ -1,13 +1,11 @@
 """What all quantum layers share: filters, their weights, and a back end."""
 
 import math
-from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor, nn
-from torch.autograd.forward_ad import unpack_dual
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
@@ -18,17 +16,17 @@ from qiskit_qccnn.nn.qnn import FilterQNN, FilterSamplerQNN
 MAX_DEFAULT_QUBITS = 20
 """The widest circuit that a layer builds unasked."""
 
-_NO_BIAS = "A quantum layer has no bias. Leave it to the layer that follows."
-
 
 class QuantumLayer(nn.Module):
     """Applies filters to windows. Subclasses say how an input is cut into windows.
 
     Attributes:
         weight: ``(filters, weights)``, in the order of the circuit's ``weight_params``.
+        bias: A number that is added to each output channel, or ``None``.
         evaluator: The circuit on its back end.
     """
 
+    bias: nn.Parameter | None
     _sizes: ClassVar[tuple[str, ...]] = ()
     """The attributes that the circuit and the weights were made to fit."""
 
@@ -44,12 +42,14 @@ class QuantumLayer(nn.Module):
         dtype: torch.dtype | None,
     ) -> None:
         super().__init__()
-        if bias:
-            raise InputError(_NO_BIAS)
         self._weight_shape = filters, circuit.num_weights
         self.evaluator = Evaluator(circuit, as_estimator(backend))
         weight = torch.empty(self._weight_shape, device=device, dtype=dtype)
         self.weight = nn.Parameter(weight, requires_grad=trainable)
+        self.register_parameter("bias", None)
+        if bias:
+            channels = weight.new_empty(filters * circuit.num_outputs)
+            self.bias = nn.Parameter(channels, requires_grad=trainable)
         self.reset_parameters()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -69,15 +69,19 @@ class QuantumLayer(nn.Module):
                 f"weight must have the shape (filters, weights) = {self._weight_shape}, "
                 f"got {tuple(value.shape)}."
             )
-        # A subclass with a forward pass of its own may have a use for these names.
-        if type(self).forward is QuantumLayer.forward and value is not None:
-            if name == "bias":
-                raise AttributeError(_NO_BIAS)
-            if name in ("shots", "calibration", "gradient", "grid", "mitigation"):
-                raise AttributeError(
-                    f"{name} is a setting of the back end. Assign a new one: "
-                    f"layer.backend = get_backend(..., {name}=...)."
+        if name == "bias" and isinstance(value, Tensor):
+            channels = self._weight_shape[0] * self.circuit.num_outputs
+            if value.shape != (channels,):
+                raise InputError(
+                    f"bias must have the shape ({channels},), got {tuple(value.shape)}."
                 )
+        # A subclass with a forward pass of its own may have a use for these names.
+        is_setting = name in ("shots", "calibration", "gradient", "grid", "mitigation")
+        if is_setting and type(self).forward is QuantumLayer.forward and value is not None:
+            raise AttributeError(
+                f"{name} is a setting of the back end. Assign a new one: "
+                f"layer.backend = get_backend(..., {name}=...)."
+            )
 
     @property
     def circuit(self) -> FilterCircuit:
@@ -95,16 +99,19 @@ class QuantumLayer(nn.Module):
 
     @property
     def trainable(self) -> bool:
-        """Whether the weights get gradients. It can be assigned."""
+        """Whether the weights and the bias get gradients. It can be assigned."""
         return self.weight.requires_grad
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
-        self.weight.requires_grad_(trainable)
+        self.requires_grad_(trainable)
 
     def reset_parameters(self) -> None:
-        """Draw the weights uniformly from [0, 2π)."""
+        """Draw the weights uniformly from [0, 2π), and the bias as ``Conv2d`` does."""
         nn.init.uniform_(self.weight, 0, 2 * math.pi)
+        if self.bias is not None:
+            bound = self.circuit.num_inputs**-0.5
+            nn.init.uniform_(self.bias, -bound, bound)
 
     def to_qnn(self) -> FilterQNN | FilterSamplerQNN:
         """The filter on its back end as an ``EstimatorQNN`` or ``SamplerQNN``, without weights."""
@@ -113,7 +120,7 @@ class QuantumLayer(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """Apply the filters, in the higher precision of ``input`` and the weights."""
-        weight, evaluator = self.weight, self.evaluator
+        weight = self.weight
         if not isinstance(input, Tensor):
             raise TypeError(
                 f"{type(self).__name__} takes a torch.Tensor, got {type(input).__name__}."
@@ -127,49 +134,21 @@ class QuantumLayer(nn.Module):
             raise InputError(
                 f"The input is on {input.device}, but the layer is on {weight.device}."
             )
-        if unpack_dual(input).tangent is not None or unpack_dual(weight).tangent is not None:
-            raise NotImplementedError(
-                "Quantum layers have no forward-mode derivatives. Use backward(), or "
-                "torch.autograd.grad()."
-            )
-        # On a GPU this check would stall the step, so there NaN passes through, as in Conv2d.
-        if input.is_cpu and not math.isfinite(input.detach().sum()) and not input.isfinite().all():
-            raise InputError(f"The input of {type(self).__name__} holds NaN or infinite values.")
-        if evaluator.connector is not None:
-            return self._evaluate(input, weight)
-        return evaluator.replayer(
-            self._evaluate, input, weight, nanoseconds=self._nanoseconds, variant=self._settings()
-        )
-
-    def _evaluate(self, input: Tensor, weight: Tensor) -> Tensor:
+        if weight.shape != self._weight_shape:  # as after functional_call(), or assigning its data
+            self._check_assignment("weight", weight)
+        if input.dtype == weight.dtype and input.dtype.itemsize >= 4:
+            return self._apply_filters(input, weight)
         dtype = torch.promote_types(input.dtype, weight.dtype)
-        kind = input.device.type
-        if dtype.itemsize >= 4 and not (
-            torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        ):
-            return self._apply_filters(input.to(dtype), weight.to(dtype).unsqueeze(2))
-        # Phases lose all meaning in half precision.
-        work = torch.promote_types(dtype, torch.float32)
-        with torch.autocast(kind, enabled=False):
-            return self._apply_filters(input.to(work), weight.to(work).unsqueeze(2)).to(dtype)
+        work = torch.promote_types(dtype, torch.float32)  # phases mean nothing in half precision
+        return self._apply_filters(input.to(work), weight.to(work)).to(dtype)
 
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _count_windows(self, input: Tensor) -> int:
-        """Roughly how many windows each filter sees."""
-        raise NotImplementedError
-
-    def _settings(self) -> Hashable:
-        """The attributes that change what the layer does with an input."""
-        return None
-
-    def _nanoseconds(self, input: Tensor) -> float:
-        return self.evaluator.nanoseconds(len(self.weight) * self._count_windows(input))
-
     def _describe(self) -> str:
+        bias = "" if self.bias is None else ", bias=True"
         frozen = "" if self.trainable else ", trainable=False"
-        return f"circuit={self.circuit}, backend={self.backend!r}{frozen}"
+        return f"circuit={self.circuit}, backend={self.backend!r}{bias}{frozen}"
 
 
 def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str) -> FilterCircuit:

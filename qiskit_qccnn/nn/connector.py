@@ -23,7 +23,6 @@ from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Z_TO_PROBABILITIES, map_bits
 from qiskit_qccnn.circuits.outputs import z_strings
 from qiskit_qccnn.scheduler import PatchScheduler
-from qiskit_qccnn.simulator.chunks import first_order
 
 MAX_PUB_ANGLES = 2**24
 """A backward pass is split into PUBs of no more angles than this, to bound its memory."""
@@ -124,8 +123,12 @@ class _ShiftRule(torch.autograd.Function):
         return rows.new_tensor(qnn.forward(rows.numpy(force=True), None))
 
     @staticmethod
-    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "The shift rule gives no second derivatives, so create_graph=True needs a back end "
+                "with gradient='backprop'."
+            )
         (rows,) = ctx.saved_tensors
         jacobian = rows.new_tensor(ctx.qnn.jacobian(rows.numpy(force=True), ctx.columns))
         slopes = torch.zeros_like(rows)

@@ -1,9 +1,7 @@
-"""The quantum counterparts of ``torch.nn.Conv2d`` and ``Conv3d``."""
+"""The quantum counterparts of ``torch.nn.Conv1d``, ``Conv2d`` and ``Conv3d``."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from itertools import product
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -20,13 +18,9 @@ from qiskit_qccnn.nn.base import (
     resolve_circuit,
     round_up,
 )
-from qiskit_qccnn.nn.evaluator import Evaluator
-from qiskit_qccnn.simulator.chunks import chunked, first_order
+from qiskit_qccnn.simulator.windows import Sliding
 
 Size = int | Sequence[int]
-
-MAX_WINDOW_VALUES = 2**25
-"""Overlapping windows are a larger copy of the input. Past this, it is made in slices."""
 
 _PAD_MODES = {
     "zeros": "constant",
@@ -39,26 +33,6 @@ _SLIDING = "stride", "padding", "dilation", "padding_mode"
 """The settings that can be assigned to a layer, since its circuit and weights do not fix them."""
 
 
-class _Patches(torch.autograd.Function):
-    """Copies out a view of images' patches. Going back is several times faster than ``unfold``."""
-
-    @staticmethod
-    def forward(ctx: Any, images: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
-        ctx.shape, ctx.view = images.shape, view
-        return view(images).clone(memory_format=torch.contiguous_format)
-
-    @staticmethod
-    @first_order
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
-        gradient = slope.new_zeros(ctx.shape)
-        patches = ctx.view(gradient)
-        # Patches may overlap, but their pixels at any one place in the kernel are distinct.
-        for place in product(*map(range, patches.shape[1 : len(ctx.shape) - 1])):
-            index: tuple[slice | int, ...] = slice(None), *place
-            patches[index].add_(slope[index])
-        return gradient, None
-
-
 class _QuantumConvNd(QuantumLayer):
     _dims: ClassVar[int]
     _sizes = "in_channels", "out_channels", "kernel_size", "groups"
@@ -67,6 +41,7 @@ class _QuantumConvNd(QuantumLayer):
     dilation: tuple[int, ...]
     padding: tuple[int, ...] | str
     padding_mode: str
+    _sliding: Sliding
     _extent: list[int]
     _margins: list[int]
 
@@ -126,14 +101,15 @@ class _QuantumConvNd(QuantumLayer):
         stride, dilation = self._per_axis("stride", stride), self._per_axis("dilation", dilation)
         if not isinstance(padding, str):
             padding = self._per_axis("padding", padding, 0)
-        extent = [d * (k - 1) + 1 for k, d in zip(self.kernel_size, dilation, strict=True)]
+        sliding = Sliding(self.kernel_size, stride, dilation, self.groups)
         vars(self).update(
             stride=stride,
             padding=padding,
             dilation=dilation,
             padding_mode=check_name("padding_mode", padding_mode, _PAD_MODES),
-            _extent=extent,
-            _margins=_find_margins(padding, stride, extent),
+            _sliding=sliding,
+            _extent=sliding.extent,
+            _margins=_find_margins(padding, stride, sliding.extent),
         )
 
     def extra_repr(self) -> str:
@@ -151,7 +127,7 @@ class _QuantumConvNd(QuantumLayer):
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         dims, name = self._dims, type(self).__name__
         if input.dim() - dims not in (1, 2) or input.shape[-dims - 1] != self.in_channels:
-            axes = ", ".join("DHW"[-dims:])
+            axes = ", ".join("DHW"[-dims:] if dims > 1 else "L")
             raise InputError(
                 f"{name} expects {self.in_channels} input channels, in the shape "
                 f"(N, {self.in_channels}, {axes}) or ({self.in_channels}, {axes}); "
@@ -166,38 +142,8 @@ class _QuantumConvNd(QuantumLayer):
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."
             )
-        # The backward pass needs these settings as they are now, whatever is assigned meanwhile.
-        view = partial(_view_patches, self._extent, self.stride, self.dilation)
-        convolve = partial(self._convolve, view, self.evaluator)
-        if self.evaluator.connector is not None:  # running a slice again would send its rows twice
-            return convolve(input, weights)
-        values = math.prod(input.shape[1:] + self.kernel_size) // math.prod(self.stride) + 1
-        if self.groups > 1:  # each filter is then given a copy of its group's windows
-            values *= len(weights) // self.groups
-        return chunked(convolve, input, weights, max(1, MAX_WINDOW_VALUES // values), dim=0)
-
-    def _convolve(
-        self,
-        view: Callable[[Tensor], Tensor],
-        evaluator: Evaluator,
-        images: Tensor,
-        weights: Tensor,
-    ) -> Tensor:
-        groups, patches = self.groups, _Patches.apply(images, view)
-        positions = patches.shape[1 + self._dims :]
-        windows = patches.view(groups, self.circuit.num_inputs, math.prod(positions))
-        if 1 < groups < weights.shape[0]:
-            windows = windows.repeat_interleave(weights.shape[0] // groups, dim=0)
-        values = evaluator(windows, weights)
-        return values.reshape(self.out_channels, *positions).transpose(0, 1).contiguous()
-
-    def _count_windows(self, input: Tensor) -> int:
-        margin, sides = max(self._margins, default=0), input.shape[-self._dims :]
-        count = math.prod(input.shape[: -self._dims - 1])
-        return count * math.prod(side + 2 * margin for side in sides) // math.prod(self.stride)
-
-    def _settings(self) -> Hashable:
-        return self.stride, self.padding, self.dilation, self.padding_mode
+        maps, bias = self.evaluator.convolve(input, weights, self._sliding), self.bias
+        return maps if bias is None else maps + bias.view(-1, *[1] * dims)
 
     def _per_axis(self, name: str, value: Size, minimum: int = 1) -> tuple[int, ...]:
         values = list(value) if isinstance(value, Sequence) else [value] * self._dims
@@ -214,18 +160,6 @@ class _QuantumConvNd(QuantumLayer):
                     f"({everything // groups} qubits a filter)"
                 )
         return "a smaller kernel"
-
-
-def _view_patches(
-    extent: Sequence[int], stride: Sequence[int], dilation: Sequence[int], images: Tensor
-) -> Tensor:
-    """A view of ``images`` with the axes (channels, kernel…, images, positions…)."""
-    dims = len(extent)
-    for axis in range(dims):
-        images = images.unfold(2 + axis, extent[axis], stride[axis])
-        if dilation[axis] > 1:
-            images = images[..., :: dilation[axis]]
-    return images.permute(1, *range(2 + dims, 2 + 2 * dims), 0, *range(2, 2 + dims))
 
 
 def _find_margins(
@@ -256,8 +190,8 @@ class QuantumConv2d(_QuantumConvNd):
     Args:
         circuit: The filter. The default is ``reuploading_circuit`` with a qubit for each pixel.
         backend: A name, the result of ``get_backend``, or any ``BaseEstimatorV2``.
-        trainable: ``False`` freezes the weights. Inputs still get their gradients.
-        bias: Only ``False``, as there is none.
+        trainable: ``False`` freezes the weights and the bias. Inputs still get their gradients.
+        bias: Add a trained number to each output channel.
 
     Example:
         >>> layer = QuantumConv2d(1, 4, 2, stride=2)
@@ -266,6 +200,17 @@ class QuantumConv2d(_QuantumConvNd):
     """
 
     _dims = 2
+
+
+class QuantumConv1d(_QuantumConvNd):
+    """``QuantumConv2d`` for signals ``(N, C_in, L)``.
+
+    Example:
+        >>> QuantumConv1d(1, 3, 3, bias=True)(torch.rand(2, 1, 10)).shape
+        torch.Size([2, 3, 8])
+    """
+
+    _dims = 1
 
 
 class QuantumConv3d(_QuantumConvNd):

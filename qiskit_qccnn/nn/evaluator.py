@@ -1,5 +1,9 @@
 """A filter on a back end, as a differentiable function of windows and weights."""
 
+import math
+from functools import partial
+from typing import Any
+
 import torch
 from qiskit.primitives import BaseEstimatorV2
 from torch import Tensor
@@ -10,8 +14,12 @@ from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.patterns import Patterns
 from qiskit_qccnn.nn.connector import AngleConnector
 from qiskit_qccnn.nn.interface import Backend
-from qiskit_qccnn.simulator import Replayer, Simulator, chunked
-from qiskit_qccnn.simulator.costs import Cost
+from qiskit_qccnn.simulator import Simulator, chunked
+from qiskit_qccnn.simulator.compiled import NOT_FINITE, Compiled
+from qiskit_qccnn.simulator.costs import Cost, typical
+from qiskit_qccnn.simulator.modes import Named, is_ordinary, needs_plain_torch
+from qiskit_qccnn.simulator.operators import SLIDING_SCHEMA, as_sliding, convolve
+from qiskit_qccnn.simulator.windows import Sliding
 
 _MOST_BITS = 20
 MAX_GRID_NODES = 2**_MOST_BITS
@@ -21,26 +29,31 @@ MAX_GRID_VALUES = 2**27
 MAX_PASS_VALUES = 2**26
 """A back end is given a pass in slices of windows, if its angles and results would be more."""
 
+MAX_WINDOW_VALUES = 2**25
+"""Overlapping windows are a larger copy of the images. Past this, it is made in slices."""
 
-class Evaluator:
+_REMEMBERED_SHAPES = 64
+
+
+class Evaluator(Named):
     """Takes windows ``(1 or F, K, W)`` and weights ``(F, P, 1)`` to outputs ``(F, O, W)``.
 
     Attributes:
         simulator: The built-in simulator, unless gradients come from the shift rule.
-        replayer: Recordings of the small steps of the layer that this belongs to.
         connector: The way to the estimator, unless the simulator does everything.
         exact: Whether the same arguments always give the same outputs. On a device they do,
             because its journal answers for a row that has run.
     """
 
     def __init__(self, circuit: FilterCircuit, backend: BaseEstimatorV2) -> None:
+        super().__init__()
         self.circuit, self.backend = circuit, backend
         self.simulator: Simulator | None = None
         self.connector: AngleConnector | None = None
         self._grid: Grid | Patterns | None = None
         self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
-        self.replayer = Replayer()
+        self._kernels: dict[tuple, Compiled | None] = {}
         if not isinstance(backend, Backend):
             # Nothing is known of another estimator's statistics, so it gets no shortcuts.
             self.connector = AngleConnector(circuit, backend)
@@ -51,7 +64,9 @@ class Evaluator:
             self.connector = AngleConnector(circuit, backend)
             self.connector(torch.zeros(0, len(circuit.angles)))  # refuses what cannot be run
         if backend.gradient == "backprop":
-            self.simulator = Simulator(backend.measurements(circuit), circuit.angles)
+            self.simulator = Simulator(
+                backend.measurements(circuit), circuit.angles, bounds=circuit.bounds
+            )
         if backend.grid is not False:
             self._grid_forced = bool(backend.grid)
             self._grid = _usable_grid(circuit, self._grid_forced)
@@ -63,12 +78,21 @@ class Evaluator:
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs of each filter for each window."""
         rows = weights.shape[0] * windows.shape[2]
-        if not rows:
+        if isinstance(rows, int) and not rows:
             empty = windows[:, :1] + weights[:, :0].sum()
             return empty.expand(len(weights), self.circuit.num_outputs, 0)
         if self.connector and isinstance(self.backend, Backend):
             self.backend.usage.windows += rows
         return self._evaluate(windows, weights)
+
+    def convolve(self, images: Tensor, weights: Tensor, sliding: Sliding) -> Tensor:
+        """Maps ``(N, F × O, positions…)`` for images ``(N, C, sides…)`` and weights ``(F, P)``."""
+        if torch.compiler.is_dynamo_compiling():
+            if self.connector:  # a job cannot be part of a graph
+                return torch.compiler.disable(self._convolve)(images, weights, sliding)
+        elif is_ordinary(images) or torch.compiler.is_exporting():
+            return self._convolve(images, weights, sliding)
+        return torch.ops.qiskit_qccnn.layer(images, weights, self.name, *sliding)
 
     def nanoseconds(self, rows: int) -> float:
         """The built-in simulator's estimated time on a CPU, or 0 if it is not used."""
@@ -84,9 +108,54 @@ class Evaluator:
         linear = (rows.new_tensor(jacobian) * rows[:, None, columns]).sum(2)
         return _by_filter(linear, weights)
 
+    def _convolve(self, images: Tensor, weights: Tensor, sliding: Sliding) -> Tensor:
+        if needs_plain_torch(images, weights):
+            if self.connector:
+                raise InputError(
+                    f"A layer on {self.backend!r} cannot be exported or used in torch.func or "
+                    f"forward-mode derivatives, because its values come from jobs. Assign "
+                    f"layer.backend = 'torch' first; a calibration is fine, but shots are not."
+                )
+        elif images.is_cpu:  # on a GPU, looking for NaN would stall the step
+            if compiled := self._kernel(images, weights.shape[0], sliding):
+                return convolve(compiled, images, weights, sliding)
+            if (
+                is_ordinary(images)
+                and not math.isfinite(images.detach().sum())
+                and not images.isfinite().all()
+            ):
+                raise InputError(NOT_FINITE)
+        run, weights = partial(self._maps, sliding), weights.unsqueeze(2)
+        if self.connector:  # running a slice again would send its rows twice
+            return run(images, weights)
+        values = math.prod((*images.shape[1:], *sliding.kernel_size)) // math.prod(sliding.stride)
+        if sliding.groups > 1:  # each filter is then given a copy of its group's windows
+            values *= weights.shape[0] // sliding.groups
+        return chunked(run, images, weights, 1 + MAX_WINDOW_VALUES // (1 + typical(values)), dim=0)
+
+    def _kernel(self, images: Tensor, filters: int, sliding: Sliding) -> Compiled | None:
+        """The program that does all the work, unless there is none or the grid is quicker."""
+        key = (images.shape if is_ordinary(images) else None), filters, sliding
+        if key not in self._kernels:
+            count = typical(math.prod([images.shape[0], *sliding.positions(images.shape[2:])]))
+            compiled = None
+            if self.simulator and not self.connector and not self._uses_grid(filters, count):
+                compiled = self.simulator.whole_kernel(filters * count)
+            if len(self._kernels) == _REMEMBERED_SHAPES:
+                self._kernels.clear()
+            self._kernels[key] = compiled
+        return self._kernels[key]
+
+    def _maps(self, sliding: Sliding, images: Tensor, weights: Tensor) -> Tensor:
+        kind = images.device.type
+        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+            with torch.autocast(kind, enabled=False):  # phases mean nothing in half precision
+                return self._maps(sliding, images, weights)
+        return sliding.maps(self(sliding.windows(images, weights.shape[0]), weights), images)
+
     def _evaluate(self, windows: Tensor, weights: Tensor) -> Tensor:
         filters = weights.shape[0]
-        if (grid := self._grid) and self._grid_pays(grid, filters, windows.shape[2]):
+        if (grid := self._grid) and self._uses_grid(filters, typical(windows.shape[2])):
             channels = filters * self.circuit.num_outputs
             if self._grid_forced and grid.size * channels > MAX_GRID_VALUES:
                 raise InputError(
@@ -99,10 +168,11 @@ class Evaluator:
             values = chunked(grid.interpolate, windows, at_nodes, size, keep=keep)
         else:
             values = self._run(windows, weights)
-        if self._bounded:
-            # Rounding can leave a value just outside its range. Its gradient is still right.
-            values.detach().clamp_(self._bounds[0].like(values), self._bounds[1].like(values))
-        return values
+        if not self._bounded:
+            return values
+        # Rounding can leave a value just outside its range. Its gradient is still right.
+        rounded = values.detach()
+        return values + (rounded.clamp(*(bound.like(values) for bound in self._bounds)) - rounded)
 
     def _run(self, windows: Tensor, weights: Tensor) -> Tensor:
         if not self.connector:
@@ -138,10 +208,11 @@ class Evaluator:
         # The empty sums give a gradient of zero to what no angle depends on.
         return angles + windows[:, :0].sum() + weights[:, :0].sum(), columns
 
-    def _grid_pays(self, grid: Grid | Patterns, filters: int, count: int) -> bool:
+    def _uses_grid(self, filters: int, count: int) -> bool:
+        grid = self._grid
         if self._grid_forced:
             return True
-        if grid.size >= count:
+        if grid is None or grid.size >= count:
             return False
         if self.connector:
             return True
@@ -154,6 +225,22 @@ class Evaluator:
         numbers = grid.footprint(outputs)
         calls = 25 + 2 * round(grid.size**0.5)
         return Cost(calls, 0.5 * numbers + 0.1 * grid.products(outputs), numbers // 2, numbers)
+
+
+# A whole layer as one operator, which torch takes apart again after it has dealt with two things:
+# torch.compile reads none of the Python in it, and a tensor subclass sees a single call, as it does
+# for Conv2d.
+torch.library.define(
+    "qiskit_qccnn::layer",
+    f"(Tensor images, Tensor weights, str evaluator, {SLIDING_SCHEMA}) -> Tensor",
+)
+
+
+@torch.library.impl("qiskit_qccnn::layer", "CompositeImplicitAutograd")
+def _layer(images: Tensor, weights: Tensor, name: str, *sliding: Any) -> Tensor:
+    if type(images).__torch_dispatch__ is Tensor.__torch_dispatch__:  # it holds its own numbers
+        images = images.as_subclass(Tensor)
+    return Named.everything[name]._convolve(images, weights, as_sliding(*sliding))
 
 
 def _needs_gradient(windows: Tensor, weights: Tensor) -> bool:

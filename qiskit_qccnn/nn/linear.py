@@ -7,6 +7,9 @@ from torch import Tensor
 from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.nn.base import QuantumLayer, count_filters, resolve_circuit
+from qiskit_qccnn.simulator.windows import Sliding
+
+_WHOLE = Sliding(kernel_size=(), stride=(), dilation=(), groups=1)
 
 
 class QuantumLinear(QuantumLayer):
@@ -51,14 +54,12 @@ class QuantumLinear(QuantumLayer):
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {self._describe()}"
 
-    def _count_windows(self, input: Tensor) -> int:
-        return input.numel() // self.in_features
-
     def _apply_filters(self, input: Tensor, weights: Tensor) -> Tensor:
         if input.shape[-1:] != (self.in_features,):
             raise InputError(
                 f"QuantumLinear expects {self.in_features} features on the last axis, "
                 f"got an input of shape {tuple(input.shape)}."
             )
-        values = self.evaluator(input.reshape(-1, self.in_features).T[None], weights)
-        return values.flatten(0, 1).T.contiguous().view(*input.shape[:-1], self.out_features)
+        values = self.evaluator.convolve(input.reshape(-1, self.in_features), weights, _WHOLE)
+        values = values.reshape(*input.shape[:-1], self.out_features)
+        return values if self.bias is None else values + self.bias

@@ -1,7 +1,6 @@
 """The ``torch`` back end: a circuit compiled into a batched, differentiable program."""
 
 from qiskit_qccnn.simulator.chunks import chunked
-from qiskit_qccnn.simulator.replay import Replayer
 from qiskit_qccnn.simulator.simulator import Simulator
 
-__all__ = ["Replayer", "Simulator", "chunked"]
+__all__ = ["Simulator", "chunked"]

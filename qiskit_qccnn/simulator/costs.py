@@ -5,9 +5,18 @@ from typing import NamedTuple
 MAX_BYTES = 2**31
 """A circuit is refused if a single window would need more memory than this."""
 
+MAX_QUBITS = 24
+"""The widest state vector. With its slopes and its outcomes, it stays within ``MAX_BYTES``."""
+
+_TYPICAL_WINDOWS = 4096
 _NANOSECONDS_A_CALL = 8000
 _CACHED_NUMBERS = {"cpu": 2**20}
 _STORED_NUMBERS = {"cpu": 2**27}
+
+
+def typical(count: int) -> int:
+    """A count to plan for. That of an exporter or a compiler may stand for any number."""
+    return count if isinstance(count, int) else _TYPICAL_WINDOWS
 
 
 class Cost(NamedTuple):

@@ -27,7 +27,7 @@ def after_preparation(measurement: Measurement, angles: AngleMap) -> Measurement
     if measurement.noisy or _outline(first) != _outline(expected):
         return None
     turned = [gate.angle for gate in first if gate.angle is not None]
-    rows = np.hstack([affine.moving.array, affine.still.array, affine.offset.array[0]])[turned]
+    rows = affine.matrix[turned]
     if not np.array_equal(rows, np.eye(*rows.shape)):
         return None
     uploads_again = any(gate.angle in affine.moving_rows for gate in rest)

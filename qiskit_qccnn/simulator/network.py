@@ -13,50 +13,58 @@ from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.simulator.contraction import FILTERS, TINY, WINDOWS, Step, find_order
 from qiskit_qccnn.simulator.paulis import Node, leg_lengths, to_network, wave_phases
-from qiskit_qccnn.simulator.products import Labels, Ledger, WindowProduct
+from qiskit_qccnn.simulator.products import Labels, Ledger, window_product
 
 
 class Network:
     """The executor whose cost follows a circuit's entanglement rather than its width.
 
-    Its arguments are those of ``StateVector``, and ``find_order``'s ``rival``. Its tensors are
-    numbered: first the nodes, which are constant, then the waves of each angle, then the result of
-    each contraction.
+    Its tensors are numbered: first the nodes, which are constant, then the waves of each angle,
+    then the result of each contraction.
+
+    Args:
+        measurement: What to run.
+        angles: The gate angles as a function of the terms.
+        distribution: Give the probability of each outcome instead of the observables.
+        rival: The work that a window takes otherwise, as in ``find_order``.
     """
 
     def __init__(
         self, measurement: Measurement, angles: Affine, distribution: bool, rival: float = math.inf
     ) -> None:
-        nodes, self._open_legs = to_network(measurement, angles, distribution)
-        self._coefficients = None if distribution else Constant(measurement.coefficients)
-        self._lengths = leg_lengths(nodes)
-        self._arrays = [node.array[0] if node.angle is None else node.array for node in nodes]
-        self._legs = [node.legs for node in nodes]
+        nodes, self.open_legs = to_network(measurement, angles, distribution)
+        self.coefficients = None if distribution else Constant(measurement.coefficients)
+        self.lengths = leg_lengths(nodes)
+        self.arrays = [node.array[0] if node.angle is None else node.array for node in nodes]
+        self.legs = [node.legs for node in nodes]
         turned = [number for number, node in enumerate(nodes) if node.angle is not None]
-        names = count(max(self._lengths) + 1)
+        names = count(max(self.lengths) + 1)
         batch: list[Labels] = [()] * len(nodes)
         times = list(range(len(nodes)))
-        self._waves = []
+        self.waves = []
         for moving in False, True:
             members = [
                 number for number in turned if (nodes[number].angle in angles.moving_rows) == moving
             ]
-            self._waves.append(_Waves([nodes[n] for n in members], angles, len(self._legs)))
+            self.waves.append(_Waves([nodes[n] for n in members], angles, len(self.legs)))
             for number in members:
                 leg = next(names)
-                self._lengths[leg] = len(nodes[number].array)
-                self._legs[number] = (leg, *self._legs[number])
-                self._legs.append((leg,))
+                self.lengths[leg] = len(nodes[number].array)
+                self.legs[number] = (leg, *self.legs[number])
+                self.legs.append((leg,))
                 times.append(number)
                 batch.append((FILTERS, WINDOWS) if moving else (FILTERS,))
-        tensors = [frozenset(a + b) for a, b in zip(self._legs, batch, strict=True)]
-        self._order, self.cost = find_order(tensors, times, self._open_legs, self._lengths, rival)
+        tensors = [frozenset(a + b) for a, b in zip(self.legs, batch, strict=True)]
+        self.order, self.cost = find_order(tensors, times, self.open_legs, self.lengths, rival)
+        tensors += [step.legs for step in self.order]
+        pairs = [tensors[left] | tensors[right] for left, right, _ in self.order]
+        self.products = sum(math.prod(self.lengths.get(leg, 1) for leg in legs) for legs in pairs)
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:
         """The outputs, as (filters, outputs, windows)."""
         program = self._program
         tensors = {number: c.like(weight_terms) for number, c in program.constants.items()}
-        still, moving = self._waves
+        still, moving = self.waves
         if still.sizes:
             results = program.ledger(still(window_terms, weight_terms)[..., 0])
             tensors.update(zip(program.in_ledger, results, strict=True))
@@ -65,20 +73,21 @@ class Network:
             tensors.update(zip(moving.numbers, waves, strict=True))
         for left, right, result, (a, b, c) in program.steps:
             x, y = tensors.pop(left), tensors.pop(right)
-            if x.shape[-1] > 1 and y.shape[-1] > 1:
-                tensors[result] = WindowProduct.apply(x, y, (a, b, c))
-            elif x.shape[-1] > 1:
+            if left in program.moving and right in program.moving:
+                tensors[result] = window_product(x, y, (a, b, c))
+            elif left in program.moving:
                 tensors[result] = torch.einsum(y, b, x, a, c)
             else:
                 tensors[result] = torch.einsum(x, a, y, b, c)
         (values,) = tensors.values()
         values = values.permute(program.arrangement).flatten(1, -2)
-        return values if self._coefficients is None else self._coefficients.times(values)
+        return values if self.coefficients is None else self.coefficients.times(values)
 
     @cached_property
     def _program(self) -> "_Program":
+        still, moving = self.waves
         return _Program(
-            self._arrays, self._waves[0], self._legs, self._lengths, self._order, self._open_legs
+            self.arrays, still, moving, self.legs, self.lengths, self.order, self.open_legs
         )
 
 
@@ -88,6 +97,7 @@ class _Waves:
     def __init__(self, nodes: list[Node], angles: Affine, first_number: int) -> None:
         self.sizes = [len(node.array) for node in nodes]
         self.numbers = range(first_number, first_number + len(nodes))
+        self.angles = [node.angle for node in nodes]
         self._rows = np.array([node.angle for node in nodes for _ in node.array], int)
         self._angles = angles
 
@@ -117,6 +127,7 @@ class _Program:
         self,
         constants: list[np.ndarray],
         still: _Waves,
+        moving: _Waves,
         legs: list[Labels],
         lengths: dict[int, int],
         order: list[Step],
@@ -151,5 +162,9 @@ class _Program:
         if places:
             self.ledger.finish(list(places.values()))
         self.in_ledger = list(places)
+        self.moving = {
+            *moving.numbers,
+            *(n for n, step in enumerate(order, len(legs) - len(order)) if WINDOWS in step.legs),
+        }
         self.constants = {n: Constant(np.asarray(a)[None, ..., None]) for n, a in arrays.items()}
         self.arrangement = [0, *(1 + legs[-1].index(leg) for leg in open_legs), -1]

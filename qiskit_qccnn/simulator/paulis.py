@@ -40,8 +40,6 @@ def to_network(
     names = itertools.count()
     wires = [next(names) for _ in range(measurement.num_qubits)]
     nodes = [Node(np.array([[1.0, 0, 0, 1]]), (wire,)) for wire in wires]
-    rows = np.hstack([angles.moving.array, angles.still.array, angles.offset.array[0]])
-    first_equal: dict[bytes, int] = {}
     for operation, qubits, angle in measurement.gates:
         entering = [wires[qubit] for qubit in reversed(qubits)]
         for qubit in qubits:
@@ -50,8 +48,7 @@ def to_network(
         if angle is None:
             nodes.append(Node(_transfer(operation)[None], legs))
         else:
-            angle = first_equal.setdefault(rows[angle].tobytes(), angle)
-            nodes.append(Node(_rotation(operation.name), legs, angle))
+            nodes.append(Node(_rotation(operation.name), legs, angles.first_equal[angle]))
     count = len(measurement.qubits)
     open_legs = [next(names) for _ in range(count)] if distribution else [next(names)] * count
     identity = np.eye(4)[0]

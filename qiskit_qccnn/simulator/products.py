@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from qiskit_qccnn.circuits.constants import Constant
-from qiskit_qccnn.simulator.chunks import first_order
+from qiskit_qccnn.simulator.modes import is_ordinary, needs_plain_torch
 
 Labels = tuple[int, ...]
 
@@ -18,48 +18,61 @@ _WORTH_A_CALL = 2**14
 """Below this many results, a sum is done in one call rather than term by term."""
 
 
-class WindowProduct(torch.autograd.Function):
+def window_product(left: Tensor, right: Tensor, labels: Sequence[Labels]) -> Tensor:
     """Contracts two tensors that both vary with the window, which is their last axis.
 
     As a batched matrix product this would be thousands of tiny ones, between transposed copies.
     Adding up elementwise products instead runs along the windows and copies nothing.
     """
+    if is_ordinary(left) and left.is_cpu and not needs_plain_torch(left, right):
+        return _WindowProduct.apply(left, right, labels)
+    left, right, summed = _side_by_side(left, right, *labels)
+    return (left * right).sum(list(range(summed))) if summed else left * right
+
+
+class _WindowProduct(torch.autograd.Function):
+    """Adds the products up one at a time, so that they are never all in memory."""
 
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor, labels: Sequence[Labels]) -> Tensor:
         ctx.labels = labels
         ctx.save_for_backward(left, right)
-        return _sum_products(left, right, *labels)
+        return _sum_products(*_side_by_side(left, right, *labels))
 
     @staticmethod
-    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         (left, right), (a, b, c) = ctx.saved_tensors, ctx.labels
         if gradient.stride(-1) != 1:
             gradient = gradient.contiguous()
         return (
-            _sum_products(gradient, right, c, b, a) if ctx.needs_input_grad[0] else None,
-            _sum_products(gradient, left, c, a, b) if ctx.needs_input_grad[1] else None,
+            window_product(gradient, right, (c, b, a)) if ctx.needs_input_grad[0] else None,
+            window_product(gradient, left, (c, a, b)) if ctx.needs_input_grad[1] else None,
             None,
         )
 
 
-def _sum_products(left: Tensor, right: Tensor, a: Labels, b: Labels, result: Labels) -> Tensor:
+def _side_by_side(
+    left: Tensor, right: Tensor, a: Labels, b: Labels, result: Labels
+) -> tuple[Tensor, Tensor, int]:
+    """Views with the same axes, and how many of these, at the front, are to be summed over."""
     summed = [label for label in a if label not in result]
     order = [*summed, *result]
-    left, right = _align(left, a, order), _align(right, b, order)
+    return align(left, a, order), align(right, b, order), len(summed)
+
+
+def _sum_products(left: Tensor, right: Tensor, summed: int) -> Tensor:
     shape = [max(pair) for pair in zip(left.shape, right.shape, strict=True)]
-    total = left.new_empty(shape[len(summed) :])
+    total = left.new_empty(shape[summed:])
     if summed and total.numel() < _WORTH_A_CALL:
-        return torch.sum(left * right, list(range(len(summed))), out=total)
-    first, *others = product(*map(range, shape[: len(summed)]))
+        return torch.sum(left * right, list(range(summed)), out=total)
+    first, *others = product(*map(range, shape[:summed]))
     torch.mul(left[first], right[first], out=total)
     for index in others:
         total.addcmul_(left[index], right[index])
     return total
 
 
-def _align(tensor: Any, labels: Labels, order: Sequence[int]) -> Any:
+def align(tensor: Any, labels: Labels, order: Sequence[int]) -> Any:
     """A view of a tensor or array with an axis for each label of ``order``."""
     axes = [labels.index(label) for label in order if label in labels]
     moved = tensor.permute(axes) if isinstance(tensor, Tensor) else tensor.transpose(axes)
@@ -92,7 +105,7 @@ class Ledger:
         """The places of the contraction of two tensors."""
         a, b, result = labels
         order = [*(label for label in a if label not in result), *result]
-        left, right = np.broadcast_arrays(_align(left, a, order), _align(right, b, order))
+        left, right = np.broadcast_arrays(align(left, a, order), align(right, b, order))
         depth = 1 + max(self._depths[p] for side in (left, right) for p in set(side.flat))
         live = (left != self._count) & (right != self._count)
         places = self._reserve(live.any(tuple(range(len(order) - len(result)))), depth)

@@ -1,135 +1,230 @@
-"""The batched, differentiable simulator of one filter."""
+"""The batched, differentiable simulator of one filter, which chooses among the executors."""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.circuits.angles import Affine, AngleMap
+from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes
 from qiskit_qccnn.simulator.chunks import chunked, recomputed
-from qiskit_qccnn.simulator.costs import MAX_BYTES
+from qiskit_qccnn.simulator.compiled import Compiled
+from qiskit_qccnn.simulator.costs import MAX_BYTES, MAX_QUBITS, typical
 from qiskit_qccnn.simulator.loading import after_preparation
+from qiskit_qccnn.simulator.modes import needs_plain_torch
 from qiskit_qccnn.simulator.network import Network
-from qiskit_qccnn.simulator.stages import WHOLE_QUBITS
-from qiskit_qccnn.simulator.statevector import StateVector
+from qiskit_qccnn.simulator.operators import convolve
+from qiskit_qccnn.simulator.plain import Plain
+from qiskit_qccnn.simulator.plan import Plan
+from qiskit_qccnn.simulator.translation import Translation, makes_own_terms
+from qiskit_qccnn.simulator.windows import Sliding
 
-Executor = StateVector | Network
-
-_WORTH_A_SEARCH = 2e7
+_WORTH_A_SEARCH = 1e6
 """Nanoseconds that a state vector may take before a tensor network is planned as well."""
-_VECTOR = 16
-"""Torch rounds complex products differently past a row's last whole vector of this many entries.
-
-So where it costs little, windows are padded, and equal windows then give identical outputs.
-"""
+_NARROW = 5
+"""Up to this many qubits, a state vector is never much slower than a network."""
+_MOST_PRODUCTS = 2**22
+"""A network with more products than this, zeros included, is not written out as a program."""
+_MOST_TERMS = 2**22
+"""The most terms that torch makes for the kernel at a time."""
 
 
 class Simulator:
-    """Exact values of measurements for many windows and filters, on the tensors' own device.
+    """Exact values of measurements for many windows and filters, wherever the tensors are.
 
     Args:
         measurements: What to run. Their outputs are added up.
         angles: The map from windows and weights to gate angles.
-        distribution: Give the probability of each outcome of a single measurement, without
-            gradients, instead of the observables.
+        distribution: Give the probability of each outcome of a single measurement, instead of the
+            observables.
+        bounds: ``(2, outputs)``; limits that ``convolve`` keeps its outputs within.
 
     Raises:
         InputError: If no executor can hold one window in memory.
     """
 
     def __init__(
-        self, measurements: Sequence[Measurement], angles: AngleMap, *, distribution: bool = False
+        self,
+        measurements: Sequence[Measurement],
+        angles: AngleMap,
+        *,
+        distribution: bool = False,
+        bounds: np.ndarray | None = None,
     ) -> None:
-        self._angles = angles
-        # glibc returns freed memory to the system, to fault it in again on the next step, until it
-        # has seen one large block freed. Showing it one, untouched, halves the time of large steps.
-        torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
-        rests = [rest for m in measurements if (rest := after_preparation(m, angles))]
-        loaded = len(rests) == len(measurements)
-        self._amplitudes = cast(Amplitudes, angles.pixel_map) if loaded else None
-        self._choices = [
-            _Choice(measurement, angles.affine, distribution, loaded)
-            for measurement in (rests if loaded else measurements)
-        ]
+        bounds = bounds if len(measurements) == 1 else None
+        self._parts = [Executors(each, angles, distribution, bounds) for each in measurements]
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
-        filters = weights.shape[0]
-        executors = [choice.best(filters * windows.shape[2]) for choice in self._choices]
-        if filters > 1 and filters > (most := min(e.cost.most_filters for e in executors)):
-            return self._in_groups(windows, weights, most)
-        size, keep = min(e.cost.slicing(windows.device.type, filters) for e in executors)
-        return chunked(partial(self._run, executors), windows, weights, size, keep=keep)
+        return reduce(torch.add, (part(windows, weights) for part in self._parts))
+
+    def whole_kernel(self, rows: int) -> Compiled | None:
+        """The program that goes from pixels and weights to outputs, if that is the fastest way."""
+        first, *others = self._parts
+        return None if others or not first.takes_pixels else first.fastest_kernel(rows)
 
     def nanoseconds(self, rows: int) -> float:
         """The estimated time of a forward and backward pass over ``rows`` windows times filters."""
-        return sum(choice.best(rows).cost.nanoseconds(rows) for choice in self._choices)
-
-    def _in_groups(self, windows: Tensor, weights: Tensor, size: int) -> Tensor:
-        """The outputs, found for ``size`` filters at a time."""
-        parts = []
-        for start in range(0, len(weights), size):
-            own = slice(start, start + size)
-            seen = windows if len(windows) == 1 else windows[own]
-            parts.append(recomputed(self, seen, weights[own]))
-        return torch.cat(parts)
-
-    def _run(self, executors: list[Executor], windows: Tensor, weights: Tensor) -> Tensor:
-        filters, count = weights.shape[0], windows.shape[2]
-        spare = -count % _VECTOR
-        if spare and 10 * spare * filters * executors[0].cost.work < self.nanoseconds(
-            filters * count
-        ):
-            padded = torch.cat([windows, windows[:, :, -1:].detach().expand(-1, -1, spare)], 2)
-            return self._run(executors, padded, weights)[:, :, :count]
-        if self._amplitudes:
-            terms = self._amplitudes.state(windows), self._angles.weight_terms(weights)
-        else:
-            terms = self._angles.terms(windows, weights)
-        values = executors[0](*terms)
-        for executor in executors[1:]:
-            values = values + executor(*terms)
-        if torch.is_grad_enabled() and not values.requires_grad:
-            # The measurements see no parameter, so the gradient is zero rather than missing.
-            values = values + windows[:, :0].sum() + weights[:, :0].sum()
-        shape = filters, values.shape[1], count
-        return values if values.shape == shape else values.expand(shape).clone()
+        return sum(part.nanoseconds(rows) for part in self._parts)
 
 
-class _Choice:
-    """The executors that can run one measurement."""
+class Executors:
+    """The ways to run one measurement. Each is made when it is first needed."""
 
     def __init__(
-        self, measurement: Measurement, angles: Affine, distribution: bool, loaded: bool
+        self,
+        measurement: Measurement,
+        angles: AngleMap,
+        distribution: bool,
+        bounds: np.ndarray | None,
     ) -> None:
-        self._arguments = measurement, angles, distribution
-        self._settled = loaded or measurement.num_qubits <= WHOLE_QUBITS
-        pure = None if measurement.noisy else StateVector(*self._arguments, loaded)
-        self._state_vector = pure if pure and pure.cost.fits else None
-        if not self._state_vector and (loaded or not self._network.cost.fits):
+        rest = after_preparation(measurement, angles)
+        self._amplitudes = cast(Amplitudes, angles.pixel_map) if rest else None
+        self._measurement, self._angles = rest or measurement, angles
+        self._distribution, self._bounds = distribution, bounds
+        has_weight_terms = angles.affine.still.array.shape[1] > angles.num_weights
+        self.takes_pixels = makes_own_terms(angles) or (bool(rest) and not has_weight_terms)
+        self._plan, self._plan_work = None, math.inf
+        if not measurement.noisy and measurement.num_qubits <= MAX_QUBITS:
+            self._plan = Plan(self._measurement, angles.affine)
+            self._plan_work = self._plan.nanoseconds
+        elif rest or not self._network.cost.fits:
+            state = " as a density matrix" if measurement.noisy else ""
             raise InputError(
-                f"The circuit is too wide to simulate{' as a density matrix' * measurement.noisy}: "
-                f"its outputs depend on {measurement.num_qubits} qubits, and one window would need "
-                f"more than the limit of {MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller "
-                f"kernel, more groups, or amplitude encoding) or fewer layers."
+                f"The circuit is too wide to simulate{state}: its outputs depend on "
+                f"{measurement.num_qubits} qubits, and one window would need more than the limit "
+                f"of {MAX_BYTES >> 30} GiB. Use fewer qubits (a smaller kernel, more groups, or "
+                f"amplitude encoding) or fewer layers."
             )
 
-    def best(self, rows: int) -> Executor:
-        if not (pure := self._state_vector):
+    def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
+        filters = weights.shape[0]
+        if windows.is_cpu and not needs_plain_torch(windows, weights):
+            compiled = self.fastest_kernel(filters * typical(windows.shape[2]))
+            if compiled:
+                terms = filters * sum(self._angles.affine.moving.array.shape[1:], 1)
+                size = max(1, _MOST_TERMS // terms)
+                run = partial(self._in_kernel, compiled)
+                return (
+                    run(windows, weights)
+                    if self.takes_pixels
+                    else chunked(run, windows, weights, size, keep=4 * size)
+                )
+        return self.in_torch(windows, weights)
+
+    def nanoseconds(self, rows: int) -> float:
+        """The estimated time on a CPU."""
+        return self._fastest(rows)[0]
+
+    def fastest_kernel(self, rows: int) -> Compiled | None:
+        """The fastest program, unless torch contracts the network faster still."""
+        way = self._fastest(rows)[1]
+        return getattr(self, way) if way else None
+
+    def in_torch(self, windows: Tensor, weights: Tensor) -> Tensor:
+        """The outputs, by ordinary torch operators alone."""
+        filters = weights.shape[0]
+        executor = self._torch_executor(filters * typical(windows.shape[2]))
+        most = executor.cost.most_filters
+        if filters <= most:
+            size, keep = executor.cost.slicing(windows.device.type, filters)
+            return chunked(partial(self._run, executor), windows, weights, size, keep=keep)
+        parts = []
+        for start in range(0, filters, most):
+            own = slice(start, start + most)
+            seen = windows if len(windows) == 1 else windows[own]
+            parts.append(recomputed(self.in_torch, seen, weights[own]))
+        return torch.cat(parts)
+
+    def _fastest(self, rows: int) -> tuple[float, str]:
+        ways = [(rows * self._plan_work, "_plan_kernel")]
+        if self._may_use_network(ways[0][0]):
+            ways.append((self._network.cost.nanoseconds(rows), ""))
+            if compiled := self._network_kernel:
+                ways.append(
+                    (
+                        compiled.filter_nanoseconds + rows * compiled.window_nanoseconds,
+                        "_network_kernel",
+                    )
+                )
+        return min(ways)
+
+    def _torch_executor(self, rows: int) -> Plain | Network:
+        if not self._plan:
             return self._network
-        time = pure.cost.nanoseconds(rows)
-        if self._settled or time < _WORTH_A_SEARCH:
-            return pure
-        network = self._network
-        return network if network.cost.fits and network.cost.nanoseconds(rows) < time else pure
+        time = self._plain.cost.nanoseconds(rows)
+        if self._may_use_network(time) and self._network.cost.nanoseconds(rows) < time:
+            return self._network
+        return self._plain
+
+    def _may_use_network(self, plan_nanoseconds: float) -> bool:
+        if not self._plan:
+            return True
+        if self._amplitudes or self._plan.width <= _NARROW or plan_nanoseconds < _WORTH_A_SEARCH:
+            return False
+        return self._network.cost.fits
+
+    def _in_kernel(self, compiled: Compiled, windows: Tensor, weights: Tensor) -> Tensor:
+        if self._amplitudes:
+            weights = self._angles.weight_terms(weights)
+        elif not self.takes_pixels:
+            windows, weights = self._angles.terms(windows, weights)
+        # The windows are one image, in which each group of channels has a filter's pixels.
+        sliding = Sliding((1,), (1,), (1,), windows.shape[0])
+        maps = convolve(compiled, windows.flatten(0, 1)[None], weights.squeeze(2), sliding)
+        return maps[0].unflatten(0, (weights.shape[0], -1))
+
+    def _run(self, executor: Plain | Network, windows: Tensor, weights: Tensor) -> Tensor:
+        if self._amplitudes:
+            return self._of_terms(executor, windows, self._angles.weight_terms(weights))
+        return self._of_terms(executor, *self._angles.terms(windows, weights))
+
+    def _of_terms(self, executor: Plain | Network, moving: Tensor, still: Tensor) -> Tensor:
+        values = executor(self._amplitudes.state(moving) if self._amplitudes else moving, still)
+        # What the measurement does not see gets a gradient of zero, and keeps its axis.
+        return values + (moving[:, :0].sum(1, keepdim=True) + still[:, :0].sum(1, keepdim=True))
+
+    def _kernel_in_torch(self, windows: Tensor, weights: Tensor) -> Tensor:
+        """What a program computes from its own arguments, which may be terms already."""
+        if self.takes_pixels:
+            return self.in_torch(windows, weights)
+        return self._of_terms(
+            self._torch_executor(weights.shape[0] * windows.shape[2]), windows, weights
+        )
+
+    @cached_property
+    def _plain(self) -> Plain:
+        assert self._plan
+        loaded = self._amplitudes is not None
+        return Plain(self._plan, self._measurement, self._angles.affine, self._distribution, loaded)
 
     @cached_property
     def _network(self) -> Network:
-        pure = self._state_vector
-        return Network(*self._arguments, pure.cost.work if pure else math.inf)
+        rival = 10 * self._plan_work  # a program of the network's products may be this much faster
+        return Network(self._measurement, self._angles.affine, self._distribution, rival)
+
+    @cached_property
+    def _plan_kernel(self) -> Compiled:
+        assert self._plan
+        translation = Translation(
+            self._angles, self._amplitudes.num_pixels if self._amplitudes else 0
+        )
+        program = translation.of_plan(self._plan, self._measurement, self._distribution)
+        return Compiled(program, self._bounds, self._kernel_in_torch)
+
+    @cached_property
+    def _network_kernel(self) -> Compiled | None:
+        network = self._network
+        if network.products > _MOST_PRODUCTS or network.cost.work > 10 * self._plan_work:
+            return None
+        return self._translate_network()
+
+    def _translate_network(self) -> Compiled:
+        program = Translation(self._angles).of_network(self._network)
+        return Compiled(program, self._bounds, self._kernel_in_torch)

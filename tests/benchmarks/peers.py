@@ -10,7 +10,6 @@ import sympy
 import torch
 
 from qiskit_qccnn.circuits import Amplitudes
-from qiskit_qccnn.simulator.replay import CALLS_BEFORE_RECORDING
 
 
 def translate(circuit, module):
@@ -181,7 +180,5 @@ def checked(work, peer, count=None, **options):
     total = work.windows.shape[1]
     count = min(count or total, total)
     step = peer(work, count, **options)
-    for _ in range(CALLS_BEFORE_RECORDING):  # so that what is checked is what is timed
-        work.step()
     work.check(*(torch.as_tensor(result.tolist()) for result in step()), count)
     return step, total / count

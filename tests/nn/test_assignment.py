@@ -8,7 +8,6 @@ import pytest
 import torch
 from qiskit_machine_learning.connectors import TorchConnector
 from reference import linear_outputs
-from torch.autograd import forward_ad
 
 from qiskit_qccnn import FilterCircuit, QuantumConv2d, QuantumLinear, reuploading_circuit
 from qiskit_qccnn.circuits import Amplitudes, Threshold
@@ -29,7 +28,7 @@ def test_an_assigned_setting_acts_as_in_a_new_layer(name, value):
     layer, images = QuantumConv2d(1, 4, 2, padding=1), torch.rand(2, 1, 6, 6)
     fresh = QuantumConv2d(1, 4, 2, **{"padding": 1, name: value})
     fresh.load_state_dict(layer.state_dict())
-    for _ in range(5):  # so that the step is being replayed
+    for _ in range(2):  # so that the layer has planned for this shape
         layer(images)
     setattr(layer, name, value)
     assert repr(layer) == repr(fresh)
@@ -53,7 +52,7 @@ def test_a_backward_pass_keeps_the_settings_of_its_forward_pass():
         ("kernel_size", (1, 4), "cannot be changed"),
         ("groups", 2, "cannot be changed"),
         ("circuit", reuploading_circuit(4), "cannot be changed"),
-        ("bias", torch.nn.Parameter(torch.ones(4)), "no bias"),
+        ("bias", torch.nn.Parameter(torch.ones(5)), r"shape \(4,\)"),
         ("shots", 100, "setting of the back end"),
         ("weight", torch.nn.Parameter(torch.ones(1, 5)), r"shape .* \(1, 4\)"),
         ("stride", 0, "at least 1"),
@@ -111,29 +110,6 @@ def test_what_is_no_pixel_map_is_refused():
     base = reuploading_circuit(2)
     with pytest.raises(TypeError, match="pixel_map must be"):
         FilterCircuit(base.circuit, base.input_params, base.weight_params, pixel_map="amplitude")
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
-@pytest.mark.parametrize("encoding", ["rx", "amplitude"])
-@pytest.mark.parametrize("backend", ["torch", "aer_simulator"])
-def test_forward_mode_derivatives_are_refused_at_every_call(encoding, backend):
-    circuit = reuploading_circuit(4, encoding=encoding)
-    options = {"circuit": circuit, "backend": backend, "trainable": False}
-    cases = [
-        (QuantumLinear(4, 4, **options), torch.rand(3, 4)),
-        (QuantumConv2d(1, 4, 2, **options), torch.rand(1, 1, 3, 3)),
-    ]
-    for layer, x in cases:
-        for _ in range(5):  # before and after the step is recorded
-            with forward_ad.dual_level():
-                layer(x)
-                with pytest.raises(NotImplementedError, match="no forward-mode"):
-                    layer(forward_ad.make_dual(x, x))
-                weight = forward_ad.make_dual(layer.weight, layer.weight)
-                with pytest.raises(NotImplementedError, match="no forward-mode"):
-                    torch.func.functional_call(layer, {"weight": weight}, x)
-        with pytest.raises(NotImplementedError, match="no forward-mode"):
-            torch.func.jvp(layer, (x,), (x,))
 
 
 def test_the_stock_connector_is_not_left_to_give_wrong_input_gradients():

@@ -65,10 +65,10 @@ def test_threshold_patterns_are_looked_up_as_they_are_simulated(groups, monkeypa
     images = torch.randint(-2, 4, (8, groups, 12, 12)).double() / 4  # some lie on the threshold
     look_up = Mock(wraps=layer.evaluator._grid.interpolate)
     monkeypatch.setattr(layer.evaluator._grid, "interpolate", look_up)
-    found = [step(layer, images) for _ in range(5)]  # the last ones are replayed
+    found = [step(layer, images) for _ in range(2)]
     assert look_up.called
     layer.backend = get_backend("torch", grid=False)
-    torch.testing.assert_close(found, [step(layer, images)] * 5)
+    torch.testing.assert_close(found, [step(layer, images)] * 2)
 
 
 @pytest.mark.parametrize("grid", [True, False])

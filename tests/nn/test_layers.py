@@ -132,7 +132,5 @@ def test_settings_either_take_effect_or_are_refused():
     assert not layer(torch.rand(1, 1, 2, 2)).requires_grad
     with pytest.raises(AttributeError, match="get_backend"):
         layer.backend.shots = 16
-    with pytest.raises(ValueError, match="no bias"):
-        QuantumConv2d(1, 4, 2, bias=True)
     with pytest.raises(TypeError, match="got ndarray"):
         layer(torch.rand(1, 1, 2, 2).numpy())

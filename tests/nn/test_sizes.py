@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from executors import use_executor
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter
 from reference import check_against_statevector, random_filter, through_layer
@@ -18,7 +19,7 @@ from qiskit_qccnn import (
     get_backend,
     reuploading_circuit,
 )
-from qiskit_qccnn.simulator import Simulator
+from qiskit_qccnn.simulator.simulator import Executors
 
 TOO_LARGE = """
 import resource
@@ -107,13 +108,15 @@ def test_filters_that_do_not_fit_side_by_side_run_in_groups(monkeypatch, groups)
         values = layer(images)
         return values, *torch.autograd.grad(values.square().sum(), [images, layer.weight])
 
-    expected, widths, run = step(), [], Simulator._run
+    expected, widths, run = step(), [], Executors._run
 
-    def noting(self, executors, windows, weights):
+    def noting(self, executor, windows, weights):
         widths.append(len(weights))
-        return run(self, executors, windows, weights)
+        return run(self, executor, windows, weights)
 
-    monkeypatch.setattr(Simulator, "_run", noting)
+    use_executor("plain", monkeypatch)
+    layer.backend = "torch"  # so that it chooses again
+    monkeypatch.setattr(Executors, "_run", noting)
     monkeypatch.setattr("qiskit_qccnn.simulator.costs.Cost.most_filters", 5)
     torch.testing.assert_close(step(), expected)
     assert max(widths) == 5
@@ -122,7 +125,7 @@ def test_filters_that_do_not_fit_side_by_side_run_in_groups(monkeypatch, groups)
 def test_a_network_too_large_to_search_whole_is_still_contracted_rightly(monkeypatch, rng):
     monkeypatch.setattr("qiskit_qccnn.simulator.contraction._MOST_FOR_FULL_MERGE", 0)
     monkeypatch.setattr("qiskit_qccnn.simulator.contraction._ABSURD_SIZE", 1)
-    monkeypatch.setattr("qiskit_qccnn.simulator.simulator._Choice.best", lambda s, _: s._network)
+    use_executor("network", monkeypatch)
     for _ in range(5):
         circuit = random_filter(rng, 4, 12)
         check_against_statevector(through_layer(circuit, "torch"), circuit, rng)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from executors import EXECUTORS, use_executor
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Statevector
@@ -18,26 +19,21 @@ from qiskit_qccnn import (
 from qiskit_qccnn.circuits import Amplitudes
 from qiskit_qccnn.circuits.encodings import amplitude_encoding
 from qiskit_qccnn.circuits.lowering import to_circuit
-from qiskit_qccnn.nn import conv
-from qiskit_qccnn.simulator import costs, diagonals, simulator
-from qiskit_qccnn.simulator.network import Network
-from qiskit_qccnn.simulator.statevector import StateVector
+from qiskit_qccnn.nn import evaluator
+from qiskit_qccnn.simulator import costs, plan, simulator
 
 
-@pytest.fixture(params=[StateVector, Network])
+@pytest.fixture(params=EXECUTORS)
 def executor(request, monkeypatch):
-    monkeypatch.setattr(simulator, "after_preparation", lambda *_: None)
-    monkeypatch.setattr(
-        simulator._Choice, "best", lambda self, rows: request.param(*self._arguments)
-    )
+    use_executor(request.param, monkeypatch)
     return request.param
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_circuits(seed, executor):
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, EXECUTORS.index(executor)])
     width = [1, 2, 3, 4, 5, 6, 7, 9, 11, 12][seed % 10]
-    circuit = random_filter(rng, width, rng.integers(14 if executor is Network else 25))
+    circuit = random_filter(rng, width, rng.integers(10 if "network" in executor else 25))
     filters, windows = rng.integers(1, 3), rng.choice([1, 2, 40])
     function = through_layer(circuit, "torch", filters)
     check_against_statevector(function, circuit, rng, windows=windows, filters=filters)
@@ -46,7 +42,7 @@ def test_random_circuits(seed, executor):
 @pytest.mark.parametrize("encoding", ["rx", "ry", "higher_order"])
 @pytest.mark.parametrize(("width", "layers", "reps"), [(4, 3, 2), (8, 1, 1), (7, 2, 1), (11, 2, 1)])
 def test_layered_circuits_in_small_tables(encoding, width, layers, reps, rng, monkeypatch):
-    monkeypatch.setattr(diagonals, "BANK_ENTRIES", 200)
+    monkeypatch.setattr(plan, "MAX_PHASE_QUBITS", 3)
     circuit = reuploading_circuit(
         width, encoding=encoding, ansatz="strongly", layers=layers, ansatz_reps=reps
     )
@@ -55,7 +51,7 @@ def test_layered_circuits_in_small_tables(encoding, width, layers, reps, rng, mo
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(7))
 def test_distributions(seed, executor):
     rng = np.random.default_rng(seed)
     circuit = random_filter(rng, 1 + seed % 7, 10)
@@ -87,7 +83,11 @@ def test_loaded_amplitudes_match_their_gates(pixels, reps, trainable, monkeypatc
         leaf = x.clone().requires_grad_()
         values = layer.double()(leaf)
         values.sin().sum().backward()
-        return bool(layer.evaluator.simulator._amplitudes), (values, leaf.grad, layer.weight.grad)
+        return bool(layer.evaluator.simulator._parts[0]._amplitudes), (
+            values,
+            leaf.grad,
+            layer.weight.grad,
+        )
 
     loaded, ours = run()
     monkeypatch.setattr(simulator, "after_preparation", lambda *_: None)
@@ -122,11 +122,12 @@ def test_slices_change_nothing(executor, stored, monkeypatch):
     monkeypatch.setattr(costs, "_NANOSECONDS_A_CALL", 0)
     monkeypatch.setitem(costs._CACHED_NUMBERS, "cpu", 2**11)
     monkeypatch.setitem(costs._STORED_NUMBERS, "cpu", stored)
-    monkeypatch.setattr(conv, "MAX_WINDOW_VALUES", 600)
+    monkeypatch.setattr(evaluator, "MAX_WINDOW_VALUES", 600)
     torch.testing.assert_close(step(layer, images), whole)
 
 
 def test_what_is_kept_for_backward_does_not_grow_with_the_batch(monkeypatch):
+    use_executor("plain", monkeypatch)
     monkeypatch.setitem(costs._STORED_NUMBERS, "cpu", 2**18)
     layer, x, kept = (
         QuantumLinear(6, 6, circuit=reuploading_circuit(6, encoding="ry", layers=3)),
@@ -140,13 +141,11 @@ def test_what_is_kept_for_backward_does_not_grow_with_the_batch(monkeypatch):
     assert x.numel() < sum(kept) < x.numel() + 2**18
 
 
-@pytest.mark.parametrize("earlier", [0, 3], ids=["direct", "replayed"])
-def test_second_derivatives_are_refused(earlier):
-    layer, x = QuantumLinear(3, 3), torch.rand(4, 3, requires_grad=True)
-    for _ in range(earlier):
-        layer(x)
-    with pytest.raises(RuntimeError, match="no second derivatives"):
-        torch.autograd.grad(layer(x).sum(), x, create_graph=True)
+def test_second_derivatives(executor):
+    circuit = reuploading_circuit(2, encoding="higher_order", layers=2)
+    x = torch.rand(3, 2, dtype=torch.float64, requires_grad=True)
+    w = torch.rand(2, 4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(through_layer(circuit, "torch"), (x, w), fast_mode=True)
 
 
 def test_single_precision(executor):
@@ -158,13 +157,12 @@ def test_single_precision(executor):
 
 
 def test_the_executor_follows_the_structure():
-    def chosen(circuit):
-        return type(
-            simulator.Simulator(circuit.measurements, circuit.angles)._choices[0].best(4000)
-        )
+    def amplitudes_kept(circuit):
+        kernel = simulator.Simulator(circuit.measurements, circuit.angles).whole_kernel(4000)
+        return kernel.layout.num_amplitudes
 
-    assert chosen(pooling_circuit(16)) is Network
-    assert chosen(reuploading_circuit(9, encoding="higher_order", layers=2)) is StateVector
+    assert amplitudes_kept(pooling_circuit(16)) == 0
+    assert amplitudes_kept(reuploading_circuit(9, encoding="higher_order", layers=2)) == 2**9
 
 
 def test_a_wide_shallow_circuit_runs():

@@ -1,0 +1,211 @@
+"""Numbers for the kernel that stand for many windows at once.
+
+A ``Lanes`` value is a row of floats, one for each window, that the compiler keeps in a vector
+register. It adds and multiplies like a float, so the kernel reads as if it ran a single window.
+LLVM cuts the row to fit whatever registers the processor has.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.extending import (
+    lower_builtin,
+    lower_cast,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
+
+intrinsic: Any = extending.intrinsic  # Numba's own annotation forgets that it hides `context`
+
+
+class Lanes(types.Type):
+    """The Numba type of ``count`` floats side by side. A plain number is copied to all lanes."""
+
+    def __init__(self, dtype: types.Float, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+    def can_convert_from(self, context: Any, other: types.Type) -> Conversion | None:
+        return Conversion.safe if isinstance(other, types.Number) else None
+
+
+class Complex(NamedTuple):
+    """A complex number in each lane."""
+
+    re: Any
+    im: Any
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        number = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(number, lanes.count))
+
+
+@lower_cast(types.Number, Lanes)
+def _copy_to_lanes(context: Any, builder: Any, source: Any, lanes: Lanes, number: Any) -> Any:
+    zeros, index = context.get_value_type(lanes)(None), ir.IntType(32)
+    number = context.cast(builder, number, source, lanes.dtype)
+    first = builder.insert_element(zeros, number, index(0))
+    return builder.shuffle_vector(first, zeros, ir.VectorType(index, lanes.count)(None))
+
+
+def _define(function: Callable, emit: Callable[..., Any]) -> None:
+    """Let the kernel call ``function`` on lanes. ``emit`` writes its LLVM instructions."""
+
+    def result_type(x: Any, y: Any = None) -> Lanes | None:
+        return next((each for each in (x, y) if isinstance(each, Lanes)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(context.cast(builder, *p, signature.return_type) for p in pairs))
+
+    type_callable(function)(lambda context: result_type)
+    for operands in (Lanes,), (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
+        lower_builtin(function, *operands)(lower)
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    # "contract" allows fused multiply-adds, and no other change to the order of rounding.
+    return lambda builder, *values: getattr(builder, name)(*values, flags=["contract"])
+
+
+def _llvm_function(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        vector = value.type
+        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        kind = ir.FunctionType(vector, [vector])
+        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
+        return builder.call(function, [value])
+
+    return emit
+
+
+_OPERATIONS: dict[Any, Callable[..., Any]] = {
+    operator.add: _instruction("fadd"),
+    operator.iadd: _instruction("fadd"),
+    operator.sub: _instruction("fsub"),
+    operator.mul: _instruction("fmul"),
+    operator.truediv: _instruction("fdiv"),
+    operator.neg: _instruction("fneg"),
+    operator.gt: lambda builder, x, y: builder.uitofp(builder.fcmp_ordered(">", x, y), x.type),
+    abs: _llvm_function("fabs"),
+    round: _llvm_function("rint"),
+    math.sqrt: _llvm_function("sqrt"),
+}
+for _function, _emit in _OPERATIONS.items():
+    _define(_function, _emit)
+
+
+def larger(x: Any, y: Any) -> Any:
+    """In each lane, ``y`` if it is larger than ``x``, and else ``x``. Only a kernel can call it."""
+
+
+_define(larger, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
+
+
+def _define_complex(function: Callable, formula: Callable) -> None:
+    def choose(x, y):  # type: ignore[no-untyped-def]  # Numba compares these with the formula's.
+        return formula if getattr(x, "instance_class", None) is Complex else None
+
+    overload(function)(choose)
+
+
+_define_complex(operator.add, lambda x, y: Complex(x.re + y.re, x.im + y.im))
+_define_complex(operator.sub, lambda x, y: Complex(x.re - y.re, x.im - y.im))
+_define_complex(
+    operator.mul, lambda x, y: Complex(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re)
+)
+
+
+def wave(half_turns: Any) -> Any:
+    """``exp(iπx)`` in each lane, as a ``Complex``. Only a kernel can call it."""
+
+
+@overload(wave)
+def _wave(half_turns):  # type: ignore[no-untyped-def]
+    # Within a quarter turn of zero, Taylor's series reach full precision in this many terms.
+    count = 7 if half_turns.dtype == types.float32 else 11
+    terms = [(-1) ** (k // 2) * math.pi**k / math.factorial(k) for k in range(2 * count)]
+    cosine_terms, sine_terms = tuple(terms[-2::-2]), tuple(terms[::-2])
+
+    def evaluate(half_turns):  # type: ignore[no-untyped-def]
+        whole = round(half_turns)
+        rest = half_turns - whole
+        sign = 1 - 4 * abs(0.5 * whole - round(0.5 * whole))  # -1 after an odd number of them
+        square = rest * rest
+        cos = cosine_terms[0] * square + cosine_terms[1]
+        sin = sine_terms[0] * square + sine_terms[1]
+        for k in range(2, count):
+            cos = cos * square + cosine_terms[k]
+            sin = sin * square + sine_terms[k]
+        return Complex(sign * cos, sign * rest * sin)
+
+    return evaluate
+
+
+def _pointer_function(target: Callable[[Lanes], types.Type]) -> Any:
+    """A function of an address and a tuple that has a float for each lane."""
+
+    def typed(context: Any, address: Any, blank: Any) -> tuple:
+        pointer = types.CPointer(target(Lanes(blank.dtype, blank.count)))
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(pointer))
+
+        return pointer(types.intp, blank), emit
+
+    return intrinsic(typed)
+
+
+floats_at = _pointer_function(lambda lanes: lanes.dtype)
+lanes_at = _pointer_function(lambda lanes: lanes)
+complexes_at = _pointer_function(lambda lanes: types.NamedUniTuple(lanes, 2, Complex))
+
+
+@intrinsic
+def pointer_to(context: Any, array: Any) -> tuple:
+    """An array's numbers, without the cost of allowing for negative indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(array)(context, builder, values[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def count_bits(context: Any, number: Any) -> tuple:
+    """How many bits of a whole number are set."""
+    return types.intp(types.intp), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def stack_of(context: Any, blank: Any) -> tuple:
+    """Room for a whole number in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(types.intp), blank.count)
+
+    return types.CPointer(types.intp)(blank), emit
+
+
+@intrinsic
+def all_finite(context: Any, lanes: Any) -> tuple:
+    """Whether no lane holds NaN or an infinity, which alone give NaN when taken from themselves."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        difference = builder.fsub(values[0], values[0])
+        is_nan = builder.fcmp_unordered("!=", difference, difference)
+        bits = builder.bitcast(is_nan, ir.IntType(lanes.count))
+        return builder.icmp_unsigned("==", bits, bits.type(0))
+
+    return types.boolean(lanes), emit
