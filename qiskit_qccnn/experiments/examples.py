@@ -33,6 +33,12 @@ class Examples:
         """A batch of one, which shows the shapes."""
         return self.read(torch.arange(1))
 
+    def labels(self) -> Tensor:
+        """All the labels. A torch dataset is read through once for them."""
+        if isinstance(self._source, Split):
+            return self._source.labels
+        return default_collate([self._source[row][1] for row in range(len(self))])
+
     @torch.no_grad()
     def through(self, network: nn.Module, torch_device: torch.device) -> Split:
         """These examples with each image replaced by the network's output, in evaluation mode."""

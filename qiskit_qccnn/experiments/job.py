@@ -24,6 +24,7 @@ from qiskit_qccnn.experiments.sources import load_ansatz, load_circuit, load_enc
 from qiskit_qccnn.experiments.unread import (
     BACKEND_KEYS,
     CONDITIONAL_KEYS,
+    FILTER_KEYS,
     refuse_unread,
     unread_keys,
 )
@@ -48,7 +49,12 @@ _BUILT_IN: dict[str, Mapping[str, Any]] = {
 }
 """The keys that take a user's file or one of these names."""
 
+_KEYS_OF_EVERY_RECORD = FILTER_KEYS | {"classical", "activation", "width", "backend", "gradient"}
+"""Only a job that is written out whole has all of these, whichever release wrote it."""
+
 _DIGITS_PRESETS = {"learning_rate": 0.02, "batch_size": 32}
+_BACKBONE_PRESETS = {"model": "hybrid", "size": 224, "normalisation": "unit", "augment": False}
+_FINE_TUNE_PRESETS = {"learning_rate": 0.0005, "augment": True}
 _DEVICE_PRESETS = {"shots": DEFAULT_SHOTS, "mitigation": True}
 
 
@@ -78,6 +84,17 @@ class Job(JobSettings):
         if self.device_epochs > self.epochs:
             raise InputError(
                 f"device_epochs counts among the {self.epochs} epochs, got {self.device_epochs}."
+            )
+        if self.device_epochs and self.patience:
+            raise InputError("patience cannot stop a run whose last epochs are on a device.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_backbone(self) -> Self:
+        if self.backbone and self.model == "hybrid" and self.normalisation != "unit":
+            raise InputError(
+                f"A backbone normalises images as in its pretraining, so normalisation must stay "
+                f"'unit', got {self.normalisation!r}."
             )
         return self
 
@@ -186,7 +203,7 @@ def needless_keys(values: Mapping[str, Any]) -> dict[str, str]:
 def _chosen(values: Mapping[str, Any]) -> dict[str, Any]:
     """The values that someone chose. A job that is written out whole lists its defaults too."""
     given = given_keys(values)
-    if not values.keys() >= CONDITIONAL_KEYS:
+    if not values.keys() >= _KEYS_OF_EVERY_RECORD:
         return given
     choices = {key: v for key, v in given.items() if key in ("model", "circuit", "backend")}
     defaults = all_settings(choices)
@@ -199,6 +216,14 @@ def _with_presets(values: dict[str, Any]) -> dict[str, Any]:
     def choice(key: str) -> str:
         return str(values.get(key, Job.model_fields[key].default))
 
+    if values.get("backbone"):
+        if values.get("fine_tune"):
+            values = _FINE_TUNE_PRESETS | values
+        values = _BACKBONE_PRESETS | values
+    if values.get("random_features"):
+        values = {"classical": True} | values
+    if values.get("patience") and find_model(choice("model")).presets.get("best_by") == "last":
+        values = {"best_by": "loss"} | values
     values = {**find_model(choice("model")).presets, **values}
     if choice("circuit") in CIRCUITS:
         values = {**CIRCUITS[choice("circuit")].presets, **values}

@@ -12,6 +12,8 @@ from qiskit_qccnn.experiments.sources import source_file
 
 MAX_JOB_BYTES = 2**20
 
+_PATH_KEYS = "dataset", "image_folder", "calibration", "backbone_weights"
+
 
 def read_job_file(source: str | Path | None) -> dict[str, Any]:
     """What a job file says. A path inside it is looked for beside it first."""
@@ -47,7 +49,7 @@ def _beside(folder: Path, key: str, value: Any) -> Any:
         return [_beside(folder, key, each) for each in value]
     if not (isinstance(value, str) and value):
         return value
-    path = Path(value) if key in ("dataset", "image_folder", "calibration") else None
+    path = Path(value) if key in _PATH_KEYS else None
     if key in ("model", "circuit", "encoding", "ansatz"):
         path = source_file(value)
     return str(folder / value) if path and (folder / path).exists() else value

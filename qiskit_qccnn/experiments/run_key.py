@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from qiskit_qccnn.circuits.filter import pause_spelling, spelling
@@ -64,6 +65,8 @@ def describe_run(setup: Setup, snapshot: Snapshot | None) -> dict[str, Any]:
         # Only the name of the function is kept from the path, since the file may move.
         identity["settings"]["model"] = job.model.rpartition(".")[2]
         identity["code"] = _sha256(code.read_bytes())
+    if job.backbone_weights:
+        identity["settings"]["backbone_weights"] = _sha256(Path(job.backbone_weights).read_bytes())
     if job.quantum or code:
         identity["filter"] = _describe_filter(*spelling(circuit))
         if snapshot:

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn._files import Schema
@@ -11,7 +11,7 @@ from qiskit_qccnn._settings import Flag, setting
 from qiskit_qccnn.circuits.settings import CircuitSettings
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.hardware.settings import ErrorLimits
-from qiskit_qccnn.models.settings import ModelSettings
+from qiskit_qccnn.models.settings import ModelSettings, PretrainedSettings
 from qiskit_qccnn.nn.settings import BackendSettings
 
 
@@ -20,10 +20,26 @@ class TrainingSettings(Schema, title="Training"):
 
     epochs: PositiveInt = setting(20, "Passes over the training images.")
     batch_size: PositiveInt = setting(8, "Images in each step.")
-    optimiser: Literal["adam", "sgd"] = setting("adam", "The optimiser, from `torch.optim`.")
-    learning_rate: PositiveFloat = setting(0.001, "Its learning rate.")
-    best_by: Literal["accuracy", "loss", "last"] = setting(
+    optimiser: Literal["adam", "adamw", "sgd"] = setting(
+        "adam", "The optimiser, from `torch.optim`."
+    )
+    learning_rate: PositiveFloat = setting(0.001, "Its learning rate, or the schedule's peak.")
+    weight_decay: NonNegativeFloat | None = setting(
+        None, "Its weight decay. Without it, that is 0.01 for `adamw` and 0 for the others."
+    )
+    schedule: Literal["constant", "cosine", "one_cycle"] = setting(
+        "constant", "How the learning rate changes from step to step."
+    )
+    class_weights: bool = setting(False, "Give every class the same weight in the loss.")
+    augment: bool = setting(
+        False, "Turn, shift, zoom, flip and relight each training image at random."
+    )
+    flips: bool = setting(True, "Let augmentation mirror images. Turn it off if sides matter.")
+    best_by: Literal["accuracy", "auc", "loss", "last"] = setting(
         "accuracy", "The validation figure that chooses the epoch to keep."
+    )
+    patience: PositiveInt | None = setting(
+        None, "Stop when this many epochs have passed since the best one.", Flag(metavar="N")
     )
     seed: NonNegativeInt = setting(
         0, "Seeds weights, batches, dropout and shots. Splits have their own seed.", lt=2**63
@@ -53,6 +69,7 @@ class PlacementSettings(Schema, title="Where it runs"):
 class JobSettings(
     DataSettings,
     ModelSettings,
+    PretrainedSettings,
     CircuitSettings,
     TrainingSettings,
     BackendSettings,

@@ -1,5 +1,6 @@
 """A job joined to its data: the model to train."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,8 @@ from qiskit_qccnn.experiments.sources import load_builder, source_file
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import refuse_unread, unread_keys
 from qiskit_qccnn.models import Architecture, build_network, window_size
+from qiskit_qccnn.models.backbone import Backbone
+from qiskit_qccnn.models.networks import find_model
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 
@@ -27,6 +30,8 @@ _GPU_FROM_SECONDS = 10
 """Starting CUDA takes seconds, so a run that a CPU is expected to finish sooner stays there."""
 
 _CPU_OPERATIONS_A_SECOND = 5e10
+
+_MOST_DEFAULT_EPOCHS = 200
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Setup:
             outputs=len(data.task.classes),
             multilabel=data.task.multilabel,
         )
+        job = _with_enough_epochs(job, len(data.train.labels))
         return cls(job, data, architecture, circuit or _make_circuit(job, architecture))
 
     @property
@@ -60,7 +66,9 @@ class Setup:
         if job.model == "qccnn" and job.quantum:
             model = Path(job.encoding if job.circuit == "reuploading" else job.circuit).stem
         words = [Path(job.dataset).resolve().stem[:60], model[:30]]
-        if job.classical:
+        if job.classical and job.random_features:
+            words.append("random_features")
+        elif job.classical:
             words.append("classical")
         return re.sub(r"[^\w-]+", "_", "-".join(words))
 
@@ -83,6 +91,8 @@ class Setup:
                 rebuild = partial(build_network, circuit=self.circuit, builder=builder)
                 ignored = ignored_keys(self.architecture, rebuild, data.train.images[:2])
                 refuse_unread(ignored, dict.fromkeys(ignored, f"the model {job.model}"))
+            if isinstance(first := network[0], Backbone):
+                first.load_pretrained(job.backbone_weights)
         device = job.device
         if device == "auto":
             device = (
@@ -113,6 +123,15 @@ class Setup:
         for hook in hooks:
             hook.remove()
         return sum(seconds) > _GPU_FROM_SECONDS
+
+
+def _with_enough_epochs(job: Job, images: int) -> Job:
+    """The job with as many epochs as its model asks for on a training split of this size."""
+    if "epochs" in job.model_fields_set or job.backbone:
+        return job
+    wanted = math.ceil(find_model(job.model).steps / math.ceil(images / job.batch_size))
+    epochs = min(wanted, _MOST_DEFAULT_EPOCHS)
+    return job.model_copy(update={"epochs": epochs}) if epochs > job.epochs else job
 
 
 def _make_circuit(job: Job, architecture: Architecture) -> FilterCircuit:

@@ -39,6 +39,7 @@ Measure = Literal[
 
 CONTROLS: dict[str, dict[str, Any]] = {
     "classical": {"classical": True, "trainable": True},
+    "random_features": {"classical": True, "random_features": True},
     "frozen": {"trainable": False},
     "unentangled": {"entangled": False},
     "linear": {"model": "linear"},

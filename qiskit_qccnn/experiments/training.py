@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,32 +13,40 @@ from torch.utils.data import Dataset
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import Split, Task
-from qiskit_qccnn.evaluation.scores import accuracy, loss
+from qiskit_qccnn.evaluation.scores import accuracy, loss, patient_score
+from qiskit_qccnn.experiments.augmentation import augmented
 from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
 from qiskit_qccnn.experiments.examples import Examples
+from qiskit_qccnn.experiments.optimising import learning_rates, make_optimiser
 from qiskit_qccnn.experiments.settings import TrainingSettings
+from qiskit_qccnn.models.backbone import Backbone
+from qiskit_qccnn.models.balance import BalancedLoss
+from qiskit_qccnn.models.threshold import Threshold
 from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import PatchScheduler
 
-_OPTIMISERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
-
-_MAX_KEPT_FEATURES = 2**28
+_MAX_KEPT_FEATURES = 2**27
 """The outputs of fixed leading modules are kept for all epochs only up to this many values."""
 
 
 class Epoch(NamedTuple):
-    """One epoch's results. The training figures are averages over its batches."""
+    """One epoch's results. The training figures are averages over its batches.
+
+    Every image weighs the same in these losses. ``val_auc`` is ``None`` if the split lacks a class.
+    """
 
     epoch: int
     train_loss: float
     train_accuracy: float
     val_loss: float
     val_accuracy: float
+    val_auc: float | None = None
 
 
 _RANKS: dict[str, Callable[[Epoch], tuple[float, ...]]] = {
     "accuracy": lambda epoch: (epoch.val_accuracy, -epoch.val_loss),
+    "auc": lambda epoch: (epoch.val_auc or 0, -epoch.val_loss),
     "loss": lambda epoch: (-epoch.val_loss,),
     "last": lambda epoch: (epoch.epoch,),
 }
@@ -47,7 +56,8 @@ class Trainer:
     """An epoch depends only on the seed, its number and the state before it.
 
     Leading modules that have nothing to learn and no noise are applied once, not in each epoch,
-    unless their outputs would take too much memory.
+    unless images are augmented or the outputs would take too much memory. If the network ends in a
+    threshold, that is fitted to the validation split after each epoch.
 
     Args:
         network: From images to logits.
@@ -56,7 +66,7 @@ class Trainer:
         task: What the labels mean. Without it, a number is a class, and a row of 0s and 1s is
             several labels.
         **settings: A job's keys for training, such as ``batch_size``, ``learning_rate``, ``seed``,
-            ``optimiser`` and ``best_by``.
+            ``augment`` and ``best_by``. A ``schedule`` is spread over ``epochs``.
 
     Attributes:
         history: The epochs so far.
@@ -79,12 +89,14 @@ class Trainer:
         self._torch_device = next(network.parameters()).device
         self._train, self._val = Examples(train), Examples(val)
         image, label = self._train.first()
-        self._task = task or Task(classes=(), multilabel=label[0].dim() > 0)
+        self._task = task or self._task_of(label)
         self._batch_sizes = batch_sizes(network, image, len(self._train), self._settings.batch_size)
         self._learning = self._apply_fixed_modules(image)
-        trainable = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        optimiser = _OPTIMISERS[self._settings.optimiser]
-        self._optimiser = optimiser(trainable, lr=self._settings.learning_rate, fused=True)
+        self._loss: Callable[[Tensor, Tensor], Tensor] = partial(loss, task=self._task)
+        if self._settings.class_weights:
+            self._loss = BalancedLoss(self._train.labels(), self._task)
+        self._optimiser = make_optimiser(network, self._settings)
+        self._rates = learning_rates(self._settings, len(self._batch_sizes))
         self._best: dict[str, Tensor] = {}
 
     @property
@@ -92,26 +104,35 @@ class Trainer:
         """The chosen epoch so far. Among equal accuracies, the lowest loss wins."""
         return max(self.history, key=self._rank)
 
+    @property
+    def has_stalled(self) -> bool:
+        """Whether ``patience`` epochs have passed since the best one."""
+        patience = self._settings.patience
+        return bool(patience and self.history and len(self.history) - self.best.epoch >= patience)
+
     def run_epoch(self) -> Epoch:
         """Train for one more epoch."""
         number = len(self.history) + 1
+        if self._rates and number > self._settings.epochs:
+            raise InputError(f"The schedule ended with epoch {number - 1}. Give more epochs.")
         with seeded(self.network, self._settings.seed, number):
             figures = self._figures(self._train_on_batches())
-            figures += self._figures(self._val.through(self._learning, self._torch_device))
+            val = self._validate()
+        figures += self._figures(val)
         if not all(map(math.isfinite, figures)):
             raise InputError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
-        self.history.append(Epoch(number, *figures))
+        self.history.append(Epoch(number, *figures)._replace(val_auc=self._auc(val)))
         if self.best.epoch == number:
-            self._best = {name: t.clone() for name, t in self.network.state_dict().items()}
+            self._best = {name: tensor.clone() for name, tensor in self._state().items()}
         return self.history[-1]
 
     def restore_best(self) -> None:
         """Give the network the weights of the best epoch."""
-        self.network.load_state_dict(self._best)
+        self._load_state(self._best)
 
     def tensors(self) -> dict[str, Tensor]:
         """All the state that ``resume`` needs besides the history."""
-        groups = {"now": self.network.state_dict(), "best": self._best}
+        groups = {"now": self._state(), "best": self._best}
         for index, moments in self._optimiser.state_dict()["state"].items():
             groups[f"optimiser{index}"] = moments
         return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
@@ -122,15 +143,34 @@ class Trainer:
         for key, tensor in tensors.items():
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = tensor
-        self.network.load_state_dict(groups.pop("now"))
+        self._load_state(groups.pop("now"))
         self._best, self.history = groups.pop("best"), list(history)
         moments = {int(group.removeprefix("optimiser")): own for group, own in groups.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
 
+    def _state(self) -> dict[str, Tensor]:
+        """The network's state without a frozen backbone's, which is large and never changes."""
+        state, first = self.network.state_dict(), self.network[0]
+        if isinstance(first, Backbone) and not first.fine_tune:
+            return {name: t for name, t in state.items() if not name.startswith("backbone.")}
+        return state
+
+    def _load_state(self, state: dict[str, Tensor]) -> None:
+        self.network.load_state_dict(self.network.state_dict() | state)
+
+    def _task_of(self, label: Tensor) -> Task:
+        if multilabel := label.dim() > 1:
+            count = label.shape[1]
+        else:
+            count = int(max(self._train.labels().max(), self._val.labels().max())) + 1
+        return Task(classes=tuple(map(str, range(count))), multilabel=multilabel)
+
     def _apply_fixed_modules(self, image: Tensor) -> nn.Module:
         """Put the examples through the fixed leading modules if that pays, and return the rest."""
+        if self._settings.augment:
+            return self.network
         count = next(place for place, module in enumerate(self.network) if not _is_fixed(module))
-        leading = self.network[:count]
+        leading = nn.Sequential(*list(self.network)[:count])
         if not count or not _may_apply_once(leading, image, len(self._train) + len(self._val)):
             return self.network
         self._train = Examples(self._train.through(leading, self._torch_device))
@@ -141,15 +181,37 @@ class Trainer:
         """Take a step on each batch, and return the logits that it had before its step."""
         self._learning.train()
         all_logits, all_labels = [], []
-        for rows in torch.randperm(len(self._train)).split(self._batch_sizes):
+        batches = torch.randperm(len(self._train)).split(self._batch_sizes)
+        for step, rows in enumerate(batches, start=len(self.history) * len(batches)):
+            if self._rates:
+                self._optimiser.param_groups[0]["lr"] = self._rates[step]
             images, labels = self._train.read(rows, self._torch_device)
+            if self._settings.augment:
+                images = augmented(images, self._settings.flips)
             self._optimiser.zero_grad()
             logits = self._learning(images)
-            loss(logits, labels, self._task).backward()
+            self._loss(logits, labels).backward()
             self._optimiser.step()
             all_logits.append(logits.detach())
             all_labels.append(labels)
         return Split(torch.cat(all_logits), torch.cat(all_labels), names=[])
+
+    def _validate(self) -> Split:
+        """The logits of the validation split, with the network's threshold fitted to them."""
+        threshold = self.network[-1]
+        if not isinstance(threshold, Threshold):
+            return self._val.through(self._learning, self._torch_device)
+        threshold.shift.zero_()
+        logits, labels, names = self._val.through(self._learning, self._torch_device)
+        threshold.fit(logits, labels, self._task)
+        return Split(threshold(logits), labels, names)
+
+    def _auc(self, val: Split) -> float | None:
+        logits, labels, _ = val
+        auc = patient_score("auc", logits.cpu(), labels.cpu(), self._task, range(len(labels)))
+        if auc is None and self._settings.best_by == "auc":
+            raise InputError("best_by cannot be 'auc', as the validation split has one class.")
+        return auc.value if auc else None
 
     def _figures(self, outputs: Split) -> list[float]:
         logits, labels, _ = outputs
@@ -189,9 +251,11 @@ def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
                 scheduler.rng = own
 
 
-def _may_apply_once(leading: nn.Module, image: Tensor, count: int) -> bool:
+def _may_apply_once(leading: nn.Sequential, image: Tensor, count: int) -> bool:
     if any(getattr(layer.backend, "shots", None) for layer in quantum_layers(leading)):
         return True  # Only a device is fixed with shots, and batch by batch it would cost more.
+    if isinstance(leading[0], Backbone):
+        return True  # It gives one short row for an image.
     kept = count * most_features(leading, image)
     return kept <= _MAX_KEPT_FEATURES
 
@@ -205,4 +269,4 @@ def _is_fixed(module: nn.Module) -> bool:
         return False
     if isinstance(module, QuantumLayer):
         return module.evaluator.exact
-    return isinstance(module, nn.Flatten | nn.Conv2d | nn.Conv3d)
+    return isinstance(module, nn.Flatten | nn.Conv2d | nn.Conv3d | Backbone)

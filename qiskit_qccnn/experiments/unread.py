@@ -15,7 +15,9 @@ from qiskit_qccnn.noise.names import is_device
 FILTER_KEYS = set(CircuitSettings.model_fields)
 BACKEND_KEYS = {*BackendSettings.model_fields, *ErrorLimits.model_fields, "device_epochs"}
 
-CONDITIONAL_KEYS = MODEL_KEYS | FILTER_KEYS | BACKEND_KEYS
+_NETWORK_KEYS = MODEL_KEYS | FILTER_KEYS | BACKEND_KEYS
+
+CONDITIONAL_KEYS = _NETWORK_KEYS | {"backbone_weights", "flips", "patience"}
 """The keys that only some runs read."""
 
 
@@ -24,12 +26,27 @@ def unread_keys(settings: Mapping[str, Any]) -> dict[str, str]:
 
     ``settings`` holds every key of a job.
     """
+    unread = _unread_by_network(settings)
+    if "backbone" in unread or not settings["backbone"]:
+        unread |= dict.fromkeys(["fine_tune", "backbone_weights"], "a model without a backbone")
+    else:
+        unread |= dict.fromkeys(["kernel_size", "stride", "width"], "a model with a backbone")
+    if not settings["augment"]:
+        unread["flips"] = "a run without augment"
+    if settings["best_by"] == "last":
+        unread["patience"] = "a run that keeps its last epoch"
+    return unread
+
+
+def _unread_by_network(settings: Mapping[str, Any]) -> dict[str, str]:
     model, reader = find_model(settings["model"]), f"the model {settings['model']!r}"
     if not model.has_filter:
-        return dict.fromkeys(CONDITIONAL_KEYS, reader)
+        return dict.fromkeys(_NETWORK_KEYS, reader)
     unread = _unread_by_circuit(settings)
     if settings["classical"]:
         unread |= dict.fromkeys(MODEL_KEYS - model.twin_keys, reader)
+        if settings["random_features"] and "random_features" not in unread:
+            unread |= dict.fromkeys(["trainable", "activation"], "random features")
         return unread | dict.fromkeys(_unread_by_twin(model, settings), "a classical twin")
     unread |= dict.fromkeys(MODEL_KEYS - model.reads, reader)
     for key in model.twin_keys - model.reads:
@@ -37,7 +54,8 @@ def unread_keys(settings: Mapping[str, Any]) -> dict[str, str]:
     has_no_weights = "ansatz_reps" not in unread and settings["ansatz_reps"] == 0
     if has_no_weights:
         unread["trainable"] = "a filter without weights"
-    if model.filter_is_first and (has_no_weights or not settings["trainable"]):
+    filter_is_first = model.filter_is_first and not settings["backbone"]
+    if filter_is_first and (has_no_weights or not settings["trainable"]):
         unread["gradient"] = "a filter that needs no gradient"
     if not is_device(settings["backend"]):
         unread |= dict.fromkeys(ErrorLimits.model_fields, "a simulator, only by ibm_* and fake_*")

@@ -13,12 +13,16 @@ class ModelSettings(Schema, title="Model"):
 
     model: str = setting(
         "qccnn",
-        "One of `qccnn`, `matic3d`, `kulkarni`, `melanoma`, `qcnn`, `linear`, or a .py file.",
+        "One of `hybrid`, `qccnn`, `matic3d`, `kulkarni`, `melanoma`, `qcnn`, `linear`, or a .py "
+        "file.",
     )
     classical: bool = setting(
         False,
         "Use its classical twin, which has an ordinary layer in place of the quantum one.",
         Flag("--classical/--quantum"),
+    )
+    random_features: bool = setting(
+        False, "Use the twin whose layer gives fixed random Fourier features of each window."
     )
     trainable: bool = setting(
         True, "Train that layer, or keep its random weights.", Flag("--trainable/--frozen")
@@ -27,6 +31,25 @@ class ModelSettings(Schema, title="Model"):
     kernel_size: PositiveInt = setting(2, "The side of a window.")
     stride: PositiveInt = setting(2, "The step between windows.")
     activation: Literal["relu", "tanh"] = setting(
-        "relu", "What follows the ordinary layer in the twin of `kulkarni`."
+        "relu", "What follows the ordinary layer in the twins of `hybrid` and `kulkarni`."
     )
     width: float = setting(1, "A factor on the sizes of the classical layers.", gt=0, le=16)
+    backbone: str | None = setting(
+        None,
+        "A pretrained timm model, such as `resnet18.a1_in1k`, to go before the filter of `hybrid`.",
+        Flag(metavar="NAME"),
+        min_length=1,
+        max_length=200,
+    )
+    fine_tune: bool = setting(False, "Train the backbone too.")
+    fit_threshold: bool = setting(
+        False, "Move the decision threshold so that the classes fare alike on the validation split."
+    )
+
+
+class PretrainedSettings(Schema, title="Model"):
+    """Where a network's first weights come from. A model file does not record that."""
+
+    backbone_weights: str | None = setting(
+        None, "A file with the backbone's weights, in place of a download.", Flag(metavar="FILE")
+    )

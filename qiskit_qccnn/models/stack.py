@@ -2,6 +2,8 @@
 
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,18 +33,32 @@ class Stack:
     def convolve(self, layer: nn.Module, name: str | None = None) -> None:
         """Add an ordinary or a quantum convolution."""
         self.add(layer, name)
-        self._slide(layer.kernel_size[0], layer.stride[0], layer.padding[0])  # type: ignore[index, arg-type]
+        self._slide(layer.kernel_size, layer.stride, layer.padding)  # type: ignore[arg-type]
         self.channels = layer.out_channels  # type: ignore[assignment]
 
-    def conv(self, channels: int, kernel_size: int, stride: int = 1, padding: int = 0) -> None:
+    def conv(
+        self, channels: int, kernel_size: Any, stride: Any = 1, padding: int = 0, bias: bool = True
+    ) -> None:
         """Add an ordinary convolution."""
         kind = nn.Conv3d if len(self.sides) == 3 else nn.Conv2d
-        self.convolve(kind(self.channels, channels, kernel_size, stride, padding))
+        self.convolve(kind(self.channels, channels, kernel_size, stride, padding, bias=bias))
+
+    def normalise(self) -> None:
+        """Add batch normalisation."""
+        kinds = {0: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+        self.add(kinds[len(self.sides)](self.channels))
+
+    def average(self) -> None:
+        """Turn each map into one feature, its mean."""
+        self.add(nn.AdaptiveAvgPool3d(1) if len(self.sides) == 3 else nn.AdaptiveAvgPool2d(1))
+        self.sides = []
+        self.flatten()
 
     def pool(self) -> None:
         """Halve each side by max pooling."""
         self.add(nn.MaxPool3d(2) if len(self.sides) == 3 else nn.MaxPool2d(2))
-        self._slide(2, 2, 0)
+        dims = len(self.sides)
+        self._slide([2] * dims, [2] * dims, [0] * dims)
 
     def flatten(self) -> None:
         """Turn the maps into features."""
@@ -73,15 +89,16 @@ class Stack:
         """The layers as they stand."""
         return nn.Sequential(self._layers)
 
-    def _slide(self, kernel_size: int, stride: int, padding: int) -> None:
-        if min(self.sides) + 2 * padding < kernel_size:
+    def _slide(self, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> None:
+        axes = zip(self.sides, kernel, strides, pads, strict=True)
+        self.sides = [(side + 2 * pad - length) // stride + 1 for side, length, stride, pad in axes]
+        if min(self.sides) < 1:
             architecture = self._architecture
             raise InputError(
                 f"Images of size {architecture.input_shape[1:]} are too small for the model "
                 f"{architecture.model!r} with kernel_size={architecture.kernel_size} and "
                 f"stride={architecture.stride}."
             )
-        self.sides = [(side + 2 * padding - kernel_size) // stride + 1 for side in self.sides]
 
 
 class _TwoLogits(nn.Module):

@@ -16,6 +16,7 @@ from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import CONDITIONAL_KEYS
 from qiskit_qccnn.models import MODELS
+from qiskit_qccnn.models.backbone import Backbone
 
 SMALL = {"train_size": 20, "val_size": 10, "test_size": 10, "epochs": 1}
 
@@ -57,6 +58,11 @@ OTHER_VALUES = {
     "keep_test": [True],
     "model": ["linear", "qccnn"],
     "classical": [True, False],
+    "random_features": [True],
+    "backbone": ["test_resnet"],
+    "backbone_weights": ["weights.safetensors"],
+    "fine_tune": [True],
+    "fit_threshold": [True, False],
     "activation": ["tanh"],
     "width": [0.25],
     "filters": [2],
@@ -64,9 +70,9 @@ OTHER_VALUES = {
     "stride": [1],
     "trainable": [False, True],
     "circuit": ["reuploading", "simple_pooling"],
-    "encoding": ["ry"],
+    "encoding": ["ry", "rx"],
     "ansatz": ["strongly", "basic"],
-    "layers": [2],
+    "layers": [2, 1],
     "ansatz_reps": [2],
     "scale": [0.3],
     "entangled": [False],
@@ -74,6 +80,12 @@ OTHER_VALUES = {
     "batch_size": [3],
     "optimiser": ["sgd", "adam"],
     "learning_rate": [0.1],
+    "weight_decay": [0.5],
+    "schedule": ["one_cycle", "constant"],
+    "class_weights": [True, False],
+    "augment": [True, False],
+    "flips": [False],
+    "patience": [2],
     "best_by": ["loss"],
     "seed": [2],
     "backend": ["aer_simulator"],
@@ -91,6 +103,7 @@ OTHER_VALUES = {
 """For each key, values of which the first that a job does not have is tried."""
 
 SHAPES = {
+    "hybrid": {"width": 0.125},
     "matic3d": {"size": 24, "dataset": "volumes.npz"},
     "kulkarni": {"width": 0.125},
     "melanoma": {"width": 0.125, "size": 24, "kernel_size": 2, "stride": 2},
@@ -138,7 +151,7 @@ class Observed:
     def trained(self):
         trainer = Trainer(self.model.network, **self.setup.trainer_arguments)
         trainer.run_epoch()
-        weights = torch.cat([p.flatten() for p in self.model.network.parameters()])
+        weights = torch.cat([t.flatten() for t in self.model.network.state_dict().values()])
         return weights.tolist(), self.backend.usage.jobs
 
     def differs_from(self, other):
@@ -146,7 +159,7 @@ class Observed:
         return any(getattr(self, stage) != getattr(other, stage) for stage in stages)
 
 
-TESTED_APART = {"epochs", "best_by", "rare_classes"}
+TESTED_APART = {"epochs", "best_by", "patience", "rare_classes"}
 """Whatever the model, they show only over many epochs or on data that are otherwise refused."""
 
 
@@ -159,8 +172,9 @@ TESTED_APART = {"epochs", "best_by", "rare_classes"}
 def test_every_key_changes_the_run_or_is_refused(model, circuit, classical, datasets, monkeypatch):
     assert OTHER_VALUES.keys() == Job.model_fields.keys()
     monkeypatch.chdir(datasets)
+    monkeypatch.setattr(Backbone, "load_pretrained", lambda *_: None)
     # With this seed, the random circuit has gates on two qubits at every width.
-    base = {"dataset": "images.npz", "seed": 3, "train_size": 6, **SHAPES.get(model, {})}
+    base = {"dataset": "images.npz", "seed": 3, "train_size": 7, **SHAPES.get(model, {})}
     base |= {"model": model, "circuit": circuit, "classical": classical}
     try:
         before = Observed(load_job(**base))
@@ -191,7 +205,7 @@ def test_the_epochs_and_the_choice_among_them_change_the_run():
 
 def test_the_policy_on_rare_classes_changes_the_run(rng):
     np.savez("rare.npz", images=rng.normal(size=(21, 4, 4)), labels=[0, 1] * 10 + [2])
-    with pytest.raises(ValueError, match="--rare-classes"):
+    with pytest.raises(ValueError, match="rare_classes"):
         workflows.run(dataset="rare.npz")
     assert workflows.run(dataset="rare.npz", rare_classes="drop", epochs=1).task.binary
 

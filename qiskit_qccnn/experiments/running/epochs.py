@@ -19,7 +19,10 @@ class DeviceTrainer(Trainer):
     """Goes on from a run's local epochs, and chooses among its own, which the device validated."""
 
     def __init__(self, network: nn.Sequential, setup: Setup, history: list[Epoch]) -> None:
-        super().__init__(network, **setup.trainer_arguments)
+        # The local epochs have used up any schedule, and a changed image would be a new row to buy.
+        arguments = setup.trainer_arguments
+        arguments.update(schedule="constant", augment=False)
+        super().__init__(network, **arguments)
         self.history, self._first = list(history), setup.job.epochs - setup.job.device_epochs
 
     @property
@@ -45,6 +48,8 @@ def train_epochs(
 
     def train(trainer: Trainer, epochs: int) -> None:
         for number in range(len(trainer.history) + 1, epochs + 1):
+            if trainer.has_stalled:
+                break
             with checkpoints.pinned_steps(network, number):
                 epoch = trainer.run_epoch()
             checkpoints.save(trainer, backend.usage, time.perf_counter() - start)
@@ -55,7 +60,9 @@ def train_epochs(
 
     with store.lock():
         with placed_locally(network, backend):
-            trainer = Trainer(network, **setup.trainer_arguments)
+            arguments = setup.trainer_arguments
+            arguments["epochs"] = local_epochs or 1  # A schedule is spread over these.
+            trainer = Trainer(network, **arguments)
             if spent := checkpoints.resume(trainer):
                 backend.usage, earlier = spent
                 start -= earlier
