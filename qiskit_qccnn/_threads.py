@@ -1,10 +1,14 @@
 """Threads. Their number follows torch's, so that one setting limits all work."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import torch
+
+T = TypeVar("T")
 
 _MOST_THREADS = 8
 
@@ -12,6 +16,17 @@ _MOST_THREADS = 8
 def thread_pool() -> ThreadPoolExecutor:
     """A pool for work that lets go of Python's lock, such as decoding or sampling."""
     return ThreadPoolExecutor(min(_MOST_THREADS, torch.get_num_threads()))
+
+
+def in_order(function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
+    """``map`` on a pool. It works only a little ahead, so that results never pile up in memory."""
+    waiting: deque[Future[T]] = deque()
+    with thread_pool() as pool:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > min(_MOST_THREADS, torch.get_num_threads()):
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 @contextmanager

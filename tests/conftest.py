@@ -31,6 +31,7 @@ def _isolated(monkeypatch, tmp_path, request):
     for name in list(os.environ):
         if name.startswith(("QISKIT_IBM_", "XDG_")) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("QCCNN_CACHE_DIR", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "home").mkdir()
     monkeypatch.chdir(tmp_path)

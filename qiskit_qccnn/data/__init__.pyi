@@ -1,6 +1,9 @@
 from .dataset import Dataset as Dataset
 from .dataset import Split as Split
 from .dataset import load_dataset as load_dataset
+from .labelled import LabelledImages as LabelledImages
+from .labelled import load_labelled as load_labelled
+from .labelled import read_columns as read_columns
 from .pixels.preprocessing import Preprocessing as Preprocessing
 from .settings import DataSettings as DataSettings
 from .task import Task as Task

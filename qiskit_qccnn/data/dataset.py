@@ -24,7 +24,7 @@ from qiskit_qccnn.data.patients.origins import (
 )
 from qiskit_qccnn.data.patients.ties import Ties, declared_patients, find_ties
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
-from qiskit_qccnn.data.pixels.sources import Source, open_source
+from qiskit_qccnn.data.pixels.sources import Source, image_names, open_source
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.splits.assigning import assign_splits
 from qiskit_qccnn.data.splits.classes import (
@@ -40,7 +40,10 @@ from qiskit_qccnn.data.task import Task
 
 
 class Split(NamedTuple):
-    """Normalised images ``(N, channels, …)``, labels ``(N,)`` or ``(N, classes)``, and names."""
+    """Normalised images ``(N, channels, …)``, labels ``(N,)`` or ``(N, classes)``, and names.
+
+    The images of a large dataset stay on disk until they are indexed, as in ``images[rows]``.
+    """
 
     images: torch.Tensor
     labels: torch.Tensor
@@ -101,7 +104,7 @@ def load_dataset(
         settings = DataSettings(dataset=str(settings))
     findings = Findings(ignore_unread=ignore_unread)
     cases = find_cases(settings, findings)
-    own_splits = given = np.array(cases.splits or ["train"] * len(cases.images), "U5")
+    own_splits = given = np.array(cases.splits or ["train"] * len(cases.paths), "U5")
     if settings.folds:
         given = without_given_splits(own_splits, settings, findings)
     declared = declared_patients(cases, settings, findings)
@@ -112,8 +115,8 @@ def load_dataset(
         hint = f" after the window {settings.window}" if settings.window else ""
         raise InputError(f"All images of {settings.dataset} are equal{hint}.")
     ties = find_ties(cases, source, given, declared, settings, findings)
-    unused = compress(source.names, own_splits == LEFT_OUT)
-    findings.leave_out("In no given split, so not used", unused)
+    names = image_names(cases)
+    findings.leave_out("In no given split, so not used", compress(names, own_splits == LEFT_OUT))
     labels, given = _settle_rare_classes(cases.labels, given, ties, settings, findings)
     if settings.folds:
         split_by = describe_folds(describe_split(ties, "", []), cases.given_by, settings)
@@ -122,7 +125,7 @@ def load_dataset(
             findings.remarks.append(NO_PATIENTS_KNOWN)
     else:
         split_by = describe_split(ties, cases.given_by, missing_splits(given))
-    unsplit = _Unsplit(settings, source, labels, given, ties, findings, split_by)
+    unsplit = _Unsplit(settings, source, names, labels, given, ties, findings, split_by)
     splits = assign_splits(labels, given, ties.patients.ties, settings)
     if len(splits) == 1:
         return unsplit.prepare(splits[0])
@@ -136,6 +139,7 @@ class _Unsplit:
 
     settings: DataSettings
     source: Source
+    names: list[str]
     labels: Labels
     given: np.ndarray
     ties: Ties
@@ -145,7 +149,7 @@ class _Unsplit:
     def prepare(self, splits: np.ndarray) -> Dataset:
         """The dataset with these splits. All that is fitted is fitted to the training split."""
         settings, source, labels, ties = self.settings, self.source, self.labels, self.ties
-        names, is_made = source.names, bool(missing_splits(self.given))
+        names, is_made = self.names, bool(missing_splits(self.given))
         notes = [*self.findings.notes(), *patient_notes(splits, names, ties, is_made)]
         notes += absent_classes(labels, splits)
         if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
@@ -158,16 +162,14 @@ class _Unsplit:
             left_out["Beyond the sizes asked for"] = spare
 
         members = [np.flatnonzero(splits == split) for split in SPLITS]
-        images = source.take(np.concatenate(members))
-        chosen = np.split(images, np.cumsum([len(rows) for rows in members[:-1]]))
-        preprocessing = source.preprocessing.fitted(chosen[0], settings.normalisation)
+        preprocessing = source.fitted(members[0], settings.normalisation)
         train, val, test = (
             Split(
-                preprocessing.normalise(part),
+                source.prepared(rows, preprocessing),
                 torch.from_numpy(labels.values[rows]),
                 [names[row] for row in rows],
             )
-            for part, rows in zip(chosen, members, strict=True)
+            for rows in members
         )
         return Dataset(
             train,
@@ -193,11 +195,7 @@ class Folds:
     """The dataset of each fold. Each is prepared when it is asked for, from images read once."""
 
     def __init__(self, unsplit: _Unsplit, splits: list[np.ndarray]) -> None:
-        source = unsplit.source
-        images = source.take(np.arange(len(source.names)))
-        # Indexing copies the rows, so that one fold's normalisation cannot reach the next.
-        self._unsplit = replace(unsplit, source=source._replace(take=images.__getitem__))
-        self._splits = splits
+        self._unsplit, self._splits = unsplit, splits
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -214,7 +212,7 @@ def _check_before_reading(
 ) -> None:
     """Raise every fault that shows without pixels, so that none comes after a long wait."""
     labels = cases.labels
-    if isinstance(cases.images, list) and DicomImage not in map(type, cases.images):
+    if cases.are_files and DicomImage not in map(type, cases.images):
         findings.refuse_unread(settings, ["series"], "without folders of DICOM files")
     if not missing_splits(given) and not settings.changed(f"{split}_size" for split in SPLITS):
         findings.refuse_unread(settings, ["split_seed"], "split in three already")

@@ -20,9 +20,9 @@ import PIL.Image
 from timing import print_header, print_row, print_versions
 
 from qiskit_qccnn.data import dataset, load_dataset
-from qiskit_qccnn.data.pixels import sources
+from qiskit_qccnn.data.pixels import survey
 
-STEPS = [(sources, "sketch")]
+STEPS = [(survey, "sketch")]
 STEPS += [(dataset, name) for name in "find_ties find_origins leak_notes patient_notes".split()]
 
 

@@ -10,8 +10,7 @@ import torch
 from pydicom.uid import CTImageStorage, generate_uid
 
 from qiskit_qccnn.data import DataSettings
-from qiskit_qccnn.data.cases.cases import raise_faults
-from qiskit_qccnn.data.pixels.sources import plan_files
+from qiskit_qccnn.data.pixels.sources import plan_steps
 from qiskit_qccnn.data.pixels.survey import Survey
 
 SPLITS = "train", "val", "test"
@@ -140,7 +139,6 @@ def splits_of(data, key):
 
 def resized(paths, **settings):
     """Files after the steps before normalisation, as a training set of them would have it."""
-    survey = Survey(plan_files(DataSettings(**settings), paths))
-    images = survey.resize_files(paths)
-    raise_faults(survey.faults_of_set())
-    return images
+    chosen = DataSettings(**settings)
+    batches = Survey(plan_steps(chosen, paths), chosen).read(paths, progress=False)
+    return np.concatenate([batch.pixels for batch in batches], dtype=np.float32)

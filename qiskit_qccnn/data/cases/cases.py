@@ -1,13 +1,15 @@
 """What every source of data comes down to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.cases.labels import Labels
+from qiskit_qccnn.data.formats.arrays import ImageArray
 from qiskit_qccnn.data.formats.images import ImageSource
 
 SPLITS = ("train", "val", "test")
@@ -36,7 +38,7 @@ class Cases:
     """Labelled images, before they are split and prepared.
 
     Attributes:
-        images: Files to read, or an array ``(N, channels, …)``.
+        images: A file for each image, or arrays that hold them one after another.
         labels: The class or classes of each image.
         paths: Each file's path below the dataset's folder, or each array image's name.
         splits: The split that each image was given, or ``None`` if there are none.
@@ -44,12 +46,41 @@ class Cases:
         columns: The columns and arrays that have no other use, and so may be the patients.
     """
 
-    images: list[ImageSource] | np.ndarray
+    images: list[ImageSource] | list[ImageArray]
     labels: Labels
     paths: list[str]
     splits: list[str] | None = None
     given_by: str = ""
     columns: list[Column] = field(default_factory=list)
+
+    @property
+    def are_files(self) -> bool:
+        """Whether each image has a path, which may tell its patient."""
+        return not isinstance(self.images[0], ImageArray)
+
+    def only(self, chosen: np.ndarray) -> "Cases":
+        """Those cases for which ``chosen`` is true."""
+        images: list = list(compress(self.images, chosen))
+        if not self.are_files:
+            arrays = cast(list[ImageArray], self.images)
+            parts = np.split(chosen, np.cumsum(list(map(len, arrays)))[:-1])
+            pairs = zip(arrays, parts, strict=True)
+            images = [replace(array, chosen=own) for array, own in pairs if own.any()]
+        return replace(
+            self,
+            images=images,
+            labels=replace(self.labels, values=self.labels.values[chosen]),
+            paths=list(compress(self.paths, chosen)),
+            splits=self.splits and list(compress(self.splits, chosen)),
+            columns=[own._replace(cells=list(compress(own.cells, chosen))) for own in self.columns],
+        )
+
+    def cells(self) -> dict[str, list[str | None]]:
+        """The cells of each column, by its name. Of two of one name, the label sheet's wins."""
+        found: dict[str, list[str | None]] = {}
+        for column in self.columns:
+            found.setdefault(column.name, list(column.cells))
+        return found
 
 
 def raise_faults(faults: list[str]) -> None:

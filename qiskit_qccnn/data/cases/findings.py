@@ -19,12 +19,14 @@ class Findings:
         left_out: For each reason, the files or rows that are not used.
         remarks: What else the user should know, as ``"remark: names"``.
         ignore_unread: Whether a setting that nothing reads is passed over, instead of a fault.
+        for_training: Whether the dataset must have training images.
     """
 
     faults: list[str] = field(default_factory=list)
     left_out: dict[str, list[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     ignore_unread: bool = False
+    for_training: bool = True
 
     @contextmanager
     def gathering(self) -> Iterator[None]:

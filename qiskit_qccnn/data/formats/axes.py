@@ -23,8 +23,6 @@ def as_images(array: np.ndarray, name: str, channel_axis: ChannelAxis | None = N
     """
     if array.ndim not in (3, 4, 5) or not array.size:
         raise InputError(f"{name} must be shaped {_SHAPES}, got {array.shape}.")
-    if array.dtype.kind not in "buif" or not np.isfinite([array.min(), array.max()]).all():
-        raise InputError(f"{name} holds NaN, infinite or non-numeric pixels.")
     if channel_axis is None:
         return _by_shape(array, name)
     if array.ndim not in ((3, 4) if channel_axis == "none" else (4, 5)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.data.cases import Cases, Findings, Labels
+from qiskit_qccnn.data.formats.arrays import ImageArray
 from qiskit_qccnn.data.layouts.npz import FILE_SETTINGS, medmnist_info, npz_cases
 from qiskit_qccnn.data.settings import DataSettings
 
@@ -31,7 +32,8 @@ def named_cases(name: str, settings: DataSettings, findings: Findings) -> Cases:
         digits = load_digits()
         images = (digits.images * 255 / 16).round().astype(np.uint8)
         names = [f"train[{index}]" for index in range(len(images))]
-        return Cases(images[:, None], Labels(digits.target, tuple("0123456789")), names)
+        array = ImageArray.of(images, "The digits")
+        return Cases([array], Labels(digits.target, tuple("0123456789")), names)
     import medmnist
 
     folder = os.environ.get("QCCNN_DATA_DIR")

@@ -1,10 +1,9 @@
 """Datasets that come as an ``.npz`` file of arrays."""
 
-import contextlib
+import math
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -25,9 +24,8 @@ from qiskit_qccnn.data.cases import (
     label_key,
     read_labels,
 )
-from qiskit_qccnn.data.formats.axes import as_images
+from qiskit_qccnn.data.formats.arrays import ImageArray, read_header, read_whole
 from qiskit_qccnn.data.formats.images import reading
-from qiskit_qccnn.data.pixels.preprocessing import MAX_DATASET_BYTES
 from qiskit_qccnn.data.settings import PATIENT_SETTINGS, DataSettings
 from qiskit_qccnn.data.splits.given import Given, column_splits, combine
 from qiskit_qccnn.data.splits.names import split_named, splits_named
@@ -61,19 +59,20 @@ class _Array(NamedTuple):
 def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     """The images and labels in a file: one pair of arrays, or a pair for each split."""
     findings.refuse_unread(settings, FILE_SETTINGS, "an .npz file")
-    with _opened(path) as file:
-        arrays = _describe(file)
+    arrays = _describe(path)
     parts = _image_arrays(arrays)
-    if "train" not in parts:
+    if not parts or (findings.for_training and "train" not in parts):
         keys = ", ".join(array.key for array in arrays)
         raise InputError(f"{path} must hold train_images and train_labels, but holds: {keys}.")
     targets = {split: _label_array(path, arrays, own, settings) for split, own in parts.items()}
     rest = [array for array in arrays if array not in [*parts.values(), *targets.values()]]
-    with _opened(path) as file:
-        images = {split: file[array.key] for split, array in parts.items()}
-        labels = {split: _decoded(file[array.key]) for split, array in targets.items()}
-        others = {array: _decoded(file[array.key]) for array in rest if array.is_column}
-    joined, values = _join(path, parts, targets, images, labels, settings)
+    with reading(path), zipfile.ZipFile(path) as file:
+        labels = {split: _decoded(read_whole(file, own.key)) for split, own in targets.items()}
+        others = {own: _decoded(read_whole(file, own.key)) for own in rest if own.is_column}
+    images = [_images(path, array) for array in parts.values()]
+    values = _joined_labels(path, parts, targets, labels)
+    if len(images) > 1:
+        images = _alike(path, images, settings)
 
     counts = {split: array.shape[0] for split, array in parts.items()}
     lists, columns = _lists_and_columns(parts, others)
@@ -81,7 +80,7 @@ def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     # The training array says nothing that a column or a list could not overrule.
     own_splits = [split for split, count in counts.items() for _ in range(count)]
     held_out = Given("its arrays", [None if split == "train" else split for split in own_splits])
-    splits, given_by = combine([held_out, *in_columns, *lists], len(joined))
+    splits, given_by = combine([held_out, *in_columns, *lists], len(values))
     for array in rest:
         has_a_row_each = array.shape in [(count,) for count in counts.values()]
         if array.dtype.hasobject and has_a_row_each and not settings.changed(PATIENT_SETTINGS):
@@ -92,21 +91,21 @@ def npz_cases(path: Path, settings: DataSettings, findings: Findings) -> Cases:
     findings.leave_out("Not used", [array.key for array in rest if len(array.shape) > 2])
     names = [f"{split}[{index}]" for split, count in counts.items() for index in range(count)]
     if (in_columns or lists) and len(parts) == 1:
-        names = [f"{parts['train'].key}[{index}]" for index in range(len(joined))]
-    return Cases(joined, _to_labels(path, values), names, splits, given_by, columns)
+        names = [f"{images[0].key}[{index}]" for index in range(len(values))]
+    return Cases(images, _to_labels(path, values), names, splits, given_by, columns)
 
 
-def npz_images(path: Path, split: str) -> tuple[str, np.ndarray]:
-    """The key and the raw array of one split's images, or of all if the file has no splits."""
-    with _opened(path) as file:
-        arrays = _describe(file)
-        parts = _image_arrays(arrays)
-        found = parts.get(split)
-        if found is None and "train" in parts and parts["train"].split is None:
-            found = parts["train"]
-        if found is None:
-            raise InputError(f"it holds no {split}_images, only {', '.join(file)}")
-        return found.key, file[found.key]
+def npz_images(path: Path, split: str) -> ImageArray:
+    """One split's images, or all if the file has no splits."""
+    arrays = _describe(path)
+    parts = _image_arrays(arrays)
+    found = parts.get(split)
+    if found is None and "train" in parts and parts["train"].split is None:
+        found = parts["train"]
+    if found is None:
+        keys = ", ".join(array.key for array in arrays)
+        raise InputError(f"Cannot read {path}: it holds no {split}_images, only {keys}.")
+    return _images(path, found)
 
 
 def medmnist_info(name: str) -> dict:
@@ -118,39 +117,35 @@ def medmnist_info(name: str) -> dict:
     return medmnist.INFO.get(name.lower().partition("_")[0], {})
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
-    with reading(path):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_DATASET_BYTES:
-                raise InputError(f"it unpacks to more than {MAX_DATASET_BYTES / 2**30:.1f} GiB")
-        with np.load(path) as file:
-            yield file
+def _images(path: Path, array: _Array) -> ImageArray:
+    return ImageArray(f"{path}: {array.key}", array.shape, array.dtype, path, array.key)
 
 
 def _decoded(array: np.ndarray) -> np.ndarray:
     return np.strings.decode(array, errors="backslashreplace") if array.dtype.kind == "S" else array
 
 
-def _describe(file: np.lib.npyio.NpzFile) -> list[_Array]:
-    assert file.zip is not None
-    keys = [name.removesuffix(".npy") for name in file.zip.namelist() if name.endswith(".npy")]
+def _describe(path: Path) -> list[_Array]:
+    headers = {}
+    with reading(path), zipfile.ZipFile(path) as file:
+        for member in file.infolist():
+            if member.filename.endswith(".npy"):
+                with file.open(member) as content:
+                    shape, _, dtype = read_header(content)
+                if not dtype.hasobject and math.prod(shape) * dtype.itemsize > member.file_size:
+                    raise InputError(f"{member.filename} is cut short")
+                headers[member.filename.removesuffix(".npy")] = shape, dtype
     # In xtrain and trainy, the letter is a word of its own.
-    parted = {key: words(re.sub(r"(?i)^([xy])(?=t[re]|ts|va|dev)", r"\1_", key)) for key in keys}
+    parted = {key: words(re.sub(r"(?i)^([xy])(?=t[re]|ts|va|dev)", r"\1_", key)) for key in headers}
     for key, own in parted.items():
         if len(own) == 1 and own[0][-1] in "xy" and split_named(own[0][:-1]):
             parted[key] = [own[0][:-1], own[0][-1]]
     splits = splits_named([word for own in parted.values() for word in own])
     arrays = []
     for key, own in parted.items():
-        with file.zip.open(f"{key}.npy") as member:
-            if np.lib.format.read_magic(member) == (1, 0):
-                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-            else:
-                shape, _, dtype = np.lib.format.read_array_header_2_0(member)
         split = next((splits[word] for word in own if word in splits), None)
         role = "_".join(word for word in own if word not in splits) if split else key
-        arrays.append(_Array(key, split, role, shape, dtype))
+        arrays.append(_Array(key, split, role, *headers[key]))
     return arrays
 
 
@@ -193,35 +188,40 @@ def _label_array(
     return found[0]
 
 
-def _join(
-    path: Path,
-    parts: dict[str, _Array],
-    targets: dict[str, _Array],
-    images: dict[str, np.ndarray],
-    labels: dict[str, np.ndarray],
-    settings: DataSettings,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The images of all splits, and their labels as ``(N, columns)``."""
-    shaped, values = [], []
-    for split, own in images.items():
-        shaped.append(as_images(own, f"{path}: {parts[split].key}", settings.channel_axis))
-        if own.shape[:1] != labels[split].shape[:1]:
+def _joined_labels(
+    path: Path, parts: dict[str, _Array], targets: dict[str, _Array], labels: dict[str, np.ndarray]
+) -> np.ndarray:
+    """The labels of all splits, as ``(N, columns)``."""
+    values = []
+    for split, own in labels.items():
+        shape, key = parts[split].shape, targets[split].key
+        if len(shape) < 3 or 0 in shape:
+            _images(path, parts[split]).image_shape(None)  # it says how images are shaped
+        if shape[:1] != own.shape[:1]:
             raise InputError(
-                f"{path}: {split} has {len(own)} images, but labels of shape {labels[split].shape}."
+                f"{path}: {split} has {shape[0]} images, but labels of shape {own.shape}."
             )
-        if labels[split].dtype.kind not in "biufU":
-            raise InputError(f"{path}: {targets[split].key} must hold whole numbers or text.")
-        if labels[split].dtype.kind == "U":
-            for index, text in enumerate(labels[split].flat):
+        if own.dtype.kind not in "biufU":
+            raise InputError(f"{path}: {key} must hold whole numbers or text.")
+        if own.dtype.kind == "U":
+            for index, text in enumerate(own.flat):
                 if label_key(text) in MISSING:
-                    raise InputError(f"{path}: {targets[split].key}[{index}] is empty.")
-        values.append(labels[split].reshape(len(own), -1))
-    forms = {(x.shape[1:], x.dtype.kind, y.shape[1]) for x, y in zip(shaped, values, strict=True)}
-    if len(forms) > 1:
-        raise InputError(
-            f"{path}: the splits differ in the shape or type of their images or labels."
-        )
-    return np.concatenate(shaped) if len(shaped) > 1 else shaped[0], np.concatenate(values)
+                    raise InputError(f"{path}: {key}[{index}] is empty.")
+        values.append(own.reshape(len(own), -1))
+    if len({own.shape[1] for own in values}) > 1:
+        raise InputError(f"{path}: the splits differ in the shape of their labels.")
+    return np.concatenate(values)
+
+
+def _alike(path: Path, arrays: list[ImageArray], settings: DataSettings) -> list[ImageArray]:
+    """The images of several splits in one type, if they are of one shape and kind."""
+    shapes = {array.shape[1:] for array in arrays}
+    if len(shapes) > 1:  # as (N, H, W) beside (N, H, W, 1)
+        shapes = {array.image_shape(settings.channel_axis) for array in arrays}
+    if len(shapes) > 1 or len({array.dtype.kind for array in arrays}) > 1:
+        raise InputError(f"{path}: the splits differ in the shape or type of their images.")
+    common = np.result_type(*(array.dtype for array in arrays))
+    return [replace(array, dtype=common) for array in arrays]
 
 
 def _lists_and_columns(

@@ -200,7 +200,7 @@ class _Search:
         shared = np.isin(clue.groups[is_held_out], training).sum() / max(1, is_held_out.sum())
         if candidate.belief is Belief.LIKELY:
             # A few groups that are in every split are as likely to be scanners.
-            return clue.in_path or candidate.evidence.has_many_groups or shared <= 0.5
+            return clue.in_path or candidate.evidence.has_many_groups or bool(shared <= 0.5)
         # Without evidence, codes must form so many small groups that they cannot be sites.
         # If most are single images, the few others may have met by chance.
         are_many = (effective >= MANY_GROUPS or counts.mean() <= 3) and np.median(counts) > 1

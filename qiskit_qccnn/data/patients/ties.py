@@ -34,7 +34,7 @@ def declared_patients(cases: Cases, settings: DataSettings, findings: Findings) 
     asked = settings.changed(PATIENT_SETTINGS)
     if len(asked) > 1 and not findings.ignore_unread:
         findings.faults.append(f"Give only one of `{'` and `'.join(asked)}`.")
-    is_files = not isinstance(cases.images, np.ndarray)
+    is_files = cases.are_files
     with findings.gathering():
         if settings.patient_pattern is not None and is_files:
             return _by_pattern(cases.paths, settings.patient_pattern)
@@ -72,7 +72,7 @@ def find_ties(
                 patients.ties = joined(patients.ties, groups)
         return Ties(equal, copies, patients)
     clues = [column_clue(column) for column in [*cases.columns, *tags] if _may_group(column)]
-    if not isinstance(cases.images, np.ndarray):
+    if cases.are_files:
         clues += path_clues(cases.paths, cases.labels.groups(), grouped(given.tolist())[0])
     return Ties(equal, copies, find_patients(clues, copies, cases.labels, given, likeness))
 

@@ -1,11 +1,9 @@
 """From a decoded image to a model's input."""
 
-import math
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-import psutil
 import torch
 from pydantic import BeforeValidator, Field
 
@@ -16,11 +14,7 @@ from qiskit_qccnn.data.pixels.resampling import as_floats, fit_volume, stretch
 from qiskit_qccnn.data.pixels.scales import BLACK_TO_WHITE, Expected, TrainedOn
 from qiskit_qccnn.data.settings import DataSettings, Normalisation, read_size
 
-MAX_DATASET_BYTES = psutil.virtual_memory().total * 3 // 4
-"""The most memory that all images may take once they are resized."""
-
 _LUMA = torch.tensor([0.299, 0.587, 0.114])
-_BATCH_VALUES = 2**24
 
 
 def _only_if_set(default: Any) -> Any:
@@ -105,23 +99,27 @@ class Preprocessing(Schema):
         usual = centre - spread, centre + spread
         return Expected.without_record(usual, self.grey_levels, self.window)
 
-    def fitted(self, training: np.ndarray, normalisation: Normalisation) -> Self:
-        """The same steps, with the normalisation fitted to resized training images."""
-        parts = list(training.swapaxes(0, 1)) if self.separate_channels else [training]
-        ranges = tuple((float(part.min()), float(part.max())) for part in parts)
+    def fitted(self, training: Iterable[np.ndarray], normalisation: Normalisation) -> Self:
+        """The same steps, with the normalisation fitted to batches of resized training images."""
+        measured = []
+        for batch in training:
+            parts = batch.swapaxes(0, 1) if self.separate_channels else [batch]
+            measured.append([_measure(part, normalisation == "standard") for part in parts])
+        channels = [_Values.pooled(own) for own in zip(*measured, strict=True)]
+        ranges = tuple((values.low, values.high) for values in channels)
         if not np.isfinite(ranges).all():
             raise InputError("The training images have values too large for 32-bit numbers.")
         if all(high - low <= 1e-5 * abs(high) for low, high in ranges):
             hint = f" after the window {self.window}" if self.window else ""
             raise InputError(f"All pixels of the training images are equal{hint}.")
         centres, spreads = [], []
-        for part, (low, high) in zip(parts, ranges, strict=True):
+        for _, low, high, mean, deviation in channels:
             if self.window:
                 low, high = self.window
             elif self.grey_levels and low >= 0 and high - low > 127:  # not 12 bits stored as 16
                 low, high = BLACK_TO_WHITE
             if normalisation == "standard":
-                spread, centre = map(float, torch.std_mean(torch.from_numpy(part), correction=0))
+                spread, centre = deviation, mean
             else:
                 spread = (high - low) / (1 if normalisation == "unit" else 2)
                 centre = high - spread
@@ -142,36 +140,24 @@ class Preprocessing(Schema):
         centre, spread = (torch.tensor(each).reshape(shape) for each in (self.centre, self.spread))
         return torch.from_numpy(resized).sub_(centre).div_(spread)
 
-    def resize_arrays(self, images: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """The steps before normalisation, for ``rows`` of images ``(N, channels, …)``, or all."""
-        rows = np.arange(len(images)) if rows is None else rows
-        resized = self.allocate(len(rows))
-        step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
-        bits = Image.from_array(images[0]).bits
-        for start in range(0, len(rows), step):
-            resized[start : start + step] = self.resize(images[rows[start : start + step]], bits)
-        return resized
-
-    def allocate(self, count: int) -> np.ndarray:
-        """Room for ``count`` resized images, unless they would not fit in memory."""
-        shape = count, self.channels, *self.size
-        if 4 * math.prod(shape) > MAX_DATASET_BYTES:
-            raise InputError(
-                f"{count:,} images of size {self.size} would take {math.prod(shape) / 2**28:.1f} "
-                f"GiB, and the limit is {MAX_DATASET_BYTES / 2**30:.1f} GiB, three quarters of "
-                f"this machine's memory. Use a smaller `size`."
-            )
-        return np.empty(shape, np.float32)
-
     def resize(
         self, pixels: np.ndarray, bits: Bits, spacing: Sequence[float] | None = None
     ) -> np.ndarray:
-        """The steps before normalisation, for a batch whose voxels all have this ``spacing``."""
+        """The steps before normalisation, for a batch whose voxels all have this ``spacing``.
+
+        Bytes that these steps leave as they are stay bytes. All else becomes 32-bit numbers.
+        """
         fits = pixels.shape[2:] == self.size and pixels.shape[1] <= self.channels
-        changes_values = bool(self.window or self.pixel_range)
-        if fits and not changes_values and spacing is None:
-            return pixels
-        images = as_floats(pixels, copy=changes_values)
+        if not fits or self.window or self.pixel_range or spacing is not None:
+            pixels = self._resample(pixels, bits, spacing)
+        elif pixels.dtype != np.uint8:
+            pixels = pixels.astype(np.float32, copy=False)
+        return pixels if pixels.shape[1] == self.channels else pixels.repeat(self.channels, 1)
+
+    def _resample(
+        self, pixels: np.ndarray, bits: Bits, spacing: Sequence[float] | None
+    ) -> np.ndarray:
+        images = as_floats(pixels, copy=bool(self.window or self.pixel_range))
         if self.pixel_range:
             self._rescale(images, self.pixel_range, bits)
         if self.window:
@@ -194,6 +180,34 @@ class Preprocessing(Schema):
             images.clamp_(black, white)
         low, high = np.min(expected.ranges), np.max(expected.ranges)
         images.sub_(black).mul_((high - low) / (white - black)).add_(low)
+
+
+class _Values(NamedTuple):
+    """What normalisation needs to know of some pixels."""
+
+    number: int
+    low: float
+    high: float
+    mean: float
+    deviation: float
+
+    @classmethod
+    def pooled(cls, parts: Sequence["_Values"]) -> "_Values":
+        """The same for the pixels of all the parts together."""
+        numbers, lows, highs, means, deviations = np.array(parts).T
+        shares = numbers / numbers.sum()
+        mean = shares @ means
+        deviation = np.sqrt(shares @ (deviations**2 + (means - mean) ** 2))
+        # Rounded as the pixels are, so that the size of the batches leaves no trace in a run's key.
+        rounded = np.array([lows.min(), highs.max(), mean, deviation], np.float32)
+        return cls(int(numbers.sum()), *rounded.tolist())
+
+
+def _measure(pixels: np.ndarray, needs_moments: bool) -> _Values:
+    deviation, mean = 0.0, 0.0
+    if needs_moments:
+        deviation, mean = float(pixels.std(dtype=float)), float(pixels.mean(dtype=float))
+    return _Values(pixels.size, float(pixels.min()), float(pixels.max()), mean, deviation)
 
 
 def _mark_reader_1(fields: Any) -> Any:

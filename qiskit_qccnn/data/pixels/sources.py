@@ -1,63 +1,114 @@
 """Looks at every image once before the splits are made, and then hands over those chosen."""
 
-import hashlib
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.cases import Cases, raise_faults
+from qiskit_qccnn.data.formats.arrays import ImageArray
 from qiskit_qccnn.data.formats.images import Image, ImageSource
 from qiskit_qccnn.data.formats.registry import read_image
-from qiskit_qccnn.data.pixels.likeness import sketch
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
 from qiskit_qccnn.data.pixels.survey import Survey
-from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.settings import DataSettings, Normalisation
+from qiskit_qccnn.data.store.folder import kept_store, remove_unused, temporary_store
+from qiskit_qccnn.data.store.identity import identify
+from qiskit_qccnn.data.store.pixel_file import Batch, Decoded, PixelFile
+from qiskit_qccnn.data.store.tensor import StoredImages
 
 DEFAULT_SIDE = 28
 """Image files are resized to this unless a size is set. Arrays keep their size."""
 
+MEMORY_BYTES = 2**30
+"""Images that would take more than this as a tensor are decoded into a store on disk."""
+
+_BATCH_VALUES = 2**24
+
 
 class Source(NamedTuple):
-    """What is known of the images once all have been seen.
+    """Images that have all been seen once.
 
     Attributes:
         preprocessing: The steps before normalisation.
-        names: The name of each image.
+        pixels: The images after those steps, in memory or on disk.
         digests: The digest of each.
         sketches: The sketch of each, for comparing looks.
         tags: The DICOM tags of each, or nothing for arrays.
-        take: Gives some rows resized. It may be called only once.
     """
 
     preprocessing: Preprocessing
-    names: list[str]
+    pixels: np.ndarray | PixelFile
     digests: list[bytes]
     sketches: np.ndarray
     tags: Sequence[Mapping[str, str]]
-    take: Callable[[np.ndarray], np.ndarray]
+
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """These rows before normalisation, a few at a time."""
+        step = max(1, _BATCH_VALUES // math.prod(self.pixels.shape[1:]))
+        for start in range(0, len(rows), step):
+            yield self._take(rows[start : start + step])
+
+    def fitted(self, training: np.ndarray, normalisation: Normalisation) -> Preprocessing:
+        """All the steps, with the normalisation fitted to these rows."""
+        return self.preprocessing.fitted(self.batches(training), normalisation)
+
+    def prepared(self, rows: np.ndarray, steps: Preprocessing) -> torch.Tensor:
+        """A model's input for these rows. Of images on disk, only a few are read at once."""
+        # Three splits of this size still fit in the memory that a whole dataset may take.
+        are_few = 3 * _tensor_bytes(len(rows), steps) <= MEMORY_BYTES
+        if isinstance(self.pixels, PixelFile) and not are_few:
+            return StoredImages.of(self.pixels, torch.from_numpy(rows), steps.normalise)
+        return steps.normalise(self._take(rows))
+
+    def _take(self, rows: np.ndarray) -> np.ndarray:
+        return self.pixels[rows].astype(np.float32, copy=False)
 
 
 def open_source(cases: Cases, settings: DataSettings, progress: bool) -> Source:
-    """Read the images of ``cases``."""
-    images = cases.images
-    if not isinstance(images, np.ndarray):
-        return _open_files(images, settings, progress)
-    steps = Preprocessing.plan(settings, Image.from_array(images[0]), images.shape[2:])
-    digests, take = list(map(_fingerprint, images)), partial(steps.resize_arrays, images)
-    return Source(steps, cases.paths, digests, sketch(images), [], take)
+    """Read the images of a dataset to train on, or find them in their store."""
+    steps, count = plan_steps(settings, cases.images), len(cases.paths)
+    batches = Survey(steps, settings).read(cases.images, progress)
+    if _tensor_bytes(count, steps) <= MEMORY_BYTES:
+        remove_unused()
+        return Source(steps, *_gathered(batches))
+    if any(isinstance(each, ImageArray) and not each.key for each in cases.images):
+        return Source(steps, *temporary_store(batches, count))  # they come from no file
+    identity = identify(cases.images, steps.model_dump_json(), settings)
+    return Source(steps, *kept_store(identity, batches, count))
 
 
-def plan_files(settings: DataSettings, files: Sequence[ImageSource]) -> Preprocessing:
-    """The steps before normalisation, for files like the first that can be read."""
-    faults = []
+def open_for_model(
+    images: Sequence[ImageSource | ImageArray],
+    steps: Preprocessing,
+    settings: DataSettings,
+    progress: bool,
+) -> Source:
+    """Read images for a model that was trained with these ``steps``. No store is left behind."""
+    if settings.pixel_range:
+        steps = steps.model_copy(update={"pixel_range": settings.pixel_range})
+    batches = Survey(steps, settings, is_trained=True).read(images, progress)
+    count = sum(len(each) if isinstance(each, ImageArray) else 1 for each in images)
+    if _tensor_bytes(count, steps) > MEMORY_BYTES:
+        return Source(steps, *temporary_store(batches, count))
+    return Source(steps, *_gathered(batches))
+
+
+def plan_steps(settings: DataSettings, images: Sequence[ImageSource | ImageArray]) -> Preprocessing:
+    """The steps before normalisation, for images like the first that can be read."""
+    faults, axis = [], settings.channel_axis
     window = settings.pixel_range or settings.window
-    for file in files:
+    for source in images:
+        if isinstance(source, ImageArray):
+            sides = source.image_shape(axis)[1:]
+            example = Image.from_array(source.first(axis))
+            return Preprocessing.plan(settings, example, sides)
         try:
-            example = read_image(file, window=window, flat=not settings.wants_volumes)
+            example = read_image(source, window=window, flat=not settings.wants_volumes)
             break
         except InputError as error:
             faults.append(str(error))
@@ -66,44 +117,24 @@ def plan_files(settings: DataSettings, files: Sequence[ImageSource]) -> Preproce
     return Preprocessing.plan(settings, example, [DEFAULT_SIDE])
 
 
-def _open_files(files: list[ImageSource], settings: DataSettings, progress: bool) -> Source:
-    steps = plan_files(settings, files)
-    whole = [os.path.abspath(str(file)) for file in files]
+def image_names(cases: Cases) -> list[str]:
+    """What each image is called in results: a file by its path from the folder that holds all."""
+    if not cases.are_files:
+        return cases.paths
+    whole = [os.path.abspath(str(file)) for file in cases.images]
     root = os.path.join(os.path.commonpath({os.path.dirname(path) for path in whole}), "")
-    names = [path.removeprefix(root).replace(os.sep, "/") for path in whole]
-    # A small subset is read twice, rather than everything being held.
-    is_subset = settings.train_size is not None and 2 * settings.train_size < len(files)
-    images = steps.allocate(0 if is_subset else len(files))
-    survey, digests, sketches, tags = Survey(steps), [], [], []
-    for row, image in enumerate(survey.read_files(files, progress)):
-        pixels = image.pixels.astype(np.float32)
-        digests.append(_fingerprint(pixels))
-        tags.append(image.tags)
-        if is_subset:
-            sketches.append(sketch(pixels[None]))
-        else:
-            images[row] = pixels
-    raise_faults(survey.faults_of_set())
-    if not is_subset:
-        return Source(steps, names, digests, sketch(images), tags, partial(_take_in_place, images))
-
-    def read_again(rows: np.ndarray) -> np.ndarray:
-        chosen = survey.resize_files([files[row] for row in rows], progress)
-        raise_faults(survey.faults_for_model())
-        return chosen
-
-    return Source(steps, names, digests, np.concatenate(sketches), tags, read_again)
+    return [path.removeprefix(root).replace(os.sep, "/") for path in whole]
 
 
-def _fingerprint(image: np.ndarray) -> bytes:
-    return hashlib.sha1(np.ascontiguousarray(image).data, usedforsecurity=False).digest()
+def _tensor_bytes(count: int, steps: Preprocessing) -> int:
+    return 4 * count * steps.channels * math.prod(steps.size)
 
 
-def _take_in_place(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """``images[rows]``, without the second copy that a set of volumes has no room for."""
-    place, held = list(range(len(images))), list(range(len(images)))
-    for target, wanted in enumerate(rows.tolist()):
-        source, displaced = place[wanted], held[target]
-        images[[target, source]] = images[[source, target]]
-        place[displaced], held[source] = source, displaced
-    return images[: len(rows)]
+def _gathered(batches: Iterator[Batch]) -> Decoded:
+    pixels, digests, sketches, tags = zip(*batches, strict=True)
+    return Decoded(
+        np.concatenate(pixels),
+        [digest for own in digests for digest in own],
+        np.concatenate(sketches),
+        [each for own in tags for each in own],
+    )

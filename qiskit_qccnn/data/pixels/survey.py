@@ -1,23 +1,67 @@
 """Reads and resizes images, and gathers what is wrong with them so that one message says it all."""
 
+import hashlib
+import logging
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn._text import some
-from qiskit_qccnn._threads import thread_pool
-from qiskit_qccnn.data.formats.axes import ChannelAxis, as_images, axis_for_model
+from qiskit_qccnn._threads import in_order
+from qiskit_qccnn.data.cases import raise_faults
+from qiskit_qccnn.data.formats.arrays import ImageArray
+from qiskit_qccnn.data.formats.axes import ChannelAxis, axis_for_model
 from qiskit_qccnn.data.formats.images import NEW_SCALE, Image, ImageSource
 from qiskit_qccnn.data.formats.registry import read_image
+from qiskit_qccnn.data.pixels.likeness import sketch
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
-from qiskit_qccnn.data.pixels.scales import MOST_NAMES, Extent, contrast, odd_in_set
+from qiskit_qccnn.data.pixels.scales import (
+    MOST_NAMES,
+    Expected,
+    Extent,
+    contrast,
+    odd_for_model,
+    odd_in_set,
+)
+from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.store.pixel_file import Batch
 
 _GREY_PICTURE = "a picture in grey levels"
 _OWN_PICTURE = "a picture in its own units (such as Hounsfield's)"
+
+_BATCH_VALUES = 2**22
+_FEWEST_BATCHES = 100
+"""Files come in at least this many batches, so that threads can share a few slow ones."""
+
+_QUICK_BATCHES = 32
+"""Arrays of no more batches than this are read too quickly to need a bar."""
+
+_DIM = 0.2
+"""8-bit images get a note if all of them together span less than this many spreads."""
+
+_log = logging.getLogger(__name__)
+
+
+class _Seen(NamedTuple):
+    """A file, or a part of an array, that could be read."""
+
+    name: str
+    kind: str
+    bits: int | None
+    changes: tuple[str, ...]
+    extent: Extent | None
+
+
+_Result = tuple[list[_Seen | str], Batch | None]
+"""What was seen of each image, or why it cannot be read, and the images if they all suit."""
 
 
 class Survey:
@@ -25,71 +69,144 @@ class Survey:
 
     Args:
         steps: The steps.
-        measures_bytes: Whether 8-bit files get an extent. Training has no use for theirs.
-
-    Attributes:
-        unreadable: A message for each file that could not be read.
-        extents: The values of the images that are of the right kind.
-        eight_bit: The names of the 8-bit images.
+        settings: Their ``channel_axis`` and ``pixel_range`` apply.
+        is_trained: Whether the images are judged against a model's, or else against one another.
     """
 
-    def __init__(self, steps: Preprocessing, measures_bytes: bool = False) -> None:
-        self.steps, self._measures_bytes = steps, measures_bytes
-        self.unreadable: list[str] = []
-        self.extents: list[Extent] = []
-        self.eight_bit: list[str] = []
+    def __init__(
+        self, steps: Preprocessing, settings: DataSettings, is_trained: bool = False
+    ) -> None:
+        self._steps, self._settings, self._is_trained = steps, settings, is_trained
+        self._measures_bytes = is_trained and steps.expected.bits != 8
         self._kind = _kind(
             len(steps.size), steps.grey_levels, steps.channels, steps.separate_channels
         )
+        self._unreadable: list[str] = []
+        self._extents: list[Extent] = []
+        self._eight_bit: list[str] = []
         self._names_by_kind: dict[str, list[str]] = defaultdict(list)
         self._names_by_change: dict[str, list[str]] = defaultdict(list)
 
-    def read_files(self, sources: Sequence[ImageSource], progress: bool) -> Iterator[Image]:
-        """Each file that suits the steps, resized. The others are recorded as faults."""
-        with thread_pool() as pool:
-            results = tracked(pool.map(self._read, sources), len(sources), "Reading", progress)
-            for result, source in zip(results, sources, strict=True):
-                if isinstance(result, str):
-                    self.unreadable.append(result)
-                elif self._admit(str(source), *result):
-                    yield result[0]
+    def read(self, sources: Sequence[ImageSource | ImageArray], progress: bool) -> Generator[Batch]:
+        """The images in batches. Once all are seen, an ``InputError`` names every fault."""
+        low, high = math.inf, -math.inf
+        for are_arrays, run in groupby(sources, lambda source: isinstance(source, ImageArray)):
+            read_all: Callable = self._of_arrays if are_arrays else self._of_files
+            for seen, batch in read_all(list(run), progress):
+                for each in seen:
+                    self._record(each)
+                if batch:
+                    low, high = min(low, batch.pixels.min()), max(high, batch.pixels.max())
+                    yield batch
+        if not self._is_trained:
+            return raise_faults(self._faults_of_set())
+        raise_faults(self._faults_for_model() + self._odd_scales())
+        if self._eight_bit and high - low < _DIM * np.min(self._steps.spread):
+            _log.warning(
+                "Note: the pixels run only from %.4g to %.4g of 255, and are taken to be that dim.",
+                *(low, high),
+            )
 
-    def resize_files(self, sources: Sequence[ImageSource], progress: bool = False) -> np.ndarray:
-        """What ``read_files`` gives, as one array. It is whole only if there are no faults."""
-        resized = self.steps.allocate(len(sources))
-        for row, image in enumerate(self.read_files(sources, progress)):
-            resized[row] = image.pixels
-        return resized
+    def _of_files(self, files: list[ImageSource], progress: bool) -> Iterator[_Result]:
+        values = self._steps.channels * math.prod(self._steps.size)
+        step = max(1, min(_BATCH_VALUES // values, len(files) // _FEWEST_BATCHES))
+        starts = range(0, len(files), step)
+        results = in_order(self._read_files, (files[start : start + step] for start in starts))
+        yield from tracked(results, len(starts), "Reading", progress)
 
-    def read_array(self, array: np.ndarray, name: str, axis: ChannelAxis | None) -> np.ndarray:
-        """The images of an array resized, or none of them if they do not suit the steps."""
-        steps = self.steps
+    def _of_arrays(self, arrays: list[ImageArray], progress: bool) -> Iterator[_Result]:
+        for array in arrays:
+            try:
+                axis = self._channel_axis(array)
+                resized = self._steps.channels * math.prod(self._steps.size)
+                values = array.shape[0] * max(resized, math.prod(array.image_shape(axis)))
+                parts = min(array.shape[0], math.ceil(values / _BATCH_VALUES))
+                results = in_order(partial(self._read_array, array), array.batches(parts, axis))
+                yield from tracked(results, parts, "Reading", progress and parts > _QUICK_BATCHES)
+            except InputError as error:
+                yield [str(error)], None
+
+    def _channel_axis(self, array: ImageArray) -> ChannelAxis | None:
+        steps = self._steps
+        if self._settings.channel_axis or not self._is_trained:
+            return self._settings.channel_axis
         trained = steps.trained_on.channel_axis if steps.trained_on else None
-        axis = axis or axis_for_model(array.shape, len(steps.size), steps.channels, trained)
-        images = as_images(array, name, axis)
-        example = Image.from_array(images[0])
-        if len(example.pixels) == 3:  # an array does not say whether three channels are colours
-            example = replace(example, separate_channels=steps.separate_channels)
-        if not self._admit(name, example, self._kind_of(example), None):
-            return steps.allocate(0)
-        resized = steps.resize_arrays(images)
-        whole = replace(example, pixels=images.swapaxes(0, 1))
-        self.extents.append(self._extent(name, whole, resized.swapaxes(0, 1)))
-        return resized
+        return axis_for_model(array.shape, len(steps.size), steps.channels, trained)
 
-    def faults_of_set(self) -> list[str]:
+    def _read_files(self, files: Sequence[ImageSource]) -> _Result:
+        steps = self._steps
+        window, flat = steps.pixel_range or steps.window, len(steps.size) == 2
+        size = steps.size if flat and not window else None
+        seen: list[_Seen | str] = []
+        images, tags = [], []
+        for file in files:
+            try:
+                image = read_image(
+                    file, size=size, colour=steps.channels > 1, window=window, flat=flat
+                )
+            except InputError as error:
+                seen.append(str(error))
+                continue
+            kind, extent = self._kind_of(image), None
+            if kind == self._kind:
+                images.append(steps.resize(image.pixels[None], image.bits, image.spacing))
+                tags.append(image.tags)
+                if image.bits != 8 or self._measures_bytes:
+                    extent = self._extent(str(file), image, images[-1][0])
+            seen.append(_Seen(str(file), kind, image.bits, image.changes, extent))
+        if len(images) < len(files):
+            return seen, None
+        pixels = np.concatenate(images)
+        floats = pixels.astype(np.float32, copy=False)
+        return seen, Batch(pixels, _digests(floats), sketch(floats), tags)
+
+    def _read_array(self, array: ImageArray, images: np.ndarray) -> _Result:
+        """Arrays are compared as they are stored, so that their splits hold at any size."""
+        example, extent = Image.from_array(images[0]), None
+        if len(example.pixels) == 3:  # an array does not say whether three channels are colours
+            example = replace(example, separate_channels=self._steps.separate_channels)
+        kind = self._kind_of(example) if self._is_trained else self._kind
+        if kind != self._kind:
+            return [_Seen(array.name, kind, example.bits, (), extent)], None
+        pixels = self._steps.resize(images, example.bits)
+        if self._is_trained:
+            whole = replace(example, pixels=images.swapaxes(0, 1))
+            extent = self._extent(array.name, whole, pixels.swapaxes(0, 1))
+        # A model may be given arrays of several sizes, which can be compared only once resized.
+        compared = pixels if self._is_trained else images
+        seen = _Seen(array.name, kind, example.bits, (), extent)
+        return [seen], Batch(pixels, _digests(compared), sketch(compared), [])
+
+    def _record(self, seen: _Seen | str) -> None:
+        if isinstance(seen, str):
+            self._unreadable.append(seen)
+            return
+        steps = self._steps
+        changes = [each for each in seen.changes if each != NEW_SCALE or not steps.pixel_range]
+        if changes and steps.reader == 1:
+            self._names_by_change[" and ".join(changes)].append(seen.name)
+            return
+        names = self._names_by_kind[seen.kind]
+        if seen.kind == self._kind or names[-1:] != [seen.name]:  # an array comes in parts
+            names.append(seen.name)
+        if seen.extent:
+            self._extents.append(seen.extent)
+        if seen.bits == 8 and seen.kind == self._kind:
+            self._eight_bit.append(seen.name)
+
+    def _faults_of_set(self) -> list[str]:
         """What stands in the way of training on these images."""
-        faults, kinds = list(self.unreadable), self._names_by_kind
+        faults, kinds = list(self._unreadable), self._names_by_kind
         if len(kinds) > 1:
             groups = {f"files that are {kind}": names for kind, names in kinds.items()}
             faults.append(f"{contrast(groups)} All must be of one kind.{_remedy(*kinds)}")
-        if not (self.steps.window or self.steps.pixel_range):
-            faults += odd_in_set(self.extents, self.eight_bit)
-        return faults or self.faults_for_model()
+        if not (self._steps.window or self._steps.pixel_range):
+            faults += odd_in_set(self._extents, self._eight_bit)
+        return faults or self._faults_for_model()
 
-    def faults_for_model(self) -> list[str]:
+    def _faults_for_model(self) -> list[str]:
         """What stands in the way of a model with these steps, apart from the images' scale."""
-        faults = list(self.unreadable)
+        faults = list(self._unreadable)
         for change, names in self._names_by_change.items():
             faults.append(
                 f"This model was trained by a release that read these files differently (now "
@@ -105,50 +222,31 @@ class Survey:
                 )
         return faults
 
-    def _read(self, source: ImageSource) -> tuple[Image, str, Extent | None] | str:
-        """A file's image, kind and extent, or why it cannot be read. Threads call this."""
-        steps = self.steps
-        window, flat = steps.pixel_range or steps.window, len(steps.size) == 2
-        size = steps.size if flat and not window else None
-        try:
-            image = read_image(
-                source, size=size, colour=steps.channels > 1, window=window, flat=flat
-            )
-        except InputError as error:
-            return str(error)
-        kind, extent = self._kind_of(image), None
-        if kind != self._kind:
-            return image, kind, extent
-        resized = steps.resize(image.pixels[None], image.bits, image.spacing)[0]
-        if image.bits != 8 or self._measures_bytes:
-            extent = self._extent(str(source), image, resized)
-        resized = np.broadcast_to(resized, (steps.channels, *steps.size))
-        return replace(image, pixels=resized), kind, extent
-
-    def _admit(self, name: str, image: Image, kind: str, extent: Extent | None) -> bool:
-        """Record an image that could be read, and tell whether it suits the steps."""
-        changes = [
-            each for each in image.changes if each != NEW_SCALE or not self.steps.pixel_range
-        ]
-        if changes and self.steps.reader == 1:
-            self._names_by_change[" and ".join(changes)].append(name)
-            return False
-        self._names_by_kind[kind].append(name)
-        if extent:
-            self.extents.append(extent)
-        if image.bits == 8 and kind == self._kind:
-            self.eight_bit.append(name)
-        return kind == self._kind
+    def _odd_scales(self) -> list[str]:
+        steps, extents = self._steps, self._extents
+        if self._settings.pixel_range:
+            return []
+        if not steps.pixel_range:
+            return odd_for_model(extents, steps.expected)
+        # The range that the model was trained with must suit these images too. It may well be a
+        # window, if it has negative values.
+        expected = Expected([steps.pixel_range], 8, is_window=steps.pixel_range[0] < 0)
+        return odd_for_model([extent for extent in extents if extent.bits != 8], expected)
 
     def _kind_of(self, image: Image) -> str:
         # A range of pixels gives any image the model's units.
-        grey_levels = self.steps.grey_levels if self.steps.pixel_range else image.grey_levels
+        grey_levels = self._steps.grey_levels if self._steps.pixel_range else image.grey_levels
         return _kind(image.pixels.ndim - 1, grey_levels, len(image.pixels), image.separate_channels)
 
     def _extent(self, name: str, image: Image, resized: np.ndarray) -> Extent:
         # An extent is in the file's units, which a range of pixels takes from the resized image.
-        in_own_units = image.pixels if self.steps.pixel_range else resized
+        in_own_units = image.pixels if self._steps.pixel_range else resized
         return Extent.of(name, image.bits, image.pixels, in_own_units)
+
+
+def _digests(images: np.ndarray) -> list[bytes]:
+    contiguous = np.ascontiguousarray(images)
+    return [hashlib.sha1(image.data, usedforsecurity=False).digest() for image in contiguous]
 
 
 def _kind(dims: int, grey_levels: bool, channels: int, are_separate: bool) -> str:

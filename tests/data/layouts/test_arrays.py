@@ -116,7 +116,7 @@ def test_the_encoding_papers_subset(npz):
         ({"val_labels": np.full(12, np.nan)}, "without NaN"),
         ({"val_labels": np.array(["a", ""] * 6)}, r"val_labels\[1\] is empty"),
         ({"val_labels": np.array([{}] * 12)}, "Cannot read set.npz"),
-        ({"val_images": np.full((12, 6, 6), np.nan)}, "val_images holds NaN"),
+        ({f"{split}_images": np.full((12, 6, 6), np.nan) for split in SPLITS}, "images holds NaN"),
         ({"val_images": np.zeros((12, 36))}, "must be shaped"),
         ({"val_images": np.zeros((12, 6, 6, 4))}, "RGBA"),
         ({"val_images": np.zeros((12, 7, 7), np.uint8)}, "splits differ"),
@@ -130,7 +130,7 @@ def test_a_fault_is_named(npz, changes, message):
 
 def test_a_file_cut_short_or_too_large_is_named(npz, monkeypatch):
     npz()
-    monkeypatch.setattr("qiskit_qccnn.data.layouts.npz.MAX_DATASET_BYTES", 100)
+    monkeypatch.setattr("qiskit_qccnn.data.formats.arrays.MAX_WHOLE_BYTES", 100)
     with pytest.raises(InputError, match="unpacks to more than"):
         load_dataset("set.npz")
     os.truncate("set.npz", 500)

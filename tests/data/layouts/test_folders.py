@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, load_dataset, load_images
-from qiskit_qccnn.data.pixels import preprocessing
 
 
 def load(dataset="set", **settings):
@@ -191,22 +190,6 @@ def test_a_wrong_setting_is_named(settings, message):
     class_folders("set")
     with pytest.raises(InputError, match=message):
         load_dataset(DataSettings.checked({"dataset": "set", **settings}))
-
-
-def test_a_set_too_large_for_memory_is_refused_before_it_is_read(monkeypatch):
-    class_folders("set")[-1].write_text("never opened")
-    monkeypatch.setattr(preprocessing, "MAX_DATASET_BYTES", 2**20)
-    with pytest.raises(InputError, match=r"12 images of size .* Use a smaller `size`"):
-        load(size=1024)
-
-
-def test_a_subset_needs_memory_only_for_itself(monkeypatch):
-    class_folders("set")
-    whole = load()
-    monkeypatch.setattr(preprocessing, "MAX_DATASET_BYTES", 6 * 28 * 28 * 4)
-    subset = load(train_size=2)
-    assert subset.test.names == whole.test.names
-    assert torch.equal(subset.test.images, whole.test.images)
 
 
 def test_progress_goes_to_standard_error(capsys):

@@ -1,0 +1,1 @@
+"""Decoded images on disk, for datasets that are too large for memory."""
