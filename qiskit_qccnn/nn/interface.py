@@ -22,6 +22,9 @@ from qiskit_qccnn.scheduler.torch_program import TorchProgram
 Work = Callable[[BaseEstimatorV2 | None], Tensor]
 """Gives a network's logits with its quantum layers on a back end or, for ``None``, as they are."""
 
+Filters = Callable[[Tensor, Tensor], Tensor]
+"""Takes windows ``(1 or F, K, W)`` and weights ``(F, P, 1)`` to outputs ``(F, O, W)``."""
+
 
 class Backend(PatchScheduler):
     """A scheduler, with the choices that a layer makes on top of it. ``get_backend`` makes one.
@@ -79,6 +82,10 @@ class Backend(PatchScheduler):
     def local(self, circuit: FilterCircuit | None = None) -> "Backend":
         """What to build a network on or, given one of its filters, to train that on."""
         return self
+
+    def filters(self, circuit: FilterCircuit) -> Filters | None:
+        """The back end's own way to a layer's outputs, if it does not take them row by row."""
+        return None
 
     def rehearsal(self) -> Self | None:
         """A back end that runs this one's jobs offline, to price them. Free work has none."""

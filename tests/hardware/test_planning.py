@@ -144,7 +144,7 @@ def test_breastmnist_fits_the_free_plan(real_data, command):
 
 
 def test_a_dry_run_needs_a_device_and_a_quantum_layer(dataset):
-    with pytest.raises(ValueError, match="--backend ibm_kingston"):
+    with pytest.raises(ValueError, match="backend='ibm_kingston'"):
         workflows.price_run(dataset=dataset)
     with pytest.raises(ValueError, match="no quantum layer"):
         workflows.price_run(dataset=dataset, backend="ibm_kingston", classical=True)
