@@ -1,15 +1,23 @@
+from .answers import Answers
+from .assessment import Assessment, ClassScores, assess
 from .influence import PatientScore
+from .intervals import Bounded
 from .predictions import Predictions
 from .scores import Scores, patient_score, score
 from .statistics import Comparison, holm, mean_interval, patient_test, rank_correlation, welch_test
 from .verdict import Verdict, judge
 
 __all__ = [
+    "Answers",
+    "Assessment",
+    "Bounded",
+    "ClassScores",
     "Comparison",
     "PatientScore",
     "Predictions",
     "Scores",
     "Verdict",
+    "assess",
     "holm",
     "judge",
     "mean_interval",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-_NO_ERROR = 1e-12
+NO_ERROR = 1e-12
 """A standard error below this is rounding, as when the classes are perfectly apart."""
 
 
@@ -34,15 +34,19 @@ class PatientScore:
     freedom: float
     images: int
 
+    @property
+    def quantile(self) -> float:
+        """How many standard errors a 95% interval reaches either way."""
+        # With one image a patient, the normal quantile makes it DeLong's interval, as published.
+        freedom = np.inf if self.images == len(self.influence) else self.freedom
+        return float(scipy.stats.t.ppf(0.975, freedom))
+
     def interval(self) -> tuple[float, float] | None:
         """The 95% interval, unless the patients are too few or too alike to give one."""
         error = float(np.linalg.norm(self.influence))
-        if error < _NO_ERROR or self.freedom < 1:
+        if error < NO_ERROR or self.freedom < 1:
             return None
-        # With one image a patient, the normal quantile makes it DeLong's interval, as published.
-        freedom = np.inf if self.images == len(self.influence) else self.freedom
-        quantile = float(scipy.stats.t.ppf(0.975, freedom))
-        return self.value - quantile * error, self.value + quantile * error
+        return self.value - self.quantile * error, self.value + self.quantile * error
 
 
 class Term(NamedTuple):
@@ -84,8 +88,7 @@ def mean_auc(
     flags: np.ndarray, scores: np.ndarray, patients: Sequence[Hashable]
 ) -> PatientScore | None:
     """The mean AUC of the columns ``(images, classes)`` that have both kinds of image."""
-    columns = [k for k, members in enumerate(flags.T) if members.any() and not members.all()]
-    if not columns:
+    if not (columns := mixed_columns(flags)):
         return None
     terms = []
     for column in columns:
@@ -96,6 +99,38 @@ def mean_auc(
     # Both sides of a column add to the variance, but the mean of either one is the whole AUC.
     area = float(np.mean([term.values.mean() for term in terms[::2]]))
     return replace(sum_of_means(terms, patients), value=area)
+
+
+def mean_precision(
+    flags: np.ndarray, scores: np.ndarray, patients: Sequence[Hashable]
+) -> PatientScore | None:
+    """The same for average precision, which is the mean precision at each member's score."""
+    if not (columns := mixed_columns(flags)):
+        return None
+    terms, areas = [], []
+    for column in columns:
+        members = flags[:, column]
+        # Images of one score pass a threshold together. The highest score is level 0.
+        levels = np.unique(-scores[:, column], return_inverse=True)[1]
+        new_members, passed = np.bincount(levels, members), np.bincount(levels).cumsum()
+        precisions = new_members.cumsum() / passed
+        areas.append(precisions[levels[members]].mean())
+        # An image also takes part in the precision at each member that scores no higher.
+        gains = (new_members * (1 - precisions) / passed)[::-1].cumsum()[::-1]
+        losses = (new_members * precisions / passed)[::-1].cumsum()[::-1]
+        effects = np.where(members, (precisions - areas[-1] + gains)[levels], -losses[levels])
+        # The effects add up to 0, but not within either side, so they make one term.
+        everyone = np.ones(len(members), bool)
+        terms.append(Term(effects / members.mean(), everyone, 1 / len(columns)))
+    auc = mean_auc(flags, scores, patients)  # It rests on the same patients.
+    assert auc
+    influence = sum_of_means(terms, patients).influence
+    return replace(auc, value=float(np.mean(areas)), influence=influence)
+
+
+def mixed_columns(flags: np.ndarray) -> list[int]:
+    """The classes that some images have and others lack."""
+    return np.flatnonzero(flags.any(0) & ~flags.all(0)).tolist()
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -86,23 +86,9 @@ def accuracy(logits: Tensor, labels: Tensor, task: Task) -> float:
 
 def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None) -> Scores:
     """All the scores of ``logits``. Without ``origins``, each image counts as a patient."""
-    from sklearn import metrics  # It takes a second to import, which predicting need not spend.
-
-    predicted, classes = decisions(logits, task), range(len(task.classes))
-    flags, chosen = class_flags(labels, task), class_flags(predicted, task)
-    # Each class gets a row of true negatives, false positives, false negatives and true positives.
-    outcomes = np.array(
-        [
-            metrics.confusion_matrix(flags[:, k], chosen[:, k], labels=[False, True]).ravel()
-            for k in classes
-        ]
-    )
-    shares = flags.mean(0)
-    if task.multilabel:
-        majority, confusion = np.maximum(shares, 1 - shares).mean(), outcomes
-    else:
-        majority = shares.max()
-        confusion = metrics.confusion_matrix(labels, predicted, labels=classes)
+    outcomes, classes = _outcomes(logits, labels, task), range(len(task.classes))
+    shares = class_flags(labels, task).mean(0)
+    majority = np.maximum(shares, 1 - shares).mean() if task.multilabel else shares.max()
     rejected, false_alarms, missed, found = outcomes[finding_classes(task)].T
     patients: Sequence[Hashable] = origins.patients if origins else range(len(labels))
     balanced = patient_score("balanced_accuracy", logits, labels, task, patients)
@@ -121,8 +107,18 @@ def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = 
         sensitivity=_mean_rate(found, missed),
         specificity=_mean_rate(rejected, false_alarms),
         recalls={task.classes[k]: _mean_rate(outcomes[[k], 3], outcomes[[k], 2]) for k in classes},
-        confusion=confusion.tolist(),
+        confusion=confusion_matrix(logits, labels, task).tolist(),
     )
+
+
+def confusion_matrix(logits: Tensor, labels: Tensor, task: Task) -> np.ndarray:
+    """The counts that ``Scores.confusion`` holds."""
+    from sklearn import metrics  # It takes a second to import, which predicting need not spend.
+
+    if task.multilabel:
+        return _outcomes(logits, labels, task)
+    predicted = decisions(logits, task)
+    return metrics.confusion_matrix(labels, predicted, labels=range(len(task.classes)))
 
 
 def finding_classes(task: Task) -> list[int]:
@@ -171,6 +167,13 @@ def class_flags(labels: Tensor, task: Task) -> np.ndarray:
     if task.multilabel:
         return labels.numpy().astype(bool)
     return labels.numpy()[:, None] == np.arange(len(task.classes))
+
+
+def _outcomes(logits: Tensor, labels: Tensor, task: Task) -> np.ndarray:
+    """For each class, its true negatives, false positives, false negatives and true positives."""
+    flags, chosen = class_flags(labels, task), class_flags(decisions(logits, task), task)
+    kinds = ~flags & ~chosen, ~flags & chosen, flags & ~chosen, flags & chosen
+    return np.sum(kinds, 1).T
 
 
 def _recall_terms(flags: np.ndarray, chosen: np.ndarray, task: Task) -> list[Term]:
