@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 def some(names: Sequence[str], most: int = 5, separator: str = ", ") -> str:
     """The first few of ``names``, and how many more there are."""
-    return separator.join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    shown = separator.join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def listed(names: Sequence[str]) -> str:
