@@ -1,4 +1,4 @@
-"""The papers' networks."""
+"""The hybrid model and the papers' networks."""
 
 import lazy_loader
 

@@ -114,7 +114,7 @@ def test_a_job_file_names_a_users_circuit_and_model_beside_it(tmp_path):
     (tmp_path / "study/own.py").write_text(OWN)
     (tmp_path / "study/job.toml").write_text('circuit = "own.py"\nmodel = "own.py:Net"\n')
     result = run("study/job.toml", **SMALL)
-    with pytest.raises(ValueError, match="--model-code"):
+    with pytest.raises(ValueError, match="model_code"):
         load_model(result.folder)
     model, images = load_model(result.folder, model_code="study/own.py:Net"), images_of(result)
     assert model.circuit.circuit.count_ops()["crx"] == 4

@@ -150,9 +150,13 @@ class Observed:
     @functools.cached_property
     def trained(self):
         trainer = Trainer(self.model.network, **self.setup.trainer_arguments)
+        seen = []  # Threshold encoding can hide a change to the images from the weights.
+        self.model.network[0].register_forward_pre_hook(lambda _, own: seen.append(own[0].sum()))
         trainer.run_epoch()
+        if self.job.model == "qcnn":  # Its few weights can move alike in Adam's first step.
+            trainer.run_epoch()
         weights = torch.cat([t.flatten() for t in self.model.network.state_dict().values()])
-        return weights.tolist(), self.backend.usage.jobs
+        return weights.tolist(), seen, self.backend.usage.jobs
 
     def differs_from(self, other):
         stages = "data", "untrained", "trained"

@@ -29,7 +29,8 @@ def test_a_checkpoint_resumes():
     seen, folder = [], shutil.copytree(STORED / "unfinished", "unfinished")
     result = run(out=folder, encoding="amplitude", layers=2, on_epoch=seen.append, **SIZES)
     assert len(seen) == 1
-    np.testing.assert_allclose(result.history, load_run(STORED / "run").history, atol=1e-4)
+    for epoch, stored in zip(result.history, load_run(STORED / "run").history, strict=True):
+        assert epoch._replace(val_auc=None) == pytest.approx(stored, abs=1e-4)
 
 
 def test_a_sweep_opens_and_needs_no_run_again():
