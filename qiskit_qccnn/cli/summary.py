@@ -29,12 +29,17 @@ def report_epoch(epoch: "Epoch") -> None:
 def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     """The results of a run, in a few lines."""
     sizes = ", ".join(f"{count:,} {split}" for split, count in run.split_sizes.items())
+    if run.folds:
+        train, val, test = (run.split_sizes[split] for split in ("train", "val", "test"))
+        sizes = f"{test:,} tested once each; a fold has about {train:,} train, {val:,} val"
     lines = {"Data": f"{run.settings['dataset']}: {sizes}"}
     if run.split_by:
         lines["Split by"] = run.split_by
     lines |= _scores(run)
     lines |= _training(run) | describe_report(report) if report else _execution(run)
     lines["Saved in"] = str(run.folder)
+    if run.folds:
+        lines["Saved in"] += f", with a model in each of its {len(run.folds)} folds' folders"
     text = [f"{name:21}{value}" for name, value in lines.items()]
     if run.one_answer:
         text.insert(0, _one_answer(run))
@@ -54,13 +59,9 @@ def _one_answer(run: "Run") -> str:
 
 def _scores(run: "Run") -> dict[str, str]:
     test = run.test
-    rank = "last" if run.settings["best_by"] == "last" else "best"
-    chosen = f"in epoch {run.best_epoch}, the {rank} of {len(run.history)}"
-    if count := run.settings.get("device_epochs"):
-        chosen = f"in epoch {run.best_epoch}, the {rank} of the {count} on the device"
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
     lines = {
-        "Validation accuracy": f"{run.val_accuracy:.3f} {chosen}",
+        "Validation accuracy": f"{run.val_accuracy:.3f} {_chosen_epoch(run)}",
         "Test accuracy": f"{test.accuracy:.3f} ({beside})",
         "Test AUC": _number(test.auc),
     }
@@ -69,6 +70,8 @@ def _scores(run: "Run") -> dict[str, str]:
         repeated = test.patients and test.patients < test.count
         over = f", over {test.patients:,} patients" if repeated else ""
         lines["Test AUC"] += f" (95% interval {low:.3f} to {high:.3f}{over})"
+    if run.folds:
+        lines["AUC of each fold"] = ", ".join(_number(fold.test_auc) for fold in run.folds)
     if run.task.binary and not test.positive_class:
         recalls = ", ".join(
             f"{_number(value)} for {name!r}" for name, value in test.recalls.items()
@@ -82,6 +85,15 @@ def _scores(run: "Run") -> dict[str, str]:
         rows = enumerate(zip(run.task.classes, test.confusion, strict=True))
         lines["Correct"] = ", ".join(f"{row[k]} of {sum(row)} {name!r}" for k, (name, row) in rows)
     return lines
+
+
+def _chosen_epoch(run: "Run") -> str:
+    if run.folds:
+        return f"on average, in epochs {', '.join(str(fold.best_epoch) for fold in run.folds)}"
+    rank = "last" if run.settings["best_by"] == "last" else "best"
+    if count := run.settings.get("device_epochs"):
+        return f"in epoch {run.best_epoch}, the {rank} of the {count} on the device"
+    return f"in epoch {run.best_epoch}, the {rank} of {len(run.history)}"
 
 
 def _training(run: "Run") -> dict[str, str]:

@@ -5,12 +5,21 @@ rank among the other class (DeLong et al. 1988). Summing those terms patient by 
 variance that counts patients, however many images each has (Obuchowski 1997).
 """
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
+
+WIDENING_FOR_FOLDS = math.sqrt(2)
+"""The factor on the standard error of a score that is pooled over folds.
+
+Two patients in different folds meet twice, since each trains the model that tests the other. A
+chance likeness between them so moves the score twice in the same direction, which at most doubles
+the variance that such pairs bring. The patients' own scatter counts the two moves as independent.
+"""
 
 NO_ERROR = 1e-12
 """A standard error below this is rounding, as when the classes are perfectly apart."""
@@ -40,6 +49,10 @@ class PatientScore:
         # With one image a patient, the normal quantile makes it DeLong's interval, as published.
         freedom = np.inf if self.images == len(self.influence) else self.freedom
         return float(scipy.stats.t.ppf(0.975, freedom))
+
+    def widened(self, factor: float) -> Self:
+        """The same score with ``factor`` times its standard error."""
+        return replace(self, influence=factor * self.influence)
 
     def interval(self) -> tuple[float, float] | None:
         """The 95% interval, unless the patients are too few or too alike to give one."""

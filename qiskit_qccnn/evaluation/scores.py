@@ -84,8 +84,13 @@ def accuracy(logits: Tensor, labels: Tensor, task: Task) -> float:
     return (decisions(logits, task) == labels).double().mean().item()
 
 
-def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None) -> Scores:
-    """All the scores of ``logits``. Without ``origins``, each image counts as a patient."""
+def score(
+    logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = None, widening: float = 1
+) -> Scores:
+    """All the scores of ``logits``. Without ``origins``, each image counts as a patient.
+
+    ``widening`` is a factor on the intervals, for predictions that are pooled over folds.
+    """
     outcomes, classes = _outcomes(logits, labels, task), range(len(task.classes))
     shares = class_flags(labels, task).mean(0)
     majority = np.maximum(shares, 1 - shares).mean() if task.multilabel else shares.max()
@@ -93,7 +98,7 @@ def score(logits: Tensor, labels: Tensor, task: Task, origins: Origins | None = 
     patients: Sequence[Hashable] = origins.patients if origins else range(len(labels))
     balanced = patient_score("balanced_accuracy", logits, labels, task, patients)
     auc = patient_score("auc", logits, labels, task, patients)
-    interval = auc.interval() if auc else None
+    interval = auc.widened(widening).interval() if auc else None
     return Scores(
         count=len(labels),
         patients=len(set(origins.patients)) if origins else None,

@@ -16,7 +16,7 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
 from qiskit_qccnn.evaluation.fingerprints import Fingerprints
-from qiskit_qccnn.experiments.folders import refuse_sweep
+from qiskit_qccnn.experiments.folders import refuse_several_models
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.stored_filter import StoredFilter, as_format_1_ran_it, circuit_bytes
@@ -200,7 +200,7 @@ def _take(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
 def _read_model_file(
     path: str | Path, code: str | Path | type | None
 ) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
-    refuse_sweep(path := Path(path))
+    refuse_several_models(path := Path(path))
     if path.is_dir() and not (path := path / "model.safetensors").exists():
         raise FileNotFoundError(
             f"{path} does not exist. A run writes it when it finishes, and the command that "

@@ -1,4 +1,4 @@
-"""Tells a sweep's folder from a run's."""
+"""Tells the folder of one trained model from a sweep's, and from that of a run with folds."""
 
 from pathlib import Path
 
@@ -7,10 +7,30 @@ from qiskit_qccnn._checks import InputError
 MANIFEST = "sweep.json"
 
 
+def fold_name(number: int) -> str:
+    """The name of a fold's folder, which is inside its run's. Folds count from 1."""
+    return f"fold-{number}"
+
+
+def has_folds(folder: Path) -> bool:
+    """Whether this is the folder of a run with folds, finished or not."""
+    return any(folder.glob("fold-[1-9]*/")) and not (folder / "model.safetensors").exists()
+
+
 def refuse_sweep(folder: str | Path) -> None:
     """Where one run is needed and a sweep is given, say where its runs are."""
     if Path(folder, MANIFEST).is_file():
         raise InputError(
             f"{folder} is a sweep. Name one of its runs: they are in {Path(folder, 'runs')}, and "
             f"its report's table 'runs' gives the folder of each."
+        )
+
+
+def refuse_several_models(folder: str | Path) -> None:
+    """Where one model is needed and a folder of several is given, say where they are."""
+    refuse_sweep(folder)
+    if has_folds(Path(folder)):
+        raise InputError(
+            f"{folder} has a model for each fold, and none for all the data. Name one, such as "
+            f"{Path(folder, fold_name(1))}, or train without `folds`."
         )

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor
 
-from qiskit_qccnn.data import Dataset
-from qiskit_qccnn.evaluation import Predictions, score
+from qiskit_qccnn.data import Dataset, Task
+from qiskit_qccnn.evaluation import Predictions, patient_score, score
 
 
 def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> dict[str, Any]:
@@ -17,12 +17,19 @@ def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> 
         predictions = Predictions(split.names, logits, data.task)
         predictions.write_csv(folder / f"{name}_predictions.csv", split.labels, data.origins[name])
     return {
+        "val_auc": validation_auc(val, data.val.labels, data.task),
         "test": score(test, data.test.labels, data.task, data.origins["test"]),
         "split_by": data.split_by,
         "patients_digest": patients_digest(data),
         "notes": _as_valid_text(data.notes),
         "leaks": _as_valid_text(data.leaks),
     }
+
+
+def validation_auc(logits: Tensor, labels: Tensor, task: Task) -> float | None:
+    """The AUC, unless the split lacks a class."""
+    auc = patient_score("auc", logits, labels, task, range(len(labels)))
+    return auc.value if auc else None
 
 
 def _as_valid_text(notes: tuple[str, ...]) -> list[str]:

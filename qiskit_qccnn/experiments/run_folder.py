@@ -12,16 +12,18 @@ from typing import Any
 
 import filelock
 import numpy as np
-from pydantic import computed_field
+from pydantic import Field, computed_field
+from torch import Tensor
 
 from qiskit_qccnn import __version__
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
+from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
 from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
 from qiskit_qccnn.evaluation.scores import Scores, accuracy
 from qiskit_qccnn.experiments.classifier import ParameterCounts, load_tensors, save_tensors
-from qiskit_qccnn.experiments.folders import refuse_sweep
+from qiskit_qccnn.experiments.folders import fold_name, refuse_sweep
 from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.training import Epoch, Trainer
 from qiskit_qccnn.models.networks import is_quantum
@@ -58,20 +60,36 @@ class Execution(Schema):
     job_ids: tuple[str, ...] = ()
 
 
+class Fold(Schema):
+    """What one fold of a run gave by itself."""
+
+    val_auc: float | None
+    test_accuracy: float
+    test_auc: float | None
+    best_epoch: int
+    split_sizes: dict[str, int]
+
+
 class Run(Schema):
     """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found.
 
     A run of format 1 stored no patients, and so has no ``split_by`` or ``patients_digest``.
     ``leaks`` are those of the ``notes`` that are about splits which overlap.
+
+    With ``folds``, the test scores are those of the pooled predictions, and there is no
+    ``best_epoch``. The validation scores, the ``history`` and the sizes of the other two splits are
+    then means over the folds.
     """
 
     format_version: int = FORMAT_VERSION
     folder: Path
     val_accuracy: float
+    val_auc: float | None = None
     test_accuracy: float
     test_auc: float | None
-    best_epoch: int
+    best_epoch: int | None
     test: Scores
+    folds: list[Fold] = Field(default_factory=list)
     task: Task
     split_sizes: dict[str, int]
     split_by: str | None = None
@@ -90,6 +108,11 @@ class Run(Schema):
         """Whether the model has a quantum layer."""
         return is_quantum(self.settings["model"], self.settings["classical"])
 
+    @property
+    def widening(self) -> float:
+        """The factor on any standard error that is found from its patients' predictions."""
+        return WIDENING_FOR_FOLDS if self.folds else 1.0
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def one_answer(self) -> bool:
@@ -101,11 +124,17 @@ class Run(Schema):
             return bool(np.isin(counts[:, 1] + counts[:, 3], [0, images]).all())
         return bool(counts.sum(0).max() == images)
 
+    def parts(self) -> list["Run"]:
+        """The runs that hold its models: one for each fold, or else itself."""
+        numbers = range(1, len(self.folds) + 1)
+        return [load_run(self.folder / fold_name(number)) for number in numbers] or [self]
+
     def predictions(self, split: str = "test") -> Labelled:
         """What it stored for each image of the split ``"test"`` or ``"val"``."""
         name = f"{split}_predictions.csv"
         stored = read_labelled(self.folder / name, self.task)
-        if len(stored.labels) != self.split_sizes[split]:
+        rows = sum(fold.split_sizes[split] for fold in self.folds) or self.split_sizes[split]
+        if len(stored.labels) != rows:
             raise InputError(f"A run's {name} does not have a row for each image.")
         if split == "test":
             found = accuracy(stored.predictions.logits, stored.labels, self.task)
@@ -173,13 +202,13 @@ class RunFolder:
             )
         return "holds other files" if any(self.path.glob("[!.]*")) else None
 
+    def reserve(self) -> None:
+        """Mark the folder as this run's, for a run whose checkpoints are in its folds' folders."""
+        self._save({})
+
     def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
         """Save what it takes to continue after the trainer's last epoch."""
-        if self.key is None:
-            return
-        fields = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
-        fields |= {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
-        save_tensors(self.path / _CHECKPOINT, trainer.tensors(), json.dumps(fields))
+        self._save(trainer.tensors(), history=trainer.history, usage=asdict(usage), seconds=seconds)
 
     def resume(self, trainer: Trainer) -> tuple[Usage, float] | None:
         """Bring the trainer to the checkpoint, if any, and return what was spent up to it."""
@@ -194,6 +223,11 @@ class RunFolder:
         write_csv(self.path / "history.csv", [Epoch._fields, *run.history])
         save_record(run)
         (self.path / _CHECKPOINT).unlink(missing_ok=True)
+
+    def _save(self, tensors: dict[str, Tensor], **fields: object) -> None:
+        if self.key:
+            identity = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
+            save_tensors(self.path / _CHECKPOINT, tensors, json.dumps(identity | fields))
 
 
 @contextmanager

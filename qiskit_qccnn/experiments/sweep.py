@@ -10,13 +10,11 @@ from typing import Any
 
 from pydantic import Field
 
-from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema, atomic, read_json, write_text
-from qiskit_qccnn.experiments.classifier import FORMAT_VERSION as MODEL_FORMAT
-from qiskit_qccnn.experiments.classifier import load_tensors
-from qiskit_qccnn.experiments.folders import MANIFEST
-from qiskit_qccnn.experiments.run_folder import Run, load_run
+from qiskit_qccnn.experiments.folders import MANIFEST, has_folds
+from qiskit_qccnn.experiments.run_folder import Run
 from qiskit_qccnn.experiments.run_key import RunKey
+from qiskit_qccnn.experiments.soundness import whole_run
 from qiskit_qccnn.experiments.sweep_plan import Measure
 
 FORMAT_VERSION = 1
@@ -98,9 +96,9 @@ def load_sweep(folder: str | Path) -> Sweep:
     manifest = Manifest.checked(fields, f"{path} is not a valid sweep.")
     variants = []
     for listing in manifest.variants:
-        runs = {seed: stored_run(folder, key) for seed, key in listing.runs.items()}
+        runs = {seed: whole_run(place_of(folder, key)) for seed, key in listing.runs.items()}
         failures = {
-            seed: manifest.failures.get(key) or _absence(folder, key)
+            seed: manifest.failures.get(key) or _absence(place_of(folder, key))
             for seed, key in listing.runs.items()
             if not runs[seed]
         }
@@ -113,43 +111,23 @@ def load_sweep(folder: str | Path) -> Sweep:
 
 def key_in_sweep(folder: Path, key: RunKey) -> str:
     """The name of a run's folder within a sweep's."""
-    return key.stored_as(lambda each: _place(folder, each[:16]).exists())[:16]
+    return key.stored_as(lambda each: place_of(folder, each[:16]).exists())[:16]
 
 
-def stored_run(folder: Path, key: str) -> Run | None:
-    """The run of this key, if all its files are whole."""
-    place = _place(folder, key)
-    try:
-        run = load_run(place)
-        load_tensors(place / "model.safetensors", "model file", MODEL_FORMAT)
-        table = (place / "test_predictions.csv").read_bytes()
-    except (InputError, OSError):
-        return None
-    return run if table.endswith(b"\n") and table.count(b"\n") > run.test.count else None
+def place_of(folder: Path, key: str) -> Path:
+    """The folder of the run with this key, within a sweep's."""
+    return folder / "runs" / Path(key).name
 
 
-def sound_run(folder: Path, key: str) -> Run | None:
-    """The same after a slower check, which reads every prediction."""
-    if not (run := stored_run(folder, key)):
-        return None
-    try:
-        for split in ["test", "val"] if run.patients_digest else ["test"]:
-            run.predictions(split)
-    except (InputError, OSError):
-        return None
-    return run
-
-
-def store_run(folder: Path, key: str, files: dict[str, bytes]) -> None:
+def store_run(place: Path, files: dict[str, bytes]) -> None:
     """Put a run's files in place at one stroke. What was there is moved aside, not deleted."""
-    place = _place(folder, key)
-    partial = place.with_name(f".{key}")
+    partial = place.with_name(f".{place.name}")
     shutil.rmtree(partial, ignore_errors=True)
     for name, content in files.items():
         with atomic(partial / Path(name).name) as temporary:
             temporary.write_bytes(content)
     if place.exists():
-        place.rename(place.with_name(f"{key}-unreadable-{uuid.uuid4().hex[:6]}"))
+        place.rename(place.with_name(f"{place.name}-unreadable-{uuid.uuid4().hex[:6]}"))
     partial.rename(place)
 
 
@@ -164,10 +142,9 @@ def label(values: dict[str, Any], control: str | None, taken: Collection[str]) -
     return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
-def _absence(folder: Path, key: str) -> str:
-    damaged = "Its files are damaged. The sweep's command runs it again."
-    return damaged if _place(folder, key).exists() else "It has not run yet."
-
-
-def _place(folder: Path, key: str) -> Path:
-    return folder / "runs" / Path(key).name
+def _absence(place: Path) -> str:
+    if not place.exists():
+        return "It has not run yet."
+    if has_folds(place):
+        return "Some of its folds are missing or damaged. The sweep's command runs those."
+    return "Its files are damaged. The sweep's command runs it again."

@@ -18,18 +18,22 @@ import psutil
 from qiskit_qccnn._checks import InputError
 
 T = TypeVar("T")
+Name = TypeVar("Name")
 
-Tasks = dict[str, tuple[Any, Any]]
+Tasks = dict[Name, tuple[Any, Any]]
 """By name, two arguments: a large one that tasks may share, and a small one."""
+
+Outcomes = Generator[tuple[Name, T | Exception]]
+"""Each task's name with its result or error, as it finishes."""
 
 _CONNECT_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def run_locally(
-    function: Callable[[Any, Any], T], tasks: Tasks, workers: int
-) -> Generator[tuple[str, T | Exception], None, None]:
-    """Each task's result or error, as it finishes. One worker means this process."""
+    function: Callable[[Any, Any], T], tasks: Tasks[Name], workers: int
+) -> Outcomes[Name, T]:
+    """Run the tasks on processes of this machine. One worker means this process."""
     if workers == 1:
         for name, arguments in tasks.items():
             yield name, _outcome(function, *arguments)
@@ -40,7 +44,7 @@ def run_locally(
     for place in range(workers):
         idle.put(place)
 
-    def work(name: str) -> tuple[str, T | Exception]:
+    def work(name: Name) -> tuple[Name, T | Exception]:
         place = idle.get()
         outcome = _outcome(pools[place].submit(function, *tasks[name]).result)
         if isinstance(outcome, loky.BrokenProcessPool):
@@ -62,9 +66,9 @@ def run_locally(
 
 
 def run_on_dask(
-    function: Callable[[Any, Any], T], tasks: Tasks, address: str
-) -> Generator[tuple[str, T | Exception], None, None]:
-    """The same on the cluster whose scheduler has this address.
+    function: Callable[[Any, Any], T], tasks: Tasks[Name], address: str
+) -> Outcomes[Name, T]:
+    """Run the tasks on the cluster whose scheduler has this address.
 
     It waits for workers for as long as there are none, and reruns the tasks of one that is lost.
     """
@@ -85,7 +89,7 @@ def run_on_dask(
                 for key, shared in large.items()
             }
 
-        def submit(name: str) -> distributed.Future:
+        def submit(name: Name) -> distributed.Future:
             shared, own = tasks[name]
             return client.submit(function, sent[id(shared)], own, pure=False)
 

@@ -94,7 +94,8 @@ def _score(run: Run, measure: str, split: str, gaps: _Gaps) -> PatientScore | No
     new = ~torch.tensor(origins.leaked)
     patients = [p for p, leaked in zip(origins.patients, origins.leaked, strict=True) if not leaked]
     metric = MEASURES[measure].metric
-    return patient_score(metric, predictions.logits[new], labels[new], run.task, patients)
+    score = patient_score(metric, predictions.logits[new], labels[new], run.task, patients)
+    return score.widened(run.widening) if score else None
 
 
 def _on_method(sweep: Sweep, verdict: Verdict, gaps: _Gaps) -> list[str]:

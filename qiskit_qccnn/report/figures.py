@@ -36,7 +36,8 @@ def curves(run: Run) -> Figure:
         for split, label in ("train", "training"), ("val", "validation"):
             values = [getattr(epoch, f"{split}_{measure}") for epoch in run.history]
             axes.plot(epochs, values, marker=".", label=label)
-        axes.axvline(run.best_epoch, color="grey", linestyle=":", label="chosen epoch")
+        if run.best_epoch:
+            axes.axvline(run.best_epoch, color="grey", linestyle=":", label="chosen epoch")
         axes.set(xlabel="Epoch", ylabel=measure.capitalize())
         axes.locator_params("x", integer=True, min_n_ticks=1)
         axes.spines[["top", "right"]].set_visible(False)

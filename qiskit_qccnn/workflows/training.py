@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from qiskit_qccnn.experiments import (
     Run,
     load_job,
 )
+from qiskit_qccnn.experiments.folders import fold_name
+from qiskit_qccnn.experiments.folds import parts_of, pool_folds
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
 from qiskit_qccnn.experiments.results import save_predictions
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
@@ -32,13 +34,16 @@ from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, req
 from qiskit_qccnn.experiments.running.epochs import train_epochs
 from qiskit_qccnn.experiments.running.pricing import authorise_run, training_price
 from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.experiments.soundness import sound_run
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
+from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.hardware.settings import Spending
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.workflows.results import validation_logits
+from qiskit_qccnn.scheduler import JobsPending, Usage
+from qiskit_qccnn.workflows.results import validation_logits, with_present_patients
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +59,8 @@ def run(
 ) -> Run:
     """Train a model, choose its best epoch on the validation split, and score the test split once.
 
-    Repeating an interrupted run continues it from its last epoch, to the same result.
+    Repeating an interrupted run continues it from its last epoch, to the same result. With
+    ``folds``, it does all this for each fold, and scores their pooled predictions.
 
     Args:
         job: A job, a job file, or the name of a shipped one.
@@ -66,17 +72,15 @@ def run(
             ``DeviceBackend``. Epochs are then simulated, apart from the last ``device_epochs``, and
             the test split runs on the device.
     """
-    from qiskit_qccnn.report.figures import curves, save_figure  # a sweep's workers draw nothing
-
     setup, backend = set_up(job, circuit, progress, settings)
     model, backend = build_model(setup, backend)
-    key = run_key(setup, backend.device.snapshot if backend.device else None)
+    snapshot = backend.device.snapshot if backend.device else None
+    key = run_key(setup, snapshot)
     authorise_run(model.network, setup, backend, key)
     with claim_folder(Path(out) if out else None, setup.name, key) as folder:
-        result = _train_and_test(setup, model, backend, folder, on_epoch)
-        save_figure(curves(result), folder.path / "curves.png")
-        folder.finish(result)
-    return result
+        if setup.data.folds:
+            return _run_folds(setup, backend, snapshot, folder, on_epoch)
+        return _run_in(folder, setup, model, backend, on_epoch)
 
 
 def price_run(
@@ -101,9 +105,26 @@ def price_setup(
     setup: Setup, model: Classifier, backend: Backend, progress: bool
 ) -> PriceList | None:
     """The prices of testing an untrained model on a back end, with any epochs there."""
-    training, images = partial(training_price, model.network, setup), setup.data.test.images
-    with working("Pricing", progress):
+
+    def price(part: Setup) -> PriceList | None:
+        training, images = partial(training_price, model.network, part), part.data.test.images
         return list_prices(model.network, images, backend, trained=False, training=training)
+
+    if backend.rehearsal() is None:
+        return None
+    with working("Pricing", progress):
+        return reduce(_add_prices, filter(None, map(price, parts_of(setup))))
+
+
+def _add_prices(first: PriceList, second: PriceList) -> PriceList:
+    """The prices of two folds together. The errors are those of the first."""
+    plans = []
+    for pair in zip(first.plans, second.plans, strict=True):
+        one, other = (Price(**plan.model_dump(include=set(Price.model_fields))) for plan in pair)
+        plans.append(pair[0].model_copy(update=dict(one + other)))
+    counts = "images", "windows", "qpu_seconds"
+    totals = {key: getattr(first, key) + getattr(second, key) for key in counts}
+    return first.model_copy(update=totals | {"plans": plans})
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
@@ -143,6 +164,53 @@ def build_model(setup: Setup, backend: Backend) -> tuple[Classifier, Backend]:
     """The model and its back end. Layers are put on a device only for the steps that run there."""
     model = setup.build(local := backend.local())
     return model, backend if quantum_layers(model.network) else local
+
+
+def _run_folds(
+    setup: Setup,
+    backend: Backend,
+    snapshot: Snapshot | None,
+    folder: RunFolder,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> Run:
+    """Run the folds that the folder lacks, and pool them. They share the back end and its cap."""
+    folder.reserve()
+    parts, pending = [], []
+    for number, part in enumerate(parts_of(setup), 1):
+        place = folder.path / fold_name(number)
+        if stored := sound_run(place):
+            parts.append(with_present_patients(stored, part, backend))
+            continue
+        _log.info("Fold %d of %d", number, setup.job.folds)
+        backend.usage = Usage()
+        own_folder = RunFolder(place, run_key(part, snapshot))
+        try:
+            parts.append(_run_in(own_folder, part, *build_model(part, backend), on_epoch))
+        except JobsPending as waiting:
+            # The folds' tests can wait in IBM's queue together. Epochs there go one fold at a time.
+            if setup.job.device_epochs:
+                raise
+            pending += waiting.job_ids
+    if pending:
+        raise JobsPending(list(dict.fromkeys(pending)))
+    pooled = pool_folds(folder.path, parts, setup.data.digest)
+    folder.finish(pooled)
+    return pooled
+
+
+def _run_in(
+    folder: RunFolder,
+    setup: Setup,
+    model: Classifier,
+    backend: Backend,
+    on_epoch: Callable[[Epoch], None] | None,
+) -> Run:
+    from qiskit_qccnn.report.figures import curves, save_figure  # A sweep's workers draw nothing.
+
+    result = _train_and_test(setup, model, backend, folder, on_epoch)
+    save_figure(curves(result), folder.path / "curves.png")
+    folder.finish(result)
+    return result
 
 
 def _train_and_test(

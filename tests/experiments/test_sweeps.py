@@ -11,7 +11,7 @@ import pytest
 
 from qiskit_qccnn.experiments import load_sweep
 from qiskit_qccnn.experiments.workers import run_locally
-from qiskit_qccnn.workflows import run, sweep, sweeping
+from qiskit_qccnn.workflows import run, sweep, sweep_runs
 
 SMALL = {"train_size": 64, "val_size": 30, "test_size": 30, "epochs": 2}
 GRID = {"sweep": {"encoding": ["rx", "ry", "amplitude"]}, "seeds": 2, **SMALL}
@@ -25,13 +25,13 @@ def histories(result):
 @pytest.fixture
 def trained(monkeypatch):
     """The jobs that are trained in this process."""
-    jobs, real = [], sweeping.train_into
+    jobs, real = [], sweep_runs.train_into
 
     def record(path, setup, snapshot):
         jobs.append(setup.job)
         real(path, setup, snapshot)
 
-    monkeypatch.setattr(sweeping, "train_into", record)
+    monkeypatch.setattr(sweep_runs, "train_into", record)
     return jobs
 
 

@@ -118,7 +118,7 @@ def test_a_sweep_of_format_1_reports_and_then_gains_its_patients(monkeypatch, re
     before = load_sweep("old").runs
     logits = [run.predictions().predictions.logits for run in before]
     assert "stored without their patients" in read_page(workflows.report("old")).text
-    monkeypatch.setattr("qiskit_qccnn.workflows.sweeping.train_into", None)
+    monkeypatch.setattr("qiskit_qccnn.workflows.sweep_runs.train_into", None)
     sizes = {"train_size": 40, "val_size": 20, "test_size": 10, "epochs": 3}
     after = workflows.sweep(out="old", encoding="higher_order", controls=["classical"], **sizes)
     assert "stored without" not in findings(after).verdict

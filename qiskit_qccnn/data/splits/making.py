@@ -59,7 +59,7 @@ def complete_splits(
     for place in rng.permutation(len(groups)):
         rarest = min(strata[groups[place]], key=lambda stratum: (counts[stratum], stratum))
         by_stratum[rarest].append(groups[place])
-    for stratum in np.argsort(counts, kind="stable"):
+    for stratum in np.argsort(counts, kind="stable").tolist():
         own = strata == stratum
         held = {split: np.sum(own & (splits == split)) for split in missing}
         for group in by_stratum[stratum][1:]:  # the first stays in training

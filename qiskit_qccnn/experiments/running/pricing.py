@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from qiskit_qccnn.evaluation.scores import loss
 from qiskit_qccnn.experiments.batches import batch_sizes
+from qiskit_qccnn.experiments.folds import parts_of
 from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.running.epochs import DeviceTrainer
 from qiskit_qccnn.experiments.setup import Setup
@@ -28,12 +29,18 @@ def authorise_run(network: nn.Sequential, setup: Setup, backend: Backend, key: R
     """Put the run under one cap, and refuse it before any training if it cannot fit."""
 
     def price() -> Price:
-        device, images = cast(DeviceBackend, backend), setup.data.test.images  # no other asks
-        with unsettled(network, images):
-            return pass_price(network, images, device)[0] + training_price(network, setup, device)
+        device = cast(DeviceBackend, backend)  # No other back end asks for a price.
+        return sum((run_price(network, part, device) for part in parts_of(setup)), Price())
 
     payment = backend.payment
     payment.begin_run(key.stored_as(payment.knows_run), price, trains=bool(setup.job.device_epochs))
+
+
+def run_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend) -> Price:
+    """The price of one model's epochs on the device and of its test."""
+    images = setup.data.test.images
+    with unsettled(network, images):
+        return pass_price(network, images, backend)[0] + training_price(network, setup, backend)
 
 
 def pass_price(network: nn.Module, images: Tensor, backend: DeviceBackend) -> tuple[Price, int]:

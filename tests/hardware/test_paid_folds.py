@@ -1,0 +1,22 @@
+"""A run with folds against the loopback service. One cap covers all of them."""
+
+import json
+
+
+def test_a_cap_that_covers_only_some_folds_is_refused_before_training(ibm, run):
+    code, _, err = run("--folds", 3, cap=8)
+    assert (code, "Epoch" in err, ibm.jobs) == (1, False, [])
+    assert run("--folds", 3, "--fold", 1, cap=8)[0] == 0
+
+
+def test_the_folds_queue_together_and_are_paid_for_once(ibm, run):
+    ibm.holding = True
+    code, out, _ = run("--folds", 3, "--no-wait", "--json")
+    assert (code, len(json.loads(out)["pending"]), len(ibm.jobs)) == (75, 3, 3)
+    ibm.holding = False
+    code, out, err = run("--folds", 3, "--json", cap=None)
+    assert (code, "Epoch" in err) == (0, False)
+    first, again = json.loads(out), json.loads(run("--folds", 3, "--json", cap=None)[1])
+    assert first["folder"] != again["folder"]
+    assert first["test"] == again["test"]
+    assert len(first["execution"]["job_ids"]) == len(ibm.jobs) == 3
