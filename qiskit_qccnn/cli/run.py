@@ -40,7 +40,15 @@ def run(
     seeds: Annotated[int | None, option("Run seeds 0 to N - 1.", _SWEEP, metavar="N")] = None,
     controls: Annotated[
         str | None,
-        option("Also run some of: classical,frozen,unentangled,linear,bounded; or none.", _SWEEP),
+        option(
+            "Also run some of classical, random_features, frozen, unentangled, linear and bounded, "
+            "joined by commas; or none.",
+            _SWEEP,
+        ),
+    ] = None,
+    measure: Annotated[
+        str | None,
+        option("The score to compare. Default: test_auc. val_auc ranks the variants.", _SWEEP),
     ] = None,
     workers: Annotated[int | None, option("Processes. Default: one a core.", _SWEEP)] = None,
     scheduler: Annotated[
@@ -55,7 +63,7 @@ def run(
 
     spending = {name: flags.pop(name) for name in Spending.model_fields if name in flags}
     settings = flags | given(job=job, out=out)
-    of_sweep = given(seeds=seeds, controls=controls)
+    of_sweep = given(seeds=seeds, controls=controls, measure=measure)
     if is_sweep(job, **of_sweep):
         if spending:
             raise InputError(f"`{next(iter(spending))}` applies to a single run on a device.")

@@ -19,11 +19,13 @@ _GRADIENTS = {
 
 def report_epoch(epoch: "Epoch") -> None:
     """Print one line of progress."""
-    print(
+    line = (
         f"Epoch {epoch.epoch:3}: loss {epoch.train_loss:.3f}, accuracy {epoch.train_accuracy:.3f}; "
-        f"validation loss {epoch.val_loss:.3f}, accuracy {epoch.val_accuracy:.3f}",
-        file=sys.stderr,
+        f"validation loss {epoch.val_loss:.3f}, accuracy {epoch.val_accuracy:.3f}"
     )
+    if epoch.val_auc is not None:
+        line += f", AUC {epoch.val_auc:.3f}"
+    print(line, file=sys.stderr)
 
 
 def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
@@ -62,6 +64,7 @@ def _scores(run: "Run") -> dict[str, str]:
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
     lines = {
         "Validation accuracy": f"{run.val_accuracy:.3f} {_chosen_epoch(run)}",
+        "Validation AUC": _number(run.val_auc),
         "Test accuracy": f"{test.accuracy:.3f} ({beside})",
         "Test AUC": _number(test.auc),
     }
@@ -81,6 +84,9 @@ def _scores(run: "Run") -> dict[str, str]:
         about = f"for {test.positive_class!r}" if test.positive_class else "means over the classes"
         specificity = f"specificity {_number(test.specificity)}"
         lines["Sensitivity"] = f"{_number(test.sensitivity)}, {specificity} ({about})"
+    if run.thresholds:
+        thresholds = ", ".join(f"{value:.3f} for {k!r}" for k, value in run.thresholds.items())
+        lines["Thresholds"] = f"{thresholds}, fitted on the validation split"
     if run.task.binary:
         rows = enumerate(zip(run.task.classes, test.confusion, strict=True))
         lines["Correct"] = ", ".join(f"{row[k]} of {sum(row)} {name!r}" for k, (name, row) in rows)

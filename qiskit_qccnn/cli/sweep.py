@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._text import counted
+from qiskit_qccnn._text import counted, in_columns
 from qiskit_qccnn.cli.flags import as_flags
 from qiskit_qccnn.cli.preview import describe_data
 
@@ -46,8 +46,12 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
         if result.runs:
             page = workflows.report(result.folder, progress=True)
     finally:  # the results are shown even if the page cannot be written
-        paths = {"folder": str(result.folder), "report": page and str(page)}
-        print(json.dumps(found.as_dict() | paths) if as_json else _summary(found, page))
+        extra = {
+            "ranking": result.ranking,
+            "folder": str(result.folder),
+            "report": page and str(page),
+        }
+        print(json.dumps(found.as_dict() | extra) if as_json else _summary(found, page))
     if failed := [(v.label, *failure) for v in result.variants for failure in v.failures.items()]:
         for label, seed, reason in failed[:_MOST_FAILURES]:
             print(f"Failed: {label}, seed {seed}: {reason}", file=sys.stderr)
@@ -63,7 +67,12 @@ def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bo
 
 
 def _summary(found: "Findings", page: Path | None) -> str:
-    paragraphs = [found.alarm, found.table.text(), textwrap.fill(found.verdict, 100)]
+    paragraphs = [found.alarm, found.table.text()]
+    if found.sweep.measure == "val_auc" and (ranking := found.sweep.ranking):
+        places = enumerate(ranking.items(), 1)
+        rows = [[f"{place}.", label, f"{auc:.3f}"] for place, (label, auc) in places]
+        paragraphs.append(f"By mean validation AUC:\n{in_columns(rows, [True, False, True])}")
+    paragraphs.append(textwrap.fill(found.verdict, 100))
     remarks = [f"Split by: {split_by}." for split_by in found.splits_by]
     remarks += [f"Note: {as_flags(note)}" for note in found.notes]
     paragraphs.append("\n".join(remarks))

@@ -1,10 +1,14 @@
-"""Tells the folder of one trained model from a sweep's, and from that of a run with folds."""
+"""What a folder of results is, and whether its disk has room for more."""
 
+import shutil
 from pathlib import Path
 
 from qiskit_qccnn._checks import InputError
 
 MANIFEST = "sweep.json"
+
+_SPARE_BYTES = 2**22
+"""Room for records and figures."""
 
 
 def fold_name(number: int) -> str:
@@ -15,6 +19,18 @@ def fold_name(number: int) -> str:
 def has_folds(folder: Path) -> bool:
     """Whether this is the folder of a run with folds, finished or not."""
     return any(folder.glob("fold-[1-9]*/")) and not (folder / "model.safetensors").exists()
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Refuse work that would write ``size`` bytes into a folder whose disk cannot take them."""
+    folder = folder.absolute()
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    needed, free = size + _SPARE_BYTES, shutil.disk_usage(nearest).free
+    if size and needed > free:
+        raise InputError(
+            f"The results need about {needed >> 20:,} MiB in {folder}, whose disk has "
+            f"{free >> 20:,} MiB free. Free some space, or choose another `out`."
+        )
 
 
 def refuse_sweep(folder: str | Path) -> None:

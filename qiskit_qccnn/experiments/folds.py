@@ -48,6 +48,7 @@ def pool_folds(folder: Path, parts: Sequence[Run], data_digest: str) -> Run:
         "test_accuracy": test.accuracy,
         "test_auc": test.auc,
         "best_epoch": None,
+        "thresholds": None,
         "test": test,
         "folds": [Fold(**{key: getattr(p, key) for key in Fold.model_fields}) for p in parts],
         "split_sizes": sizes | {"test": test.count},

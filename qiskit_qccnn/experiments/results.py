@@ -5,10 +5,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from qiskit_qccnn.data import Dataset, Task
 from qiskit_qccnn.evaluation import Predictions, patient_score, score
+
+_BYTES_A_ROW, _BYTES_A_CLASS = 200, 50
 
 
 def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> dict[str, Any]:
@@ -30,6 +32,14 @@ def validation_auc(logits: Tensor, labels: Tensor, task: Task) -> float | None:
     """The AUC, unless the split lacks a class."""
     auc = patient_score("auc", logits, labels, task, range(len(labels)))
     return auc.value if auc else None
+
+
+def stored_bytes(network: nn.Module, data: Dataset) -> int:
+    """About how much a run's model file and tables take on disk, on the high side."""
+    weights = sum(tensor.nbytes for tensor in network.state_dict().values())
+    row = _BYTES_A_ROW + _BYTES_A_CLASS * len(data.task.classes)
+    images = len(data.train.labels) + len(data.val.labels) + len(data.test.labels)
+    return weights + row * images  # A training image has a fingerprint in place of a row.
 
 
 def _as_valid_text(notes: tuple[str, ...]) -> list[str]:

@@ -74,11 +74,12 @@ class Run(Schema):
     """A finished run, as ``run.json`` holds it. ``folder`` is where it was last found.
 
     A run of format 1 stored no patients, and so has no ``split_by`` or ``patients_digest``.
-    ``leaks`` are those of the ``notes`` that are about splits which overlap.
+    ``leaks`` are those of the ``notes`` that are about splits which overlap. ``thresholds`` are
+    the probabilities at which ``fit_threshold`` predicts each class, before its shift.
 
-    With ``folds``, the test scores are those of the pooled predictions, and there is no
-    ``best_epoch``. The validation scores, the ``history`` and the sizes of the other two splits are
-    then means over the folds.
+    With ``folds``, the test scores are those of the pooled predictions, and only the folds
+    have a ``best_epoch`` and ``thresholds``. The validation scores, the ``history`` and the sizes
+    of the other two splits are then means over the folds.
     """
 
     format_version: int = FORMAT_VERSION
@@ -88,6 +89,7 @@ class Run(Schema):
     test_accuracy: float
     test_auc: float | None
     best_epoch: int | None
+    thresholds: dict[str, float] | None = None
     test: Scores
     folds: list[Fold] = Field(default_factory=list)
     task: Task

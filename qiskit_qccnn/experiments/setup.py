@@ -55,7 +55,7 @@ class Setup:
             outputs=len(data.task.classes),
             multilabel=data.task.multilabel,
         )
-        job = _with_enough_epochs(job, len(data.train.labels))
+        job = with_enough_epochs(job, len(data.train.labels))
         return cls(job, data, architecture, circuit or _make_circuit(job, architecture))
 
     @property
@@ -125,7 +125,7 @@ class Setup:
         return sum(seconds) > _GPU_FROM_SECONDS
 
 
-def _with_enough_epochs(job: Job, images: int) -> Job:
+def with_enough_epochs(job: Job, images: int) -> Job:
     """The job with as many epochs as its model asks for on a training split of this size."""
     if "epochs" in job.model_fields_set or job.backbone:
         return job

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from pydantic import Field
@@ -55,6 +56,15 @@ class Sweep:
     def runs(self) -> list[Run]:
         """The finished runs of all its variants."""
         return [run for variant in self.variants for run in variant.runs]
+
+    @property
+    def ranking(self) -> dict[str, float]:
+        """The mean validation AUC of each variant that has one, by its label, best first."""
+        means = {}
+        for variant in self.variants:
+            if aucs := [run.val_auc for run in variant.runs if run.val_auc is not None]:
+                means[variant.label] = fmean(aucs)
+        return dict(sorted(means.items(), key=lambda item: -item[1]))
 
     @property
     def missing(self) -> int:
@@ -131,13 +141,14 @@ def store_run(place: Path, files: dict[str, bytes]) -> None:
     partial.rename(place)
 
 
-def label(values: dict[str, Any], control: str | None, taken: Collection[str]) -> str:
-    """A name for a variant that is not among ``taken``."""
-    words = ", ".join(
-        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
-        for key, value in values.items()
-    )
-    name = ": ".join(filter(None, [control, words])) or "model"
+def label(
+    values: dict[str, Any], control: str | None, taken: Collection[str], given: str | None = None
+) -> str:
+    """A name for a variant that is not among ``taken``. It starts with any that was ``given``."""
+    words = [given] if given else []
+    for key, value in values.items():
+        words.append(f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}")
+    name = ": ".join(filter(None, [control, ", ".join(words)])) or "model"
     numbered = (f"{name} ({number})" for number in itertools.count(2))
     return next(each for each in itertools.chain([name], numbered) if each not in taken)
 

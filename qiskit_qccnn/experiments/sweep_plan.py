@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt, field_validator
 
 from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._files import Schema
+from qiskit_qccnn._text import assignment
 from qiskit_qccnn.experiments.job import (
     SWEEP_KEYS,
     Job,
@@ -21,15 +22,17 @@ from qiskit_qccnn.experiments.job import (
 )
 from qiskit_qccnn.experiments.job_file import read_job_file
 from qiskit_qccnn.experiments.unread import refuse_unread, unread_keys
-from qiskit_qccnn.models.networks import is_quantum
+from qiskit_qccnn.models.networks import find_model, is_quantum
 from qiskit_qccnn.noise.names import is_live
 
 MAX_RUNS = 10_000
+MAX_NAME = 60
 
 Measure = Literal[
     "test_auc",
     "test_accuracy",
     "test_balanced_accuracy",
+    "val_auc",
     "val_accuracy",
     "best_train_accuracy",
     "best_val_accuracy",
@@ -49,8 +52,12 @@ CONTROLS: dict[str, dict[str, Any]] = {
 
 
 class Point(NamedTuple):
-    """One combination of a sweep's values: its job for each seed, and its controls' jobs."""
+    """One combination of a sweep's values: its job for each seed, and its controls' jobs.
 
+    ``name`` is that of its variant, if the job file gives one.
+    """
+
+    name: str | None
     values: dict[str, Any]
     jobs: list[Job]
     controls: dict[str, list[Job]]
@@ -106,21 +113,26 @@ class SweepPlan(Schema):
                 raise InputError(f"The sweep lists no values for {key}.")
         return sweep
 
+    @field_validator("variants")
+    @classmethod
+    def _check_names(cls, variants: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        names = [variant["name"] for variant in variants if "name" in variant]
+        for name in names:
+            is_text = isinstance(name, str) and name.strip() and name.isprintable()
+            if not is_text or len(name) > MAX_NAME:
+                raise InputError(
+                    f"A variant's name must be a line of 1 to {MAX_NAME} characters, got "
+                    f"{name!r:.80}."
+                )
+            if names.count(name) > 1:
+                raise InputError(f"Two variants are named {name!r}.")
+        return variants
+
     def points(self) -> Iterator[Point]:
         """Each variant with each combination of the listed values."""
-        for values in itertools.chain(*map(self._combinations, self.variants)):
-            job = make_job(self.base | values)
-            if is_live(job.backend):
-                raise InputError(
-                    f"A sweep does not run on {job.backend}, where each run costs money. Sweep "
-                    f"with calibration={job.backend!r}, then run the best model on the device."
-                )
-            if "bounded" in self.controls and job.model != "kulkarni":
-                raise InputError("The control 'bounded' applies only to the model 'kulkarni'.")
-            controls = {
-                name: self._seeded(job, CONTROLS[name]) for name in self._controls_of(dict(job))
-            }
-            yield Point(values, self._seeded(job, {}), controls)
+        for variant in self.variants:
+            for values in self._combinations(variant):
+                yield self._point(variant.get("name"), values)
 
     def unread(self) -> dict[str, str]:
         """The keys that it sets and that make no difference, each with what ignores it."""
@@ -139,6 +151,18 @@ class SweepPlan(Schema):
         """The keys of a job that it sets."""
         return set().union(self.base, self.sweep, *self.variants)
 
+    def _point(self, name: str | None, values: dict[str, Any]) -> Point:
+        job = make_job(self.base | values)
+        if is_live(job.backend):
+            raise InputError(
+                f"A sweep does not run on {job.backend}, where each run costs money. Sweep with "
+                f"{assignment('calibration', job.backend)}, then run the best model on the device."
+            )
+        if "bounded" in self.controls and "activation" not in find_model(job.model).twin_keys:
+            raise InputError("The control 'bounded' applies only to 'hybrid' and 'kulkarni'.")
+        controls = {own: self._seeded(job, CONTROLS[own]) for own in self._controls_of(dict(job))}
+        return Point(name, values, self._seeded(job, {}), controls)
+
     def _combinations(self, variant: dict[str, Any]) -> Iterator[dict[str, Any]]:
         count = len(self.variants) * math.prod(map(len, self.sweep.values()))
         if count * len(self.seeds) * (1 + len(self.controls)) > MAX_RUNS:
@@ -146,18 +170,22 @@ class SweepPlan(Schema):
         if twice := sorted(variant.keys() & {*self.sweep, "seed"}):
             raise InputError(f"{twice[0]} is swept, so a variant cannot set it too.")
         for chosen in itertools.product(*self.sweep.values()):
-            yield variant | dict(zip(self.sweep, chosen, strict=True))
+            yield _without(variant, {"name"}) | dict(zip(self.sweep, chosen, strict=True))
 
     def _controls_of(self, settings: dict[str, Any]) -> list[str]:
         """The controls that differ from a model with these settings."""
         if not is_quantum(settings["model"], settings["classical"]):
             return []
         read = _without(settings, unread_keys(settings))
-        return [
+        names = [
             name
             for name in self.controls
             if any(key in read and read[key] != value for key, value in CONTROLS[name].items())
         ]
+        # Without a layer for them to replace, random features would be the classical twin again.
+        if "random_features" in unread_keys(settings | CONTROLS["random_features"]):
+            return [name for name in names if name != "random_features"]
+        return names
 
     def _ignored_with_controls(self, settings: dict[str, Any]) -> dict[str, str]:
         needless = needless_keys(settings)
@@ -204,8 +232,14 @@ def _read_plan(source: str | Path | None, overrides: dict[str, Any]) -> SweepPla
         own["seeds"] = [values.get("seed", 0)]
     name = Path(source).stem if source else "sweep"
     plan = SweepPlan.checked({"name": name, "base": values, **own})
-    variants = [_without(variant, overrides) for variant in plan.variants]
+    variants = [_overridden(variant, overrides) for variant in plan.variants]
     return plan.model_copy(update={"sweep": _without(plan.sweep, overrides), "variants": variants})
+
+
+def _overridden(variant: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """What is left of a variant. It loses its name if that may no longer describe it."""
+    is_changed = any(variant[key] != overrides[key] for key in variant.keys() & overrides.keys())
+    return _without(variant, {*overrides, "name"} if is_changed else overrides)
 
 
 def _ignored_by_all(keys: Iterable[str], ignored: Iterable[Mapping[str, str]]) -> dict[str, str]:

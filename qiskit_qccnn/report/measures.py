@@ -32,6 +32,7 @@ class Measure(NamedTuple):
 
 
 MEASURES = {
+    "val_auc": Measure("validation AUC", "val", "auc", lambda run: run.val_auc),
     "val_accuracy": Measure("validation accuracy", "val", "accuracy", lambda run: run.val_accuracy),
     "test_accuracy": Measure("test accuracy", "test", "accuracy", lambda run: run.test_accuracy),
     "test_auc": Measure("test AUC", "test", "auc", lambda run: run.test_auc),

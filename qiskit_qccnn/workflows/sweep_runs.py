@@ -9,6 +9,7 @@ from pathlib import Path
 
 import loky
 import psutil
+import torch
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._progress import tracked
@@ -16,13 +17,15 @@ from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
+from qiskit_qccnn.data.cases import SPLITS
+from qiskit_qccnn.data.store.tensor import StoredImages
 from qiskit_qccnn.experiments import Job, Run, load_model
 from qiskit_qccnn.experiments.folders import fold_name
 from qiskit_qccnn.experiments.folds import fold_setup, pool_folds
-from qiskit_qccnn.experiments.results import patients_digest, validation_auc
+from qiskit_qccnn.experiments.results import patients_digest, stored_bytes, validation_auc
 from qiskit_qccnn.experiments.run_folder import RunFolder, load_run, save_record
 from qiskit_qccnn.experiments.run_key import run_key
-from qiskit_qccnn.experiments.setup import Setup
+from qiskit_qccnn.experiments.setup import Setup, with_enough_epochs
 from qiskit_qccnn.experiments.soundness import sound_run
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import key_in_sweep, place_of, store_run
@@ -32,6 +35,7 @@ from qiskit_qccnn.workflows.results import with_present_patients
 from qiskit_qccnn.workflows.training import train_into
 
 _PROCESS_BYTES = 2**30
+_IMAGES_AT_ONCE = 16
 _ONE_RUN_A_PROCESS = threading.Lock()
 """torch's random numbers are global, so runs on the threads of one process would mix theirs."""
 
@@ -41,12 +45,14 @@ class _Task:
     """One model to train: a run, or one of its folds.
 
     It is all that a worker needs besides the data, with no path to a circuit or a calibration.
+    ``size`` is about how many bytes its files will take.
     """
 
     key: str
     job: Job
     circuit: FilterCircuit
     snapshot: Snapshot | None
+    size: int
     fold: int | None = None
 
     def setup(self, data: Dataset) -> Setup:
@@ -76,23 +82,28 @@ class SweepRuns:
         """How many of the runs the folder lacks, whole or in part."""
         return sum(not self._is_trained(key) for key in self._places)
 
+    @property
+    def missing_bytes(self) -> int:
+        """About how much the models and tables that it lacks will take on disk."""
+        return sum(task.size for _, task in self._missing_tasks().values())
+
+    def epochs(self, job: Job) -> int:
+        """How many epochs the job takes on its data."""
+        return with_enough_epochs(job, len(self._dataset(job).train.labels)).epochs
+
     def add(self, jobs: list[Job]) -> dict[int, str]:
         """The key of each of these jobs, which differ only in their seeds."""
-        settings = DataSettings.among(dict(jobs[0]))
-        if settings not in self.datasets:
-            self.datasets[settings] = load_dataset(settings, progress=self._progress)
-        data, backend = self.datasets[settings], jobs[0].make_backend()
+        data, backend = self._dataset(jobs[0]), jobs[0].make_backend()
         snapshot = backend.device.snapshot if backend.device else None
         first, keys = Setup.of(jobs[0], data), {}
+        # Building the model also refuses, before any run, one that cannot be built.
+        size = stored_bytes(first.build(backend).network, data)
         is_seeded = jobs[0].circuit in CIRCUITS and "seed" in CIRCUITS[jobs[0].circuit].reads
         for job in jobs:
             setup = Setup.of(job, data, None if is_seeded else first.circuit)
             key = keys[job.seed] = key_in_sweep(self._folder, run_key(setup, snapshot))
-            if key in self._places:
-                continue
-            if job is jobs[0]:
-                setup.build(backend)  # A model that cannot be built is refused before any run.
-            self._add_tasks(data, _Task(key, job, setup.circuit, snapshot))
+            if key not in self._places:
+                self._add_tasks(data, _Task(key, job, setup.circuit, snapshot, size))
         return keys
 
     def update_stored(self) -> None:
@@ -115,8 +126,7 @@ class SweepRuns:
 
     def train(self, workers: int | None, scheduler: str | None) -> Generator[tuple[str, str]]:
         """Train and store what is missing. It yields the key of each failed run, and the reason."""
-        tasks = {place: task for place, task in self._tasks.items() if place not in self._stored}
-        if not tasks:
+        if not (tasks := self._missing_tasks()):
             return
         with closing(_start(tasks, workers, scheduler)) as outcomes:
             for place, outcome in tracked(outcomes, len(tasks), "Training", self._progress):
@@ -128,6 +138,15 @@ class SweepRuns:
                 store_run(place, outcome)
                 self._stored[place] = load_run(place)
                 self._pool(task.key)
+
+    def _dataset(self, job: Job) -> Dataset:
+        settings = DataSettings.among(dict(job))
+        if settings not in self.datasets:
+            self.datasets[settings] = load_dataset(settings, progress=self._progress)
+        return self.datasets[settings]
+
+    def _missing_tasks(self) -> dict[Path, tuple[Dataset, _Task]]:
+        return {place: task for place, task in self._tasks.items() if place not in self._stored}
 
     def _add_tasks(self, data: Dataset, whole: _Task) -> None:
         """Each fold is a task of its own, so that it can be stored and resumed by itself."""
@@ -170,7 +189,10 @@ def _start(
     tasks: dict[Path, tuple[Dataset, _Task]], workers: int | None, scheduler: str | None
 ) -> Outcomes[Path, dict[str, bytes]]:
     if scheduler:
-        return run_on_dask(_train_one, tasks, scheduler)
+        distinct = {id(data): data for data, _ in tasks.values()}
+        portable = {which: _portable(data) for which, data in distinct.items()}
+        sent = {place: (portable[id(data)], task) for place, (data, task) in tasks.items()}
+        return run_on_dask(_train_one, sent, scheduler)
     if not workers:
         largest = max(_image_bytes(data) for data, _ in tasks.values())
         fitting = psutil.virtual_memory().available // (_PROCESS_BYTES + 3 * largest)
@@ -178,8 +200,23 @@ def _start(
     return run_locally(_train_one, tasks, min(workers, len(tasks)))
 
 
+def _portable(data: Dataset) -> Dataset:
+    """The dataset with its images in memory, if they fit. Another machine lacks their store."""
+    splits = {name: getattr(data, name) for name in SPLITS}
+    size = sum(split.images.nbytes for split in splits.values())
+    if data.folds or size > psutil.virtual_memory().available / 4:
+        return data
+    for name, split in splits.items():
+        if isinstance(split.images, StoredImages):
+            batches = [batch[:] for batch in split.images.split(_IMAGES_AT_ONCE)]
+            splits[name] = split._replace(images=torch.cat(batches))
+    return replace(data, **splits)
+
+
 def _image_bytes(data: Dataset) -> int:
-    prepared = sum(split.images.nbytes for split in (data.train, data.val, data.test))
+    """What a worker's images take in memory. Of those in a store, it holds only a batch."""
+    images = [getattr(data, name).images for name in SPLITS]
+    prepared = sum(each.nbytes for each in images if not isinstance(each, StoredImages))
     # A worker prepares its own fold beside the first one.
     return 2 * prepared if data.folds else prepared
 

@@ -1,7 +1,7 @@
 """What ``qiskit-qccnn run`` does with a job file that lists values, seeds or controls."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from qiskit_qccnn._checks import check_count
-from qiskit_qccnn.experiments.folders import MANIFEST
+from qiskit_qccnn.experiments.folders import MANIFEST, require_room
 from qiskit_qccnn.experiments.sweep import (
     Listing,
     Manifest,
@@ -69,6 +69,7 @@ def sweep(
         raise FileExistsError(f"{folder} is not a sweep's folder. Choose another `out`.")
     runs = SweepRuns(folder, progress)
     manifest = Manifest(name=plan.name, measure=plan.measure, variants=_list_variants(plan, runs))
+    require_room(folder, runs.missing_bytes)
     if on_checked:
         on_checked(SweepSize(folder, len(manifest.variants), len(runs), runs.missing))
     if dry_run:
@@ -96,6 +97,7 @@ class _Model:
     keys: dict[int, str]
     control: str | None
     points: list[dict[str, Any]] = field(default_factory=list)
+    names: set[str | None] = field(default_factory=set)
     controls: dict[str, "_Model"] = field(default_factory=dict)
     label: str = ""
 
@@ -105,6 +107,15 @@ class _Model:
         first, *others = self.points
         return {k: v for k, v in first.items() if all(other.get(k) == v for other in others)}
 
+    def choose_label(self, listed: Collection[str], taken: Collection[str]) -> None:
+        """A name that all its points share stands for their values, but for the ``listed`` keys."""
+        name, *others = self.names
+        if name and not others:
+            values = {key: value for key, value in self.values.items() if key in listed}
+            self.label = label(values, self.control, taken, name)
+        else:
+            self.label = label(self.values, self.control, taken)
+
 
 def _list_variants(plan: SweepPlan, runs: SweepRuns) -> list[Listing]:
     models: dict[tuple[str, ...], _Model] = {}
@@ -112,6 +123,9 @@ def _list_variants(plan: SweepPlan, runs: SweepRuns) -> list[Listing]:
 
     def add(point: Point, control: str | None) -> _Model:
         jobs = point.controls[control] if control else point.jobs
+        # A model may choose its own number of epochs, and its controls then get as many.
+        epochs = runs.epochs(point.jobs[0])
+        jobs = [job.model_copy(update={"epochs": epochs}) for job in jobs]
         # Jobs that differ only in keys that they do not read are one model.
         record = json.dumps(jobs[0].record())
         if record not in keys_by_record:
@@ -121,6 +135,7 @@ def _list_variants(plan: SweepPlan, runs: SweepRuns) -> list[Listing]:
         # A control that is also listed as a variant stands once, as that variant.
         if (model.control is None) == (control is None):
             model.points.append(point.read_by(jobs[0]))
+            model.names.add(point.name)
         return model
 
     points = list(plan.points())
@@ -128,7 +143,7 @@ def _list_variants(plan: SweepPlan, runs: SweepRuns) -> list[Listing]:
     for point, variant in zip(points, variants, strict=True):
         variant.controls |= {name: add(point, name) for name in point.controls}
     for model in models.values():
-        model.label = label(model.values, model.control, [m.label for m in models.values()])
+        model.choose_label(plan.sweep, [other.label for other in models.values()])
     return [
         Listing(
             label=model.label,

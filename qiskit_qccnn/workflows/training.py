@@ -23,10 +23,10 @@ from qiskit_qccnn.experiments import (
     Run,
     load_job,
 )
-from qiskit_qccnn.experiments.folders import fold_name
+from qiskit_qccnn.experiments.folders import fold_name, require_room
 from qiskit_qccnn.experiments.folds import parts_of, pool_folds
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
-from qiskit_qccnn.experiments.results import save_predictions
+from qiskit_qccnn.experiments.results import save_predictions, stored_bytes
 from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
 from qiskit_qccnn.experiments.run_key import run_key
 from qiskit_qccnn.experiments.running.classifying import classify
@@ -39,11 +39,15 @@ from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.hardware.settings import Spending
+from qiskit_qccnn.models.threshold import Threshold
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.noise import Snapshot
 from qiskit_qccnn.scheduler import JobsPending, Usage
 from qiskit_qccnn.workflows.results import validation_logits, with_present_patients
+
+_COPIES_IN_CHECKPOINTS = 8
+"""A checkpoint has the latest weights, the best and Adam's two means, and replaces one like it."""
 
 _log = logging.getLogger(__name__)
 
@@ -76,6 +80,8 @@ def run(
     model, backend = build_model(setup, backend)
     snapshot = backend.device.snapshot if backend.device else None
     key = run_key(setup, snapshot)
+    copies = len(setup.data.folds or [setup.data]) + _COPIES_IN_CHECKPOINTS
+    require_room(Path(out or "runs"), copies * stored_bytes(model.network, setup.data))
     authorise_run(model.network, setup, backend, key)
     with claim_folder(Path(out) if out else None, setup.name, key) as folder:
         if setup.data.folds:
@@ -259,6 +265,7 @@ def _train_and_test(
         test_accuracy=scored["test"].accuracy,
         test_auc=scored["test"].auc,
         best_epoch=trainer.best.epoch,
+        thresholds=_thresholds(model),
         task=data.task,
         split_sizes={split: len(getattr(data, split).labels) for split in SPLITS},
         data_digest=data.digest,
@@ -268,3 +275,8 @@ def _train_and_test(
         versions=versions(),
         history=trainer.history,
     )
+
+
+def _thresholds(model: Classifier) -> dict[str, float] | None:
+    last = model.network[-1]
+    return last.by_class(model.task) if isinstance(last, Threshold) else None

@@ -1,14 +1,19 @@
 import json
 import os
+import shutil
 import signal
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import distributed
 import numpy as np
 import pytest
+import torch
+from sklearn.metrics import roc_auc_score
 
+from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.experiments import load_sweep
 from qiskit_qccnn.experiments.workers import run_locally
 from qiskit_qccnn.workflows import run, sweep, sweep_runs
@@ -165,7 +170,10 @@ def test_processes_and_a_cluster_that_loses_a_worker_give_the_same_results(loopb
         ({"sweep": {"kernel_size": [2, 9]}}, "too small|too wide"),
         ({"variants": [{}, {"dataset": "missing.npz"}]}, "does not exist"),
         ({"controls": ["twin"]}, "Unknown control"),
-        ({"controls": ["bounded"]}, "only to the model 'kulkarni'"),
+        ({"controls": ["bounded"]}, "only to 'hybrid' and 'kulkarni'"),
+        ({"variants": [{"name": "a"}, {"name": "a", "layers": 2}]}, "Two variants are named 'a'"),
+        ({"variants": [{"name": "two\nlines"}]}, "a line of 1 to 60 characters"),
+        ({"variants": [{"name": 3}]}, "a line of 1 to 60 characters"),
         ({"seeds": 10**12}, "limit of 10,000"),
         ({"seeds": 0}, "seeds must be a whole number of at least 1"),
         ({"sweep": {"layers": [1], "controls": ["linear"]}}, "Move it above"),
@@ -217,3 +225,92 @@ def test_a_sweep_given_for_a_run_says_where_its_runs_are(command):
 def test_seed_and_seeds_together_are_refused():
     with pytest.raises(ValueError, match="not both"):
         sweep(seed=3, seeds=5)
+
+
+def test_a_name_stands_for_its_variants_own_keys(trained):
+    named = [{"name": "Plain", "layers": 1}, {"name": "Deep", "layers": 3}, {"layers": 2}]
+    job = {"variants": named, "controls": ["frozen", "linear"], "workers": 1, **SMALL}
+    labels = {v.label: v.values for v in sweep(sweep={"stride": [2]}, **job).variants}
+    assert list(labels) == [
+        "Plain, stride=2",
+        "Deep, stride=2",
+        "layers=2, stride=2",
+        "frozen: Plain, stride=2",
+        "linear",
+        "frozen: Deep, stride=2",
+        "frozen: layers=2, stride=2",
+    ]
+    assert labels["Deep, stride=2"] == {"layers": 3, "stride": 2}
+    trained.clear()
+    named[1]["name"] = "Renamed"
+    assert sweep(**job).variants[1].label == "Renamed"
+    assert sweep(**job | {"variants": named[1:2], "layers": 2}).variants[0].label == "model"
+    assert not trained
+
+
+def test_a_sweep_ranks_by_validation_auc(command, monkeypatch):
+    monkeypatch.setattr("qiskit_qccnn.workflows.report", lambda *_, **__: None)
+    Path("job.toml").write_text(
+        "model = 'linear'\nepochs = 1\n[sweep]\nlearning_rate = [1e-5, 0.05, 0.002]"
+    )
+    flags = "run", "job.toml", "--measure", "val_auc", "--workers", 1
+    assert "By mean validation AUC:\n1.  learning_rate=0.05 " in command(*flags)[1]
+    study = load_sweep("runs/job")
+    # A record from before runs had a validation AUC gets one from its stored predictions.
+    path = study.runs[0].folder / "run.json"
+    record = json.loads(path.read_text())
+    del record["val_auc"]
+    path.write_text(json.dumps(record))
+    expected = {}
+    for variant in study.variants:
+        predictions, labels, _ = variant.runs[0].predictions("val")
+        expected[variant.label] = roc_auc_score(
+            labels, predictions.probabilities, multi_class="ovr"
+        )
+    ranking = json.loads(command(*flags, "--json")[1])["ranking"]
+    assert ranking == pytest.approx(expected)
+    assert list(ranking) == sorted(expected, key=expected.get, reverse=True)
+
+
+def test_the_controls_of_hybrid_are_trained_as_it_is(monkeypatch):
+    jobs = []
+    monkeypatch.setattr(
+        sweep_runs, "train_into", lambda _, setup, __: jobs.append(setup.job) or 1 / 0
+    )
+    controls = "classical,random_features,frozen,unentangled,linear,bounded"
+    sweep(model="hybrid", variants=[{}, {"epochs": 20}], controls=controls, workers=1)
+    assert len(jobs) == 2 * 7
+    keys = "epochs optimiser learning_rate schedule augment class_weights fit_threshold best_by"
+    recipes = [tuple(job.record()[key] for key in keys.split()) for job in jobs]
+    assert recipes[0][0] > recipes[1][0] == 20
+    assert recipes.count(recipes[0]) == recipes.count(recipes[1]) == 7
+
+
+def test_a_model_without_a_window_gets_no_random_features():
+    sizes = []
+    sweep(model="qcnn", controls="random_features", dry_run=True, on_checked=sizes.append)
+    assert sizes[0].variants == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--folds", 2], ["--seeds", 2]])
+def test_a_full_disk_gets_one_message_before_training(command, monkeypatch, flags):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
+    code, _, errors = command("run", *flags)
+    assert (code, errors.count("\n"), "has 1 MiB free" in errors) == (1, 1, True)
+    assert not Path("runs").exists()
+
+
+def test_images_on_disk_go_to_a_cluster_as_pixels(monkeypatch, rng):
+    np.savez("large.npz", images=rng.random((60, 8, 8)), labels=np.arange(60) % 2)
+    expected = load_dataset("large.npz").train.images
+    monkeypatch.setattr("qiskit_qccnn.data.pixels.sources.MEMORY_BYTES", 1)
+    sent = []
+
+    def send(function, tasks, address):
+        sent.extend(data.train.images for data, _ in tasks.values())
+        yield from ()
+
+    monkeypatch.setattr(sweep_runs, "run_on_dask", send)
+    sweep(dataset="large.npz", seeds=1, scheduler="unused")
+    assert type(load_dataset("large.npz").train.images) is not type(sent[0]) is torch.Tensor
+    assert torch.equal(sent[0], expected)
