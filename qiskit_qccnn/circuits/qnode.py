@@ -50,11 +50,13 @@ def from_pennylane(
         InputError: If it does with its arguments what gate angles cannot express.
     """
     inputs = ParameterVector("x", check_count("num_inputs", num_inputs))
-    shapes = {name: np.empty(shape).shape for name, shape in weight_shapes.items()}
+    _refuse_transforms(qnode)
+    # As in TorchLayer, a shape of 1 stands for a single number.
+    shapes = {name: () if own == 1 else np.empty(own).shape for name, own in weight_shapes.items()}
     weights = ParameterVector("w", sum(map(math.prod, shapes.values())))
     unused = iter(weights)
     arrays = {
-        name: np.fromiter(unused, object, math.prod(shape)).reshape(shape)
+        name: np.fromiter(unused, object, math.prod(shape)).reshape(shape)[()]
         for name, shape in shapes.items()
     }
 
@@ -74,6 +76,7 @@ def from_pennylane(
         tape, circuit = tapes[0], first
     else:
         tape = record(np.fromiter(inputs, object))
+        _refuse_branching(tape, [*tapes, *(record(np.full(num_inputs, x)) for x in (0.0, 1.0))])
         circuit = _write(tape.operations, _qubits(tape))
     return FilterCircuit(circuit, inputs, weights, **_outputs(tape), pixel_map=pixel_map)
 
@@ -83,6 +86,27 @@ _ONLY_AMPLITUDES = (
     "as hold it, and no other gate may use the window. For anything else, write the circuit in "
     "Qiskit with a pixel_map of your own."
 )
+
+
+def _refuse_transforms(qnode: Callable) -> None:
+    """A transform can change the outputs, as one that adds noise does, and it needs numbers."""
+    if names := [each.tape_transform.__name__ for each in getattr(qnode, "compile_pipeline", ())]:
+        raise InputError(
+            f"The QNode has the transform '{names[0]}', which cannot be followed. If that leaves "
+            f"its outputs as they are, give qnode.func. For noise, give the back end a calibration."
+        )
+
+
+def _refuse_branching(symbolic: Any, numeric: list[Any]) -> None:
+    """A test such as ``x == 0`` gives a symbol one answer, where pixels could get either."""
+    first, *others = (
+        [(each.name, set(each.wires)) for each in tape.operations] for tape in (symbolic, *numeric)
+    )
+    if any(gates != first for gates in others):
+        raise InputError(
+            "The QNode chooses its gates by the values of the pixels. Turn a gate by an angle "
+            "instead, with a pixel_map such as circuits.Threshold in Qiskit, or in a layer before."
+        )
 
 
 def _record(function: Callable, window: np.ndarray, weights: dict[str, np.ndarray]) -> Any:

@@ -93,6 +93,7 @@ def embed_twice(x):
         (lambda x: qml.BitFlip(0.1, 0), each_z, "'BitFlip' cannot be written"),
         (lambda x: qml.RX(max(x), 0), each_z, "cannot be called with symbols"),
         (lambda x: qml.measure(0, postselect=1), each_z, "postselection"),
+        (lambda x: qml.X(0) if x[0] == 0 else None, each_z, "chooses its gates"),
         (embed_twice, each_z, "no other gate may use the window"),
         (lambda x: qml.AmplitudeEmbedding(x[::-1], [0, 1]), each_z, "the window itself"),
     ],
@@ -100,3 +101,19 @@ def embed_twice(x):
 def test_what_cannot_be_expressed_is_refused(gates, measure, message):
     with pytest.raises(InputError, match=message):
         from_pennylane(lambda x: (gates(x), measure())[1], 4, {})
+
+
+def test_a_transform_is_refused_rather_than_ignored():
+    qnode = qml.QNode(templates, qml.device("default.mixed", wires=4))
+    with pytest.raises(InputError, match="the transform 'insert'"):
+        from_pennylane(qml.noise.insert(qnode, qml.AmplitudeDamping, 0.3), 4, SHAPES)
+
+
+def test_a_shape_of_one_is_a_single_number():
+    def function(inputs, turn):
+        qml.RX(inputs[0] + turn, 0)
+        return qml.expval(qml.Z(0))
+
+    layer = through_layer(from_pennylane(function, 1, {"turn": 1}), "torch", 1)
+    x, w = torch.rand(2, 1, 1, dtype=torch.float64)
+    torch.testing.assert_close(layer(x, w), (x + w).cos())
