@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,7 @@ class FilterCircuit:
         self.input_params, self.pixel_map = inputs, pixel_map
         self.probabilities = None if probabilities is None else read_qubits(probabilities, circuit)
         operators = () if self.probabilities else read_observables(observables, circuit)
+        self._written, self._operators = circuit, operators
         self._circuit = defer_measurements(circuit, turned_qubits(operators)).circuit
         self.observables = tuple(widened(each, self.num_qubits) for each in operators)
         self.timed_gates, self.expressions = lower_timed(self._circuit)
@@ -110,6 +111,17 @@ class FilterCircuit:
     def runs(self, circuit: QuantumCircuit) -> bool:
         """Whether the filter was made from a circuit equal to this one."""
         return self._given == circuit
+
+    def rewritten(self, change: Callable[[QuantumCircuit], QuantumCircuit]) -> "FilterCircuit":
+        """The filter with other gates. ``change`` gets the circuit before it was made unitary."""
+        return FilterCircuit(
+            change(self._written.copy()),
+            self.input_params,
+            self.weight_params,
+            self._operators or None,
+            probabilities=self.probabilities,
+            pixel_map=self.pixel_map,
+        )
 
     @property
     def num_qubits(self) -> int:

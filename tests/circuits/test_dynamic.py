@@ -15,6 +15,7 @@ from qiskit_machine_learning.circuit.library import raw_feature_vector
 from reference import check_against_statevector, through_layer
 
 from qiskit_qccnn import FilterCircuit, InputError, PatchScheduler, workflows
+from qiskit_qccnn.circuits import without_entanglement
 from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.experiments import load_model
 from qiskit_qccnn.experiments.sources import load_circuit
@@ -255,3 +256,24 @@ def test_what_cannot_be_expressed_is_refused_by_name(change, message):
     change(circuit := begun())
     with pytest.raises(InputError, match=message):
         FilterCircuit(circuit, X, W)
+
+
+def test_the_unentangled_control_keeps_resets_and_conditions(rng):
+    def program(entangled):
+        circuit = QuantumCircuit(3, 3)
+        circuit.ry(X[0], 0)
+        circuit.measure(0, 0)
+        with circuit.if_test((circuit.clbits[0], 1)):
+            circuit.ry(W[0], 1)
+            if entangled:
+                circuit.cx(1, 2)
+        circuit.reset(0)
+        circuit.ry(X[1], 0)
+        if entangled:
+            circuit.cx(0, 2)
+        return FilterCircuit(circuit, X, W, OBSERVABLES)
+
+    x, w = rng.normal(size=(2, 3))
+    found = outputs(without_entanglement(program(True)), x, w)
+    np.testing.assert_allclose(found, outputs(program(False), x, w), atol=1e-12)
+    assert found[0] == pytest.approx(np.cos(x[1]))
