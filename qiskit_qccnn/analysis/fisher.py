@@ -72,7 +72,9 @@ def fisher_information(
     """
     circuit, matrices = as_filter(circuit), []
     _check_entries(check_count("samples", samples) * circuit.num_weights**2)
-    for values, slopes in _slopes(circuit, samples, windows, inputs, weights, seed, max_seconds):
+    for values, slopes in scaled_slopes(
+        circuit, samples, windows, inputs, weights, seed, max_seconds
+    ):
         variances = 1 - values.square()
         scales = (variances * values.shape[2]).rsqrt().where(variances > _CERTAIN, 0)
         scores = (slopes * scales[:, None]).flatten(2)
@@ -166,7 +168,7 @@ def weight_effects(
     rng, windows = np.random.default_rng(seed), 16 + 2 * circuit.num_weights
     draws = rng.uniform(-math.pi, math.pi, (3, circuit.num_weights)) * [[1], [1], [0.1]]
     _check_entries(draws.size * circuit.num_outputs * (windows if circuit.num_inputs else 1))
-    parts = _slopes(circuit, len(draws), windows, inputs, draws, rng, max_seconds)
+    parts = scaled_slopes(circuit, len(draws), windows, inputs, draws, rng, max_seconds)
     jacobians = torch.cat([slopes.flatten(2) for _, slopes in parts])
     inert = (jacobians.abs().amax((0, 2)) < _ROUNDING).nonzero().flatten().tolist()
     return inert, int((torch.linalg.svdvals(jacobians) > _ROUNDING).sum(1).max())
@@ -190,7 +192,7 @@ def _scale(n: int, gamma: float) -> float:
     return scale
 
 
-def _slopes(
+def scaled_slopes(
     circuit: FilterCircuit,
     samples: int,
     windows: int,

@@ -10,9 +10,9 @@ import typer
 from qiskit_qccnn import workflows
 from qiskit_qccnn.circuits.settings import CircuitSettings
 from qiskit_qccnn.cli.flags import with_flags
-from qiskit_qccnn.cli.options import Json, given, numbers, option
+from qiskit_qccnn.cli.options import Json, ModelCode, given, numbers, option
 
-_BUILT_IN, _METRICS, _DEVICE = "Circuit", "Metrics", "Depth and price"
+_BUILT_IN, _METRICS, _DEVICE, _TRAINED = "Circuit", "Metrics", "Depth and price", "Trained model"
 
 
 @with_flags(CircuitSettings, only=CircuitSettings.model_fields.keys() - {"circuit", "entangled"})
@@ -39,9 +39,17 @@ def analyze(
         str | None, option("The device. Default: ibm_brisbane.", _DEVICE, metavar="NAME_OR_PATH")
     ] = None,
     shots: Annotated[int | None, option("Shots for each window. Default: 1024.", _DEVICE)] = None,
+    model_code: ModelCode = None,
+    images: Annotated[
+        bool, option("Show single windows of your own data. Default: means.", _TRAINED, "--images")
+    ] = False,
+    agreement: Annotated[
+        float | None,
+        option("The share of predictions that a stand-in must keep. Default: 0.99.", _TRAINED),
+    ] = None,
     **flags: Any,
 ) -> None:
-    """Put a circuit's drawing, metrics, depth and QPU cost on one HTML page."""
+    """Put a circuit's metrics and QPU cost on one HTML page, with what a trained one learned."""
     options = given(
         out=out,
         kernel_size=kernel_size,
@@ -51,6 +59,9 @@ def analyze(
         max_seconds=max_seconds,
         calibration=calibration,
         shots=shots,
+        model_code=model_code,
+        images=images,
+        agreement=agreement,
     )
     result = workflows.analyze(circuit, progress=True, **options, **flags)
     if as_json:
@@ -60,6 +71,8 @@ def analyze(
     prices = {} if isinstance(result.prices, str) else result.prices
     costs = [[f"QPU seconds: {work.lower()}", price.qpu_seconds] for work, price in prices.items()]
     print(replace(table, header=[result.name, ""], cells=[*table.cells, *costs]).text())
+    if result.learned:
+        print("", *result.learned.lines(), sep="\n")
     for name, reason in result.skipped.items():
         print(f"Skipped {name}: {reason}")
     print(f"\nPage: {result.page}")

@@ -12,13 +12,16 @@ from qiskit import QuantumCircuit
 from qiskit_qccnn._text import some
 from qiskit_qccnn.analysis import Estimate, Freedom, Profile, Spectrum
 from qiskit_qccnn.analysis.depth import Depth
+from qiskit_qccnn.analysis.gradients import ScalingPoint
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.report import metrics
 from qiskit_qccnn.report.filters import CLOUDS, LEAKAGE, add_skipped
+from qiskit_qccnn.report.gradients import add_gradients
+from qiskit_qccnn.report.learned import Learned, add_learned
 from qiskit_qccnn.report.page import Page
 from qiskit_qccnn.report.style import WIDTH
-from qiskit_qccnn.report.tables import Table
+from qiskit_qccnn.report.tables import Small, Table
 
 EXAMPLES = 10**3, 10**4, 10**5, 10**6
 """The sizes of training set for which the effective dimension is given."""
@@ -27,6 +30,7 @@ MAX_DRAWN_GATES, MAX_DRAWN_QUBITS = 300, 24
 
 _MOST_TERMS, _MOST_NAMES = 12, 30
 _COLUMNS, _INCHES_A_COLUMN = 18, 0.45
+_NO_GRADIENTS = "No weight changes an output, or finding it would take more than `max_seconds`."
 _OWN_STEP = "Its inputs are computed from the pixels by its encoding's own step."
 
 
@@ -41,6 +45,8 @@ class CircuitFacts:
         depth: Its depth.
         shots: The shots for each window that the prices assume.
         prices: The price of some typical work, or why there is none.
+        gradients: The gradient variance of the circuit and of its relatives.
+        learned: What it learned, if it is a trained model's.
     """
 
     name: str
@@ -49,12 +55,23 @@ class CircuitFacts:
     depth: Depth
     shots: int
     prices: Mapping[str, Price] | str
+    gradients: list[ScalingPoint]
+    learned: Learned | None
 
     @property
     def skipped(self) -> dict[str, str]:
         """For each figure that was left out, why."""
         unpriced = {"qpu_seconds": self.prices} if isinstance(self.prices, str) else {}
-        return self.profile.skipped | unpriced
+        skipped = self.profile.skipped | unpriced
+        if self.gradient_variance is None:
+            skipped["gradient_variance"] = _NO_GRADIENTS
+        return skipped | self.learned.skipped if self.learned else skipped
+
+    @property
+    def gradient_variance(self) -> float | None:
+        """The circuit's own point among ``gradients``."""
+        own = self.profile.circuit.num_qubits, 1
+        return next((Small(point.variance) for point in self.gradients if point[:2] == own), None)
 
     def summary(self) -> Table:
         """The figures that need no picture."""
@@ -72,6 +89,7 @@ class CircuitFacts:
             ["Expressibility (lower is more)", profile.expressibility],
             ["Entangling capability", profile.entangling_capability],
             *dimensions,
+            ["Gradient variance", self.gradient_variance],
             ["Depth as written", self.depth.written],
             ["Two-qubit depth, fully connected", self.depth.connected],
             [f"Two-qubit depth on {self.device}", self.depth.routed],
@@ -97,6 +115,8 @@ class CircuitFacts:
             "expressibility": _figure(profile.expressibility),
             "entangling_capability": _figure(profile.entangling_capability),
             "effective_dimension": {n: _figure(profile.effective_dimension(n)) for n in EXAMPLES},
+            "gradient_variance": self.gradient_variance,
+            "gradient_scaling": [point._asdict() for point in self.gradients],
             "inert_weights": profile.inert_weights,
             "independent_weights": profile.independent_weights,
             "degrees": profile.spectrum and profile.spectrum.degrees,
@@ -106,6 +126,7 @@ class CircuitFacts:
             "depth": self.depth._asdict(),
             "shots": self.shots,
             "qpu_seconds": {work: price.qpu_seconds for work, price in prices.items()},
+            "learned": self.learned and self.learned.as_dict(),
             "skipped": self.skipped,
         }
 
@@ -116,6 +137,8 @@ def circuit_page(facts: CircuitFacts) -> Page:
     page = Page(facts.name, "Analysis of a circuit")
     page.heading("The circuit")
     _add_drawing(page, circuit)
+    if facts.learned and facts.learned.channels:
+        add_learned(page, facts.learned)
     page.heading("Metrics")
     page.table("summary", facts.summary())
     _add_method(page, profile)
@@ -132,6 +155,8 @@ def circuit_page(facts: CircuitFacts) -> Page:
             "Right: the effective dimension of Abbas et al. (2021) as a share of the weights, "
             "± one standard error.",
         )
+    if facts.gradients:
+        add_gradients(page, facts.gradients, circuit.num_qubits)
     if profile.coefficients is not None or profile.spectrum or profile.freedom:
         _add_fourier(page, profile)
     page.heading("Cost on a QPU")

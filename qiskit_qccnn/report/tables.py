@@ -50,6 +50,13 @@ class Chance(float):
         return "< 0.001" if self < 0.001 else f"{self:.3f}"
 
 
+class Small(float):
+    """A number that may be far below 0.001, and so is printed to three digits."""
+
+    def __str__(self) -> str:
+        return f"{self:.3g}"
+
+
 def chance(p_value: float | None) -> Chance | None:
     """A p-value as a cell."""
     return None if p_value is None else Chance(p_value)
@@ -63,7 +70,7 @@ def spell(cell: object) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, int):
         return f"{cell:,}" if cell < 10**12 else f"about 10^{round(math.log10(cell))}"
-    if isinstance(cell, float) and not isinstance(cell, Estimate | Chance):
+    if isinstance(cell, float) and not isinstance(cell, Estimate | Chance | Small):
         return f"{cell:z,.3f}".replace("-", "−")
     return str(cell)
 

@@ -116,9 +116,7 @@ def test_what_the_images_cannot_show_is_none():
     ill = Answers.of([torch.tensor([[0.0, 1]] * 30)], torch.ones(30).long(), TASK, [0, 1, 2] * 10)
     found = assess(ill)
     assert found.auc is found.specificity is found.npv is found.average_precision is None
-    assert (
-        found.sensitivity.low < 0.5
-    )  # Three patients prove little with any number of images.
+    assert found.sensitivity.low < 0.5  # Three patients prove little with any number of images.
     assert assess(ill.only(ill.patients == 0)).sensitivity == (1, None, None)
 
 

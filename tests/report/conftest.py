@@ -48,3 +48,16 @@ def undrawn(monkeypatch):
             target.touch()
 
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", save)
+
+
+@pytest.fixture
+def unpriced(monkeypatch):
+    """Skips the search for tiles, which is slowest for the smallest circuits."""
+    monkeypatch.setattr("qiskit_qccnn.workflows.analysis._MOST_ANGLES", 0)
+
+
+@pytest.fixture(autouse=True)
+def _few_relatives(monkeypatch):
+    """The widest and deepest circuits take most of the time of the plot of gradients."""
+    monkeypatch.setattr("qiskit_qccnn.analysis.gradients.MOST_QUBITS", 2)
+    monkeypatch.setattr("qiskit_qccnn.analysis.gradients.REPEATS", (1, 2))

@@ -19,8 +19,8 @@ def test_a_built_in_circuit_gets_one_whole_page(command, read_page):
     page = read_page(Path(found["page"]))
     page.check_whole()
     assert code == 0
-    assert page.names("figures") == {"circuit", "capacity", "fourier", "spectrum"}
-    assert page.names("tables") == {"summary", "multivariate", "freedom", "cost"}
+    assert page.names("figures") == {"circuit", "capacity", "gradients", "fourier", "spectrum"}
+    assert page.names("tables") == {"summary", "gradients", "multivariate", "freedom", "cost"}
     expected = expressibility(reuploading_circuit(4, ansatz="strongly"))
     assert found["expressibility"] == {"value": expected, "error": expected.error}
     assert str(expected) in page.text
@@ -51,12 +51,6 @@ def test_a_bug_is_not_reported_as_a_skipped_metric(broken, monkeypatch):
     monkeypatch.setattr(import_module(module), name, lambda *_, **__: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         workflows.analyze()
-
-
-@pytest.fixture
-def unpriced(monkeypatch):
-    """Skips the search for tiles, which is slowest for the smallest circuits."""
-    monkeypatch.setattr("qiskit_qccnn.workflows.analysis._MOST_ANGLES", 0)
 
 
 def test_a_users_file_gives_the_same_in_each_format(command, undrawn, unpriced):
@@ -111,6 +105,7 @@ def test_a_trained_models_filter(undrawn, unpriced):
         (["pooling", "--layers", 2], "layers is not a setting of pooling"),
         (["--encoding", "higher"], "Unknown encoding"),
         (["--kernel-size", 1000], "the limit is 256"),
+        (["--agreement", 0.9], "only to a trained model"),
         (["--dims", 4], "dims"),
         (["--inputs", "1"], "range (low, high)"),
         (["--max-seconds", 0], "must be above 0"),
