@@ -69,9 +69,9 @@ def timing(module, name, seconds):
     step = getattr(module, name)
 
     def timed(*arguments, **options):
-        start = time.process_time()
+        start = time.thread_time()  # another thread unpacks the next batch meanwhile
         result = step(*arguments, **options)
-        seconds.append(time.process_time() - start)
+        seconds.append(time.thread_time() - start)
         return result
 
     with mock.patch.object(module, name, timed):
@@ -102,6 +102,7 @@ def main():
     for count in options.counts:
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), count, options.side)
+            load_dataset(Path(folder, "set.npz"))  # imports are no part of either time
             for name in "folders", "labels.csv", "set.npz":
                 rest, finding = measure(Path(folder, name))
                 print_row(

@@ -84,6 +84,8 @@ def label_key(text: str) -> str:
     """The same for all spellings of a name: any case or spacing, and ``01.0`` for ``1``."""
     if text.isascii() and text.isalpha():
         return text.lower()
+    if text.isascii() and text.isdecimal():
+        return text.lstrip("0") or "0"
     key = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).split()).casefold()
     if _EXPONENT.fullmatch(key):
         key = f"{float(key):f}"

@@ -1,5 +1,6 @@
 """What an image is, and what the readers of all formats share."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -129,7 +130,7 @@ class Request(NamedTuple):
 
 def entries(folder: Path) -> list[Path]:
     """What a person put in a folder, in order of name."""
-    return sorted(path for path in folder.iterdir() if not _CLUTTER.match(path.name))
+    return [folder / name for name in sorted(os.listdir(folder)) if not _CLUTTER.match(name)]
 
 
 @contextmanager

@@ -134,9 +134,8 @@ def _group_names(groups: np.ndarray, clues: Sequence[Clue], names: Sequence[str]
             if own != NONE and group not in found and clue.values[own] not in taken:
                 found[group] = clue.values[own]
                 taken.add(clue.values[own])
-    for group, name in zip(groups.tolist(), names, strict=True):
-        found.setdefault(group, name)
-    return found
+    first_images = dict(zip(groups[::-1].tolist(), reversed(names), strict=True))
+    return first_images | found
 
 
 def _shared(groups: np.ndarray, earlier: np.ndarray, later: np.ndarray) -> list[int]:

@@ -20,7 +20,10 @@ _FEWEST_NUMBERS, _ENOUGH_NUMBERS, _SHORT_COPY_COSINE = 64, 100, 0.985
 """Different images of 8×8, such as two handwritten ones, come close by chance. So they must match
 more closely, and smaller ones are not compared."""
 
-_BATCH_VALUES, _MOST_COMPARISONS = 2**22, 2**25
+_CACHED_VALUES = 2**18
+"""Work in parts of this size stays in the processor's cache, and is quicker."""
+
+_MOST_COMPARISONS = 2**25
 _HASH_BITS, _ROUNDS, _NEIGHBOURS = 256, 16, 2
 _MOST_DIFFERENT_BITS = 56
 """Hashes of near-copies differ in about a tenth of their bits, and others in half."""
@@ -33,18 +36,18 @@ _Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def sketch(images: np.ndarray) -> np.ndarray:
     """The lowest frequencies of the cosine transform of images ``(N, channels, …)``, in grey."""
-    step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
+    step = max(1, _CACHED_VALUES // math.prod(images.shape[1:]))
+    *leading, last = [_cosines(side, _FREQUENCIES[images.ndim - 2]) for side in images.shape[2:]]
     parts = []
     for start in range(0, len(images), step):
         batch = images[start : start + step]
         part = batch[:, 0].astype(np.float32, copy=False)
         for channel in range(1, batch.shape[1]):
             part = part + batch[:, channel]
-        for side in reversed(batch.shape[2:]):
-            cosines = _cosines(side, _FREQUENCIES[batch.ndim - 2])
-            part = np.moveaxis(np.tensordot(part, cosines, 1), -1, 1)
-        parts.append(part)
-    return np.concatenate(parts)
+        for axis, cosines in enumerate(leading):  # whole rows at a time, which is the quickest
+            part = cosines.T @ part.reshape(-1, len(cosines), math.prod(images.shape[3 + axis :]))
+        parts.append(part.reshape(-1, len(last)) @ last)
+    return np.concatenate(parts).reshape(-1, *(each.shape[1] for each in [*leading, last]))
 
 
 class Likeness:
@@ -106,9 +109,10 @@ class Likeness:
         step = 1 + len(matches) * len(rows) // _MOST_COMPARISONS
         sample, sample_matches = self._details[::step], matches[::step]
         best = np.zeros(len(matches), np.float32)
-        for part in np.array_split(rows, 1 + len(rows) * len(sample) // _BATCH_VALUES):
-            is_rival = matches[part, None] != sample_matches
-            best[part] = (self._details[part] @ sample.T).max(1, initial=0, where=is_rival)
+        for part in np.array_split(rows, 1 + len(rows) * len(sample) // 2**21):
+            cosines = self._details[part] @ sample.T
+            cosines[matches[part, None] == sample_matches] = 0
+            best[part] = cosines.max(1, initial=0)
         return best
 
     @property
@@ -167,7 +171,8 @@ def _close_pairs(vectors: np.ndarray) -> _Pairs:
     """
     rng, count = np.random.default_rng(0), len(vectors)
     planes = rng.standard_normal((vectors.shape[1], _HASH_BITS), np.float32)
-    hashes = np.packbits(vectors @ planes > 0, axis=1)
+    parts = np.array_split(vectors, 1 + count * _HASH_BITS // _CACHED_VALUES)
+    hashes = np.concatenate([np.packbits(part @ planes > 0, axis=1) for part in parts])
     words = np.ascontiguousarray(hashes.view(np.uint64).T)
     found = []
     for _ in range(_ROUNDS):

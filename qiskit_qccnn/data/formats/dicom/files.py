@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pydicom
 from pydicom import Dataset, FileDataset, uid
+from pydicom.datadict import dictionary_VR
 from pydicom.tag import Tag
 
 from qiskit_qccnn._checks import InputError
@@ -81,20 +82,30 @@ def open_dicom(path: Path, tags: Sequence[str] | None = None) -> FileDataset:
 
 def describe(file: Dataset) -> dict[str, str]:
     """What a file says of its patient and its series."""
-    present = [name for name in DESCRIBING_TAGS if _tag(name) in file]
-    texts = {name: str(file[_tag(name)].value or "").strip() for name in present}
-    return {name: text for name, text in texts.items() if text}
+    return {name: text for name in DESCRIBING_TAGS if (text := text_of(file, name))}
 
 
 def why_no_image(file: Dataset) -> str | None:
     """What a file is, if it is something else than an image. A damaged image is still one."""
-    kind = uid.UID(file.get("SOPClassUID") or file.file_meta.get("MediaStorageSOPClassUID") or "")
-    modality = file.get("Modality")
+    kind = text_of(file, "SOPClassUID") or text_of(file.file_meta, "MediaStorageSOPClassUID")
+    modality = text_of(file, "Modality")
     if modality == "SEG" or kind == uid.SegmentationStorage:
         return "a segmentation"
-    if "Rows" in file or "Image Storage" in kind.name or not (kind or modality):
+    if _tag("Rows") in file or not (kind or modality):
         return None
-    return f"not an image ({modality or kind.name})"
+    name = uid.UID(kind).name
+    return None if "Image Storage" in name else f"not an image ({modality or name})"
+
+
+def text_of(file: Dataset, name: str) -> str:
+    """A tag's value as text, which is empty if there is none."""
+    element = file.get_item(_tag(name))
+    if element is None:
+        return ""
+    # Identifiers and codes are plain ASCII, and pydicom's checks of them take most of its time.
+    if isinstance(element.value, bytes) and dictionary_VR(_tag(name)) in ("UI", "CS"):
+        return element.value.decode("latin-1").strip("\0 ")
+    return str(file[_tag(name)].value or "").strip()
 
 
 def count_frames(file: Dataset) -> int:

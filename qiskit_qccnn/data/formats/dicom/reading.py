@@ -23,6 +23,7 @@ from qiskit_qccnn.data.formats.dicom.files import (
     main_stack,
     open_dicom,
     slice_heights,
+    text_of,
     why_no_image,
 )
 from qiskit_qccnn.data.formats.images import (
@@ -84,7 +85,7 @@ def _read_frames(source: DicomImage) -> list[_Frame]:
                     file = _open_image(path, copies=len(source.files))
                 else:
                     file = _open_once(path, path.stat().st_mtime_ns)
-                identity = file.get("SOPInstanceUID"), str(file.get("ImagePositionPatient"))
+                identity = text_of(file, "SOPInstanceUID"), str(file.get("ImagePositionPatient"))
                 if identity[0] and identity in seen:  # a file that was copied twice is harmless
                     continue
                 seen.add(identity)

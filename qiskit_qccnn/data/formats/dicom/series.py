@@ -16,6 +16,7 @@ from qiskit_qccnn.data.formats.dicom.files import (
     find_plane,
     main_stack,
     open_dicom,
+    text_of,
     why_no_image,
 )
 from qiskit_qccnn.data.formats.images import DicomImage, reading
@@ -118,7 +119,7 @@ def _read(path: Path) -> _File:
         with reading(path):
             header = open_dicom(path, _TAGS)
             why_left_out = why_no_image(header)
-            if header.get("Modality") == "RTDOSE":
+            if text_of(header, "Modality") == "RTDOSE":
                 why_left_out = "a map of radiation dose"
             elif "LOCALIZER" in (header.get("ImageType") or ()):
                 why_left_out = _LOCALISER
