@@ -15,6 +15,7 @@ from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.sheets.columns import names_cases
 from qiskit_qccnn.data.sheets.side_tables import read_side_tables
 from qiskit_qccnn.data.splits.given import column_splits, combine, path_splits, split_folders
+from qiskit_qccnn.data.splits.names import is_only_a_split
 
 _SHEET_SETTINGS = "file_column label_column missing_files blank_labels uncertain_labels".split()
 _NUMBERED_CLASS = re.compile(r"(?i)(|[a-z]|class|label|grade|stage|level|type|category)[\W_]*0")
@@ -35,7 +36,7 @@ class ClassFolders:
         folders = {dirname(path) for path in listing.images}
         splits = split_folders(folders)
         tops = {splits.get(folder.partition("/")[0]) for folder in folders}
-        if "train" in tops and len(tops - {None}) > 1:
+        if level != 1 and "train" in tops and len(tops - {None}) > 1:
             folders = {folder for folder in folders if folder.partition("/")[0] in splits}
         self.files = [path for path in listing.images if dirname(path) in folders]
         self.outside = [path for path in listing.images if dirname(path) not in folders]
@@ -44,8 +45,13 @@ class ClassFolders:
             names = folder_names([f"{folder}/".lstrip("/") for folder in folders], level)
             self.classes = dict(zip(folders, names, strict=True))
             return
+        classes = _classes_named_like_splits([folder.split("/") for folder in folders], splits)
         self._below = {
-            folder: [name for name in folder.split("/") if name and name not in splits]
+            folder: [
+                name
+                for place, name in enumerate(folder.split("/"))
+                if name and (name not in splits or (place, name) in classes)
+            ]
             for folder in folders
         }
         self._depth = 0
@@ -64,7 +70,7 @@ class ClassFolders:
     def could_be_anything(self) -> bool:
         """Whether the folders may as well be parts of a download, or formats, as classes."""
         names = set(self.classes.values())
-        if self.doubt or not self.are_several:
+        if self.doubt or not self.are_several or any(map(is_only_a_split, map(str, names))):
             return True
         forms = {re.sub(r"\d+", "0", str(name)) for name in names}
         formats = defaultdict(set)
@@ -104,6 +110,34 @@ class ClassFolders:
             )
 
 
+def _classes_named_like_splits(
+    folders: list[list[str]], splits: dict[str, str]
+) -> set[tuple[int, str]]:
+    """The place in a path and the name of each folder such as ``valid`` beside ``invalid``.
+
+    It is the only name at its level that a split could have, and is built as the others are. It is
+    then a class if there would be no second class without it, or if several folders have one.
+    """
+    found = set()
+    for place in range(max(map(len, folders), default=0)):
+        inside, parents = defaultdict(set), defaultdict(set)
+        for parts in folders:
+            if parts[place:] and parts[place]:
+                inside[parts[place]].add(tuple(parts[place + 1 :]))
+                parents[parts[place]].add(tuple(parts[:place]))
+        doubted = [name for name in inside if name in splits]
+        if len(doubted) != 1 or len(inside) < 2:
+            continue
+        own, others = inside.pop(doubted[0]), set().union(*inside.values())
+        is_built_alike = set(map(len, own)) <= set(map(len, others))
+        # A split would hold the same class folders as the images beside it are in.
+        repeats_classes = any(rest and rest[0] not in splits for rest in own & others)
+        is_needed = len(inside) == 1 or len(parents[doubted[0]]) > 1
+        if is_built_alike and is_needed and not repeats_classes:
+            found.add((place, doubted[0]))
+    return found
+
+
 def folder_cases(
     listing: Listing, folders: ClassFolders, settings: DataSettings, findings: Findings
 ) -> Cases:
@@ -125,6 +159,9 @@ def folder_cases(
             f"{root / loose[0]} has no class: put it in a folder named after one{others}. "
             f"Or leave it out with {assignment('exclude', ','.join(excluded[:5]))}."
         )
+        if are_apart and len(places) == 1 and places != ["*"] and not settings.label_folder:
+            level = assignment("label_folder", places[0].count("/") + 1)
+            findings.faults[-1] += f" If {places[0]} is a class, give {level}."
     above_classes = {
         folder.rpartition(f"/{name}")[0]
         for folder, name in folders.classes.items()
@@ -148,8 +185,10 @@ def folder_cases(
     tables = [root / path for path in listing.tables]
     side = read_side_tables(tables, [], paths, [], settings, findings)
     in_columns, columns = column_splits(side.columns, settings, findings)
-    splits, given_by = combine([*in_columns, *side.lists, *path_splits(paths)], len(paths))
+    labels = read_labels([[name] for name in names])
+    splits, given_by = combine([*in_columns, *side.lists, *path_splits(paths, labels)], len(paths))
     listing.report(findings, [file.relative_to(root).as_posix() for file in side.used])
     findings.leave_out("Outside the folders of the splits, so not used", folders.outside)
-    labels = read_labels([[name] for name in names])
+    if doubted := [name for name in labels.classes if is_only_a_split(name)]:
+        findings.remarks.append(f"Folders taken for classes, not splits: {some(doubted)}.")
     return Cases([item.source for item in items], labels, paths, splits, given_by, columns)

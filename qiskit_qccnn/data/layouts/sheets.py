@@ -118,7 +118,7 @@ def sheet_cases(
     in_columns, columns = column_splits([*own, *side.columns], settings, findings)
     by_sheet = [Given("its sheets", [sheet.splits[row] for row in rows])] if len(sheets) > 1 else []
     splits, given_by = combine(
-        [*in_columns, *side.lists, *by_sheet, *path_splits(paths)], len(paths)
+        [*in_columns, *side.lists, *by_sheet, *path_splits(paths, labels)], len(paths)
     )
     return Cases([item.source for item in items], labels, paths, splits, given_by, columns)
 

@@ -1,12 +1,13 @@
 """The splits that a dataset comes with, in a column or in the names of its folders and files."""
 
+import re
 from collections.abc import Sequence
 from itertools import combinations, takewhile, zip_longest
 from typing import NamedTuple
 
 from qiskit_qccnn._tables import words
 from qiskit_qccnn._text import assignment, some
-from qiskit_qccnn.data.cases import MISSING, Column, Findings, choices, label_key
+from qiskit_qccnn.data.cases import MISSING, Column, Findings, Labels, choices, label_key
 from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.data.splits.names import is_only_a_split, split_named, splits_named
 
@@ -62,8 +63,9 @@ def column_splits(
     return given, [column for column in columns if not any(column is each for each in chosen)]
 
 
-def path_splits(paths: Sequence[str]) -> list[Given]:
+def path_splits(paths: Sequence[str], labels: Labels) -> list[Given]:
     """The splits that the images' folders are named after, or else the images themselves."""
+    paths = _without_class_folders(paths, labels)
     folders = {path.rpartition("/")[0] for path in paths}
     named = split_folders(folders)
     by_folder: dict[str, str | None] = {}
@@ -76,6 +78,20 @@ def path_splits(paths: Sequence[str]) -> list[Given]:
     splits = list(takewhile(bool, (split_named(path.rpartition("/")[2]) for path in paths)))
     are_all_named = len(splits) == len(paths)
     return [Given("its files' names", splits)] if are_all_named and "train" in splits else []
+
+
+def _without_class_folders(paths: Sequence[str], labels: Labels) -> list[str]:
+    """A folder such as ``valid`` is no split if it is named after a class and holds all of that."""
+    paths = list(paths)
+    for number, name in enumerate(labels.classes):
+        if labels.multilabel or not split_named(name):
+            continue
+        folder = re.compile(rf"(?<![^/]){re.escape(name)}/", re.IGNORECASE)
+        rows = (labels.values == number).nonzero()[0]
+        if all(folder.search(paths[row]) for row in rows):
+            for row in rows:
+                paths[row] = folder.sub("", paths[row], count=1)
+    return paths
 
 
 def split_folders(folders: set[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from data.downloads import sheet
 from data.samples import SPLITS, class_folders, dicom, picture, raw, rows, series, splits_of
 from numpy.testing import assert_allclose
 
@@ -198,3 +199,37 @@ def test_progress_goes_to_standard_error(capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "100%" in err
+
+
+@pytest.mark.parametrize(
+    "layout", ["{name}", "{split}/{name}", "{name}/{split}", "download/{name}/scan{k}"]
+)
+@pytest.mark.parametrize("classes", [("invalid", "valid"), ("control", "test"), ("car", "train")])
+def test_a_class_may_be_named_like_a_split(layout, classes):
+    expected = {}
+    for k in range(24):
+        name, split = classes[k % 2], SPLITS[k % 3]
+        picture(f"set/{layout.format(name=name, split=split, k=k)}/{k}.png")
+        expected[f"{k}.png"] = split, name
+    data = load()
+    found = {name.rpartition("/")[2]: row for name, row in rows(data).items()}
+    assert data.task.classes == classes
+    if "split" in layout:
+        assert found == expected
+    else:
+        assert [len(split.names) for split in (data.train, data.val, data.test)] == [16, 4, 4]
+    assert any("taken for classes" in note for note in data.notes)
+
+
+def test_a_third_folder_called_test_is_a_class_only_if_the_user_says_so():
+    class_folders("set", ("benign", "malignant", "test"))
+    with pytest.raises(InputError, match="If test is a class, give `label_folder=1`"):
+        load()
+    data = load(label_folder=1)
+    assert sorted(data.test.labels.tolist()) == [0, 1, 2]
+
+
+def test_a_sheets_class_folder_is_no_split():
+    paths = class_folders("set", ("invalid", "valid"))
+    sheet("set/labels.csv", "file,label", [[path.name, path.parent.name] for path in paths])
+    assert sorted(load("set/labels.csv").val.labels.tolist()) == [0, 1]
