@@ -92,7 +92,7 @@ def _joined_notes(parts: Sequence[Run]) -> list[str]:
     """The notes that all folds share, and then the others, each with its fold."""
     shared = [note for note in parts[0].notes if all(note in part.notes for part in parts)]
     return shared + [
-        f"In fold {number}: {note}"
+        f"(Fold {number}) {note}"
         for number, part in enumerate(parts, 1)
         for note in part.notes
         if note not in shared

@@ -1,6 +1,6 @@
 """How often the interval of a pooled AUC covers 0.5 when the labels are coin flips.
 
-python tests/benchmarks/folds.py --studies 400 --patients 60 folds=5 model=qccnn
+python tests/benchmarks/folds.py --patients 60 folds=10 model=qccnn
 """
 
 import argparse
@@ -22,13 +22,16 @@ from qiskit_qccnn.experiments.setup import Setup
 TINY = {"model": "linear", "folds": 5, "epochs": 5, "batch_size": 64, "learning_rate": 0.02}
 
 
-def coin_flips(path: Path, patients: int, seed: int) -> None:
-    """Two to five images of each patient, which look alike and share a label that means nothing."""
+def coin_flips(path: Path, patients: int, one_in: int, seed: int) -> None:
+    """Two to five images of each patient, which look alike and share a label that means nothing.
+
+    One patient in ``one_in`` is positive.
+    """
     rng = np.random.default_rng(seed)
     owners = np.repeat(np.arange(patients), rng.integers(2, 6, patients))
     images = rng.integers(156, size=(patients, 6, 6))[owners]
     images += rng.integers(100, size=images.shape)
-    labels = rng.permutation(patients) % 2
+    labels = (rng.permutation(patients) % one_in == 1).astype(int)
     np.savez(path, images=images.astype("u1"), labels=labels[owners], patient_id=owners)
 
 
@@ -48,11 +51,13 @@ def pooled_auc(path: Path, **settings: object) -> PatientScore:
     return patient_score("auc", torch.cat(logits), torch.cat(labels), model.task, patients)
 
 
-def null_aucs(folder: Path, studies: int, patients: int, **settings: object) -> list[PatientScore]:
+def null_aucs(
+    folder: Path, studies: int, patients: int, one_in: int = 2, **settings: object
+) -> list[PatientScore]:
     """The pooled AUC of each of some studies, with data and a seed of its own."""
     aucs = []
     for seed in range(studies):
-        coin_flips(folder / "coins.npz", patients, seed)
+        coin_flips(folder / "coins.npz", patients, one_in, seed)
         aucs.append(pooled_auc(folder / "coins.npz", seed=seed, **settings))
     return aucs
 
@@ -65,8 +70,9 @@ def coverage(aucs: list[PatientScore], widening: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--studies", type=int, default=300)
     parser.add_argument("--patients", type=int, default=60)
+    parser.add_argument("--one-in", type=int, default=2, help="One patient in N is positive.")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="Keys of the job.")
     arguments = parser.parse_args()
     settings = dict(each.split("=") for each in arguments.settings)
@@ -74,7 +80,8 @@ def main() -> None:
         with suppress(tomllib.TOMLDecodeError):  # What is no number or truth value stays text.
             settings[key] = tomllib.loads(f"value = {text}")["value"]
     with tempfile.TemporaryDirectory() as folder:
-        aucs = null_aucs(Path(folder), arguments.studies, arguments.patients, **settings)
+        sizes = arguments.studies, arguments.patients, arguments.one_in
+        aucs = null_aucs(Path(folder), *sizes, **settings)
     values = np.array([auc.value for auc in aucs])
     claimed = np.sqrt(np.mean([np.square(auc.influence).sum() for auc in aucs]))
     print(

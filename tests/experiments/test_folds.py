@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from benchmarks.folds import TINY, coverage, null_aucs
 from sklearn.metrics import roc_auc_score
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
 from qiskit_qccnn.experiments import load_model, load_run, load_sweep
 from qiskit_qccnn.report.findings import findings
 from qiskit_qccnn.workflows import sweep_runs
@@ -118,6 +120,17 @@ def test_the_verdict_is_over_all_patients_and_allows_for_the_folds(monkeypatch):
     assert pooled.means == pytest.approx(aucs)
     monkeypatch.setattr("qiskit_qccnn.experiments.run_folder.WIDENING_FOR_FOLDS", 1)
     assert np.ptp(comparison().interval) < np.ptp(pooled.interval)
+
+
+def test_the_interval_covers_chance_when_labels_are_coin_flips():
+    settings = {"folds": 4, "epochs": 2, "learning_rate": 0.2, "best_by": "last"}
+    aucs = null_aucs(Path(), 50, 24, **settings)
+    # If 95% of intervals cover, fewer than 44 of 50 do so in one such test of a hundred.
+    assert coverage(aucs, WIDENING_FOR_FOLDS) >= 44 / 50
+    assert coverage(aucs, 1) < coverage(aucs, WIDENING_FOR_FOLDS)
+    last = workflows.run(dataset="coins.npz", seed=49, **TINY | settings)
+    expected = np.clip(aucs[-1].widened(WIDENING_FOR_FOLDS).interval(), 0, 1)
+    assert last.test.auc_interval == pytest.approx(expected)
 
 
 def test_renamed_patients_reach_the_pooled_table_without_training(study, monkeypatch):
