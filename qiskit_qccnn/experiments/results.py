@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from qiskit_qccnn.data import Dataset, Task
-from qiskit_qccnn.evaluation import Predictions, patient_score, score
+from qiskit_qccnn.data import Dataset
+from qiskit_qccnn.evaluation import Predictions, score
 
 _BYTES_A_ROW, _BYTES_A_CLASS = 200, 50
 
@@ -19,19 +19,13 @@ def save_predictions(folder: Path, data: Dataset, val: Tensor, test: Tensor) -> 
         predictions = Predictions(split.names, logits, data.task)
         predictions.write_csv(folder / f"{name}_predictions.csv", split.labels, data.origins[name])
     return {
-        "val_auc": validation_auc(val, data.val.labels, data.task),
+        "val_auc": score(val, data.val.labels, data.task).auc,
         "test": score(test, data.test.labels, data.task, data.origins["test"]),
         "split_by": data.split_by,
         "patients_digest": patients_digest(data),
         "notes": _as_valid_text(data.notes),
         "leaks": _as_valid_text(data.leaks),
     }
-
-
-def validation_auc(logits: Tensor, labels: Tensor, task: Task) -> float | None:
-    """The AUC, unless the split lacks a class."""
-    auc = patient_score("auc", logits, labels, task, range(len(labels)))
-    return auc.value if auc else None
 
 
 def stored_bytes(network: nn.Module, data: Dataset) -> int:

@@ -5,7 +5,6 @@ import json
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,8 @@ from qiskit_qccnn.evaluation.scores import Scores, accuracy
 from qiskit_qccnn.experiments.classifier import ParameterCounts, load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import fold_name, refuse_sweep
 from qiskit_qccnn.experiments.run_key import RunKey
-from qiskit_qccnn.experiments.training import Epoch, Trainer
+from qiskit_qccnn.experiments.training import Epoch
+from qiskit_qccnn.hardware.payment import Checkpoint
 from qiskit_qccnn.models.networks import is_quantum
 from qiskit_qccnn.scheduler import Usage
 
@@ -195,41 +195,30 @@ class RunFolder:
             return "is a file"
         if (self.path / _RECORD).exists():
             return "holds a finished run"
-        if (self.path / _CHECKPOINT).exists():
-            key = load_tensors(self.path / _CHECKPOINT, "checkpoint", CHECKPOINT_VERSION)[1]["key"]
-            if self.key and key in self.key:
+        if checkpoint := self.load_checkpoint():
+            if self.key and checkpoint[1]["key"] in self.key:
                 return None
             return (
                 "holds an unfinished run with other settings or data (its own command continues it)"
             )
         return "holds other files" if any(self.path.glob("[!.]*")) else None
 
-    def reserve(self) -> None:
-        """Mark the folder as this run's, for a run whose checkpoints are in its folds' folders."""
-        self._save({})
+    def save_checkpoint(self, tensors: dict[str, Tensor], fields: dict[str, Any]) -> None:
+        """Write the checkpoint, which also marks the folder as this run's."""
+        if self.key:
+            identity = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
+            save_tensors(self.path / _CHECKPOINT, tensors, json.dumps(identity | fields))
 
-    def checkpoint(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
-        """Save what it takes to continue after the trainer's last epoch."""
-        self._save(trainer.tensors(), history=trainer.history, usage=asdict(usage), seconds=seconds)
-
-    def resume(self, trainer: Trainer) -> tuple[Usage, float] | None:
-        """Bring the trainer to the checkpoint, if any, and return what was spent up to it."""
-        if not (self.path / _CHECKPOINT).exists():
-            return None
-        tensors, fields = load_tensors(self.path / _CHECKPOINT, "checkpoint", CHECKPOINT_VERSION)
-        trainer.resume(tensors, [Epoch(*epoch) for epoch in fields["history"]])
-        return Usage(**fields["usage"]), fields["seconds"]
+    def load_checkpoint(self) -> Checkpoint | None:
+        """The checkpoint, if there is one."""
+        path = self.path / _CHECKPOINT
+        return load_tensors(path, "checkpoint", CHECKPOINT_VERSION) if path.exists() else None
 
     def finish(self, run: Run) -> None:
         """Write the record, which marks the run as finished."""
         write_csv(self.path / "history.csv", [Epoch._fields, *run.history])
         save_record(run)
         (self.path / _CHECKPOINT).unlink(missing_ok=True)
-
-    def _save(self, tensors: dict[str, Tensor], **fields: object) -> None:
-        if self.key:
-            identity = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
-            save_tensors(self.path / _CHECKPOINT, tensors, json.dumps(identity | fields))
 
 
 @contextmanager

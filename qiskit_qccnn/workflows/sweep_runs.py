@@ -19,10 +19,11 @@ from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.cases import SPLITS
 from qiskit_qccnn.data.store.tensor import StoredImages
+from qiskit_qccnn.evaluation import score
 from qiskit_qccnn.experiments import Job, Run, load_model
 from qiskit_qccnn.experiments.folders import fold_name
 from qiskit_qccnn.experiments.folds import fold_setup, pool_folds
-from qiskit_qccnn.experiments.results import patients_digest, stored_bytes, validation_auc
+from qiskit_qccnn.experiments.results import patients_digest, stored_bytes
 from qiskit_qccnn.experiments.run_folder import RunFolder, load_run, save_record
 from qiskit_qccnn.experiments.run_key import run_key
 from qiskit_qccnn.experiments.setup import Setup, with_enough_epochs
@@ -119,7 +120,7 @@ class SweepRuns:
                 self._stored[place] = with_present_patients(run, task.setup(data), backend)
             elif "val_auc" not in run.model_fields_set:
                 predictions, labels, _ = run.predictions("val")
-                val_auc = validation_auc(predictions.logits, labels, run.task)
+                val_auc = score(predictions.logits, labels, run.task).auc
                 save_record(run.model_copy(update={"val_auc": val_auc}))
         for key in self._places:
             self._pool(key)

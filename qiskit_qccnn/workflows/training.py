@@ -116,7 +116,7 @@ def price_setup(
         training, images = partial(training_price, model.network, part), part.data.test.images
         return list_prices(model.network, images, backend, trained=False, training=training)
 
-    if backend.rehearsal() is None:
+    if backend.rehearsal() is None:  # Free work has no prices, so no fold need be prepared.
         return None
     with working("Pricing", progress):
         return reduce(_add_prices, filter(None, map(price, parts_of(setup))))
@@ -180,7 +180,7 @@ def _run_folds(
     on_epoch: Callable[[Epoch], None] | None,
 ) -> Run:
     """Run the folds that the folder lacks, and pool them. They share the back end and its cap."""
-    folder.reserve()
+    folder.save_checkpoint({}, {})  # It only marks the folder, as each fold has its own.
     parts, pending = [], []
     for number, part in enumerate(parts_of(setup), 1):
         place = folder.path / fold_name(number)
@@ -228,7 +228,7 @@ def _train_and_test(
 ) -> Run:
     job, data = setup.job, setup.data
     trainer, start = train_epochs(setup, model, backend, folder, on_epoch)
-    backend.rng = np.random.default_rng([job.seed, 0])  # for layers that are not on it yet
+    backend.rng = np.random.default_rng([job.seed, 0])  # `seeded` reaches only layers now on it.
     with seeded(model.network, job.seed, 0):
         logits, report = classify(model, data.test.images, backend)
     if report:
@@ -236,17 +236,16 @@ def _train_and_test(
 
         save_device_report(report, folder.path / "hardware.json")
     scored = save_predictions(folder.path, data, validation_logits(setup, model, backend), logits)
-    simulated = backend.local(model.circuit)
-    layers = quantum_layers(model.network)
+    simulated, layers = backend.local(model.circuit), quantum_layers(model.network)
     noise = simulated.device if layers else None
+    qubits = sorted({q for each in layers for q in noise.qubits(each.circuit)}) if noise else None
     learns = any(layer.trainable and layer.weight.numel() for layer in layers)
+    gradients = backend.gradient if job.device_epochs else simulated.gradient
     execution = Execution(
         device=str(next(model.network.parameters()).device),
         calibration=noise.snapshot.name if noise and noise.snapshot else None,
-        qubits=sorted({q for layer in layers for q in noise.qubits(layer.circuit)})
-        if noise
-        else None,
-        gradients=(backend if job.device_epochs else simulated).gradient if learns else None,
+        qubits=qubits,
+        gradients=gradients if learns else None,
         usage=backend.usage,
         seconds=time.perf_counter() - start,
         job_ids=tuple(each.job_id for each in report.jobs) if report else (),

@@ -5,12 +5,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from qiskit_qccnn.experiments.run_folder import RunFolder
 from qiskit_qccnn.experiments.training import Epoch, Trainer
-from qiskit_qccnn.hardware.payment import WeightStore
+from qiskit_qccnn.hardware.payment import Checkpoint, WeightStore
 from qiskit_qccnn.nn.placement import quantum_layers
 from qiskit_qccnn.scheduler import Usage
 
@@ -37,11 +38,13 @@ class Checkpoints:
         """Bring the trainer to the checkpoint, if any, and return what was spent up to it."""
         kept = self._store.load()
         if kept is None:
-            spent = self._folder.resume(trainer)
-            if len(trainer.history) <= self._local_epochs:  # or else the folder has sent weights
+            saved = self._folder.load_checkpoint()
+            spent = _restore(trainer, *saved) if saved else (Usage(), 0.0)
+            # After its local epochs, the folder's weights are those that were sent.
+            if len(trainer.history) <= self._local_epochs:
                 self._store.expect_retraining()
-            self._keep(trainer, *(spent or (Usage(), 0.0)))
-            return spent
+            self._keep(*_checkpoint(trainer, *spent))
+            return spent if saved else None
         tensors, fields = kept
         if not fields["history"]:
             return None
@@ -49,15 +52,15 @@ class Checkpoints:
             tensors.setdefault(name.replace("best/", "now/", 1), tensors[name])
         if not trainer.history:
             _log.info("Using the weights that the journal has kept for this run.")
-        trainer.resume(tensors, [Epoch(*epoch) for epoch in fields["history"]])
-        spent = Usage(**fields["usage"]), fields["seconds"]
-        self._folder.checkpoint(trainer, *spent)  # it also marks the folder as this run's
+        spent = _restore(trainer, tensors, fields)
+        self._folder.save_checkpoint(*_checkpoint(trainer, *spent))
         return spent
 
     def save(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
         """Save what it takes to continue after the trainer's last epoch."""
-        self._keep(trainer, usage, seconds)
-        self._folder.checkpoint(trainer, usage, seconds)
+        checkpoint = _checkpoint(trainer, usage, seconds)
+        self._keep(*checkpoint)
+        self._folder.save_checkpoint(*checkpoint)
 
     @contextmanager
     def pinned_steps(self, network: nn.Sequential, epoch: int) -> Iterator[None]:
@@ -79,16 +82,25 @@ class Checkpoints:
                     hooks.enter_context(learning[0].register_forward_pre_hook(pin))
             yield
 
-    def _keep(self, trainer: Trainer, usage: Usage, seconds: float) -> None:
-        """Give the store the trainer's state, if rows that are paid for follow from it."""
-        done = len(trainer.history)
-        if done < self._local_epochs:
-            return
-        tensors = trainer.tensors()
-        if done in (self._local_epochs, self._epochs):  # only the best epoch goes on from here
+    def _keep(self, tensors: dict[str, Tensor], fields: dict[str, Any]) -> None:
+        """Give the store a checkpoint, if rows that are paid for follow from it."""
+        done = len(fields["history"])
+        if done in (self._local_epochs, self._epochs):  # Only the best epoch goes on from here.
             tensors = {name: t for name, t in tensors.items() if name.startswith("best/")}
-        fields = {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
-        self._store.save((tensors, fields))
+        if done >= self._local_epochs:
+            self._store.save((tensors, fields))
+
+
+def _checkpoint(trainer: Trainer, usage: Usage, seconds: float) -> Checkpoint:
+    fields = {"history": trainer.history, "usage": asdict(usage), "seconds": seconds}
+    return trainer.tensors(), fields
+
+
+def _restore(
+    trainer: Trainer, tensors: dict[str, Tensor], fields: dict[str, Any]
+) -> tuple[Usage, float]:
+    trainer.resume(tensors, [Epoch(*epoch) for epoch in fields["history"]])
+    return Usage(**fields["usage"]), fields["seconds"]
 
 
 def _learns(module: nn.Module) -> bool:
