@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample, interpolate, normalize
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data.pixels.likeness import sketch
@@ -31,6 +32,12 @@ _FEWEST_NUMBERS, _ENOUGH_NUMBERS, _EQUAL = 15, 60, 0.999
 
 _FEWEST_IN_A_CENTRE = 10
 """The typical image of fewer than this could be somebody's, so it is left blank."""
+
+_SHIFTS, _ZOOMS = (0, -1 / 56, 1 / 56), (1, 1.05)
+"""A picture is also tried moved by these shares of its side, as if a crop were undone."""
+
+_SMALLEST_TO_MOVE, _SIDE_TO_MOVE = 16, 56
+"""Smaller pictures would match by chance if they were moved, and larger ones are first reduced."""
 
 _BATCH_VALUES = 2**22
 
@@ -52,7 +59,8 @@ class Fingerprints:
     @classmethod
     def of(cls, *parts: Tensor) -> Self | None:
         """The record of prepared images ``(N, channels, …)``, unless they are too small for one."""
-        shapes = _shapes(np.concatenate([_sketches(images) for images in parts]))
+        sketches = [sketch(batch.numpy()) for images in parts for batch in _batches(images)]
+        shapes = _shapes(np.concatenate(sketches))
         shapes = shapes[shapes.any(1)]  # All blank images would match one another.
         if shapes.shape[1] < _FEWEST_NUMBERS or not len(shapes):
             return None
@@ -60,7 +68,8 @@ class Fingerprints:
         if len(shapes) < _FEWEST_IN_A_CENTRE:
             centre = np.zeros_like(centre)
         spread = np.sqrt(np.square(shapes - centre).mean(0))
-        spread = np.maximum(spread, 1e-3 * spread.max() + 1e-12)  # Rounding must not be blown up.
+        # A frequency that smooth images lack holds only rounding, which must not be blown up.
+        spread = np.maximum(spread, 0.03 * spread.max() + 1e-12)
         bits = np.unpackbits(_steps(shapes, centre, spread)[..., None], 2, _BITS, "little")
         return cls(centre, spread, np.unique(np.packbits(bits.reshape(len(bits), -1), 1), axis=0))
 
@@ -83,24 +92,27 @@ class Fingerprints:
         """Whether each prepared image is a copy of a recorded one.
 
         A copy may have been resized, compressed, mirrored, given a quarter turn, or changed in
-        brightness and contrast.
+        brightness and contrast. One that is not mirrored or turned may be slightly cropped.
         """
         bits = np.unpackbits(self.codes, 1, _BITS * len(self.centre))
         known = _standardised(np.packbits(bits.reshape(len(bits), -1, _BITS), 2, "little")[..., 0])
-        found = np.zeros(len(images), bool)
-        for turned in _turns(_sketches(images)):
-            shapes = _shapes(turned)
-            own = _standardised(_steps(shapes, self.centre, self.spread))
-            batches = own.split(max(1, _BATCH_VALUES // len(known)))
-            matches = torch.cat([_has_match(batch, known) for batch in batches]).numpy()
-            found |= matches & shapes.any(1)
-        return found
+        found = []
+        for batch in _batches(images):
+            is_copy = np.zeros(len(batch), bool)
+            for sketches in itertools.chain(_turns(sketch(batch.numpy())), _moves(batch)):
+                shapes = _shapes(sketches)
+                own = _standardised(_steps(shapes, self.centre, self.spread))
+                parts = own.split(max(1, _BATCH_VALUES // len(known)))
+                matches = torch.cat([_has_match(part, known) for part in parts]).numpy()
+                is_copy |= matches & shapes.any(1)
+            found.append(is_copy)
+        return np.concatenate(found)
 
 
-def _sketches(images: Tensor) -> np.ndarray:
+def _batches(images: Tensor) -> Iterator[Tensor]:
+    """Slices, since images that are stored on disk would otherwise all be read at once."""
     step = max(1, _BATCH_VALUES // math.prod(images.shape[1:]))
-    starts = range(0, len(images), step)
-    return np.concatenate([sketch(images[start : start + step].numpy()) for start in starts])
+    return (images[start : start + step] for start in range(0, len(images), step))
 
 
 def _shapes(sketches: np.ndarray) -> np.ndarray:
@@ -122,16 +134,33 @@ def _steps(shapes: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.nda
 def _standardised(steps: np.ndarray) -> Tensor:
     """Rows whose dot products are their correlations."""
     rows = torch.from_numpy(steps).float()
-    return torch.nn.functional.normalize(rows - rows.mean(1, keepdim=True))
+    return normalize(rows - rows.mean(1, keepdim=True))
 
 
 def _has_match(own: Tensor, known: Tensor) -> Tensor:
-    closest = (own @ known.T).topk(min(_RIVAL, len(known))).values
-    best = closest[:, 0]
+    correlations = own @ known.T
+    best = correlations.amax(1)
     if known.shape[1] < _ENOUGH_NUMBERS:
         return best >= _EQUAL
-    stands_out = _MARGIN * (1 - best) <= 1 - closest[:, -1]
-    return (best >= _SURE_MATCH) | ((best >= _LEAST_MATCH) & stands_out)
+    found, is_close = best >= _SURE_MATCH, best >= _LEAST_MATCH
+    rivals = correlations[is_close].topk(min(_RIVAL, len(known))).values[:, -1]
+    found[is_close] |= _MARGIN * (1 - best[is_close]) <= 1 - rivals
+    return found
+
+
+def _moves(images: Tensor) -> Iterator[np.ndarray]:
+    """The sketches of pictures that are shifted and shrunk a little, with their edges repeated."""
+    if images.dim() != 4 or min(images.shape[2:]) < _SMALLEST_TO_MOVE:
+        return
+    sides = [min(side, _SIDE_TO_MOVE) for side in images.shape[2:]]
+    grey = interpolate(images.mean(1, keepdim=True), sides, mode="area")
+    for zoom, across, down in itertools.product(_ZOOMS, _SHIFTS, _SHIFTS):
+        if (zoom, across, down) != (1, 0, 0):
+            matrix = grey.new_tensor([[[zoom, 0, 2 * across], [0, zoom, 2 * down]]])
+            grid = affine_grid(matrix, [1, 1, *sides], align_corners=False)
+            # The pictures stand as channels, so that one grid serves all.
+            moved = grid_sample(grey.swapaxes(0, 1), grid, "bilinear", "border", False)
+            yield sketch(moved.swapaxes(0, 1).numpy())
 
 
 def _turns(sketches: np.ndarray) -> Iterator[np.ndarray]:

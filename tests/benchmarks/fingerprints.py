@@ -26,6 +26,13 @@ def compressed(picture, quality):
     return Image.open(file)
 
 
+def cropped(picture, share):
+    cut = share * picture.width
+    left, top = RNG.uniform(0, cut, 2)
+    box = left, top, left + picture.width - cut, top + picture.height - cut
+    return picture.resize(picture.size, box=box)
+
+
 CHANGES = {
     "the same": lambda picture: picture,
     "turned": lambda picture: picture.rotate(90),
@@ -33,6 +40,10 @@ CHANGES = {
     "gamma 0.8": lambda picture: 255 * (np.array(picture) / 255) ** 0.8,
     "JPEG 75": lambda picture: compressed(picture, 75),
     "JPEG 50": lambda picture: compressed(picture, 50),
+    "noise of 4 grey levels": lambda picture: np.array(picture) + RNG.normal(0, 4, picture.size),
+    "cropped by 2%": lambda picture: cropped(picture, 0.02),
+    "cropped by 5%": lambda picture: cropped(picture, 0.05),
+    "cropped by 10%": lambda picture: cropped(picture, 0.1),
     "shifted a pixel": lambda picture: picture.rotate(0, translate=(1, 0)),
 }
 

@@ -40,6 +40,16 @@ def test_copies_are_recognised_and_others_are_not(change, rng):
     assert found.tolist() == [True] * 200 + [False] * 100
 
 
+def test_slightly_cropped_copies_of_smooth_images_are_recognised(rng):
+    noise = rng.normal(size=(300, 1, 28, 28))
+    images = torch.tensor(scipy.ndimage.gaussian_filter(noise, 3, axes=(2, 3))).float()
+    pictures = [Image.fromarray(image[0].numpy()) for image in images]
+    crops = np.array([picture.resize((28, 28), box=(0.9, 0.1, 27.9, 27.1)) for picture in pictures])
+    found = Fingerprints.of(images[:200]).recognise(torch.tensor(crops)[:, None])
+    assert found[:200].mean() > 0.95
+    assert not found[200:].any()
+
+
 @pytest.mark.parametrize(("size", "count"), [((12, 10, 8), 50), ((4, 4), 50), ((9, 30), 3)])
 def test_volumes_tiny_images_and_tiny_sets(size, count, rng):
     images = torch.tensor(rng.normal(size=(count + 50, 2, *size))).float()
