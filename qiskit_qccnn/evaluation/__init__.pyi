@@ -1,5 +1,6 @@
 from .answers import Answers
 from .assessment import Assessment, ClassScores, assess
+from .breakdown import Breakdown, Evaluation
 from .influence import PatientScore
 from .intervals import Bounded
 from .predictions import Predictions
@@ -11,8 +12,10 @@ __all__ = [
     "Answers",
     "Assessment",
     "Bounded",
+    "Breakdown",
     "ClassScores",
     "Comparison",
+    "Evaluation",
     "PatientScore",
     "Predictions",
     "Scores",

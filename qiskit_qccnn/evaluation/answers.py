@@ -37,14 +37,21 @@ class Answers:
 
     @classmethod
     def of(
-        cls, logits: Sequence[Tensor], labels: Tensor, task: Task, patients: Sequence[Hashable]
+        cls,
+        logits: Sequence[Tensor],
+        labels: Tensor,
+        task: Task,
+        patients: Sequence[Hashable],
+        widening: float = 1,
     ) -> Self:
         """The answers with these logits for each run, where ``patients`` names each image's."""
         if {len(each) for each in (*logits, labels, patients)} != {len(labels)}:
             raise InputError("logits, labels and patients must be equally long.")
         numbers: dict[Hashable, int] = {}
         owners = np.array([numbers.setdefault(each, len(numbers)) for each in patients], int)
-        return cls(torch.stack([each.detach().double() for each in logits]), labels, task, owners)
+        return cls(
+            torch.stack([each.detach().double() for each in logits]), labels, task, owners, widening
+        )
 
     @property
     def num_patients(self) -> int:
@@ -84,7 +91,7 @@ class Answers:
         """
         _, owners, counts = np.unique(self.patients, return_inverse=True, return_counts=True)
         chances = np.zeros((len(self.logits), len(counts), len(self.task.classes)))
-        np.add.at(chances, (slice(None), owners), self.chances)
+        np.add.at(chances.swapaxes(0, 1), owners, self.chances.swapaxes(0, 1))
         means = torch.from_numpy(chances / counts[:, None])
         flags = np.zeros(chances.shape[1:], bool)
         np.logical_or.at(flags, owners, self.flags)

@@ -75,8 +75,13 @@ class Bin(NamedTuple):
     observed: Bounded
 
 
-def assess(answers: Answers) -> Assessment:
+def assess(answers: Answers, *, auc_scale: Scale = "plain") -> Assessment:
     """Score the answers, with 95% intervals over patients and, if there are several, over runs.
+
+    Args:
+        answers: The answers.
+        auc_scale: With ``"plain"`` the AUC's interval is DeLong's, as a run records it. With
+            ``"logit"`` it is found on that scale, which is better for few patients.
 
     Example:
         >>> import torch
@@ -94,15 +99,16 @@ def assess(answers: Answers) -> Assessment:
         return bounded(scores, scale, answers.widening)
 
     findings = finding_classes(task)
-    by_class = dict(class_scores(answers, findings or [0, 1]))
+    by_class = dict(class_scores(answers, findings or [0, 1], auc_scale))
     if not findings:
         by_class |= dict.fromkeys(["sensitivity", "specificity", "ppv", "npv"])
     if task.binary:  # Either class gives this AUC, but the last one gives it as a run records it.
-        by_class["auc"] = mean("auc", "plain")
+        by_class["auc"] = mean("auc", auc_scale)
     squares = np.square(answers.chances - answers.flags)
     errors = squares.mean(2) if task.binary or task.multilabel else squares.sum(2)
     everyone = np.ones(len(labels), bool)
     briers = [sum_of_means([Term(run, everyone, 1)], patients) for run in errors]
+    counts = [confusion_matrix(run, labels, task) for run in answers.logits]
     return Assessment(
         **by_class,
         count=len(labels),
@@ -110,11 +116,13 @@ def assess(answers: Answers) -> Assessment:
         accuracy=mean("accuracy", "share"),
         balanced_accuracy=mean("balanced_accuracy", "share"),
         brier=bounded(briers, "log", answers.widening),
-        confusion=np.mean([confusion_matrix(run, labels, task) for run in answers.logits], 0),
+        confusion=np.mean(counts, 0).tolist(),
     )
 
 
-def class_scores(answers: Answers, classes: Sequence[int]) -> ClassScores:
+def class_scores(
+    answers: Answers, classes: Sequence[int], auc_scale: Scale = "logit"
+) -> ClassScores:
     """The scores of each of these classes against the rest, averaged over the classes."""
     flags, patients = answers.flags[:, classes], answers.patients.tolist()
 
@@ -136,7 +144,7 @@ def class_scores(answers: Answers, classes: Sequence[int]) -> ClassScores:
                 "npv": rate(right, ~chosen),
             }
         )
-    scales: dict[str, Scale] = {"auc": "plain", "average_precision": "logit"}
+    scales: dict[str, Scale] = {"auc": auc_scale, "average_precision": "logit"}
     means = {
         name: bounded([run[name] for run in runs], scales.get(name, "share"), answers.widening)
         for name in runs[0]

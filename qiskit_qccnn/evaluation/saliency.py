@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -47,7 +46,7 @@ class Mistake(NamedTuple):
         return cls(f"no {name}", name, chances[place], direction)
 
 
-def grad_cam(network: nn.Module, images: Tensor, directions: Tensor) -> np.ndarray:
+def grad_cam(network: nn.Module, images: Tensor, directions: Tensor) -> Tensor:
     """Captum's Grad-CAM for each image, at the size of the network's last feature maps.
 
     The filters run on the exact simulator, wherever the network is, so this spends nothing.
@@ -68,7 +67,7 @@ def grad_cam(network: nn.Module, images: Tensor, directions: Tensor) -> np.ndarr
     with placed(network.eval(), "torch"):
         explainer = LayerGradCam(lead, _last_maps(network, images))
         heat = explainer.attribute(images, relu_attributions=True)
-    return heat[:, 0].detach().cpu().numpy()
+    return heat[:, 0].detach().cpu()
 
 
 def _last_maps(network: nn.Module, images: Tensor) -> nn.Module:

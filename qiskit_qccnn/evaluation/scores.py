@@ -126,6 +126,16 @@ def confusion_matrix(logits: Tensor, labels: Tensor, task: Task) -> np.ndarray:
     return metrics.confusion_matrix(labels, predicted, labels=range(len(task.classes)))
 
 
+def gives_one_answer(confusion: Sequence[Sequence[float]], images: int, task: Task) -> bool:
+    """Whether these counts are of a model that predicts the same for all, as a dead one does."""
+    counts = np.array(confusion)
+    if images < 2:
+        return False
+    if task.multilabel:
+        return bool(np.isin(counts[:, 1] + counts[:, 3], [0, images]).all())
+    return bool(counts.sum(0).max() == images)
+
+
 def finding_classes(task: Task) -> list[int]:
     """The classes that sensitivity is about. Two of which neither is positive give none."""
     if task.positive is not None:

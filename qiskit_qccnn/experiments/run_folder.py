@@ -20,7 +20,7 @@ from qiskit_qccnn._files import Schema, read_json, write_csv, write_text
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
 from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
-from qiskit_qccnn.evaluation.scores import Scores, accuracy
+from qiskit_qccnn.evaluation.scores import Scores, accuracy, gives_one_answer
 from qiskit_qccnn.experiments.classifier import ParameterCounts, load_tensors, save_tensors
 from qiskit_qccnn.experiments.folders import fold_name, refuse_sweep
 from qiskit_qccnn.experiments.run_key import RunKey
@@ -119,12 +119,7 @@ class Run(Schema):
     @property
     def one_answer(self) -> bool:
         """Whether it predicted the same for every test image, as a dead network does."""
-        counts, images = np.array(self.test.confusion), self.test.count
-        if images < 2:
-            return False
-        if self.task.multilabel:
-            return bool(np.isin(counts[:, 1] + counts[:, 3], [0, images]).all())
-        return bool(counts.sum(0).max() == images)
+        return gives_one_answer(self.test.confusion, self.test.count, self.task)
 
     def parts(self) -> list["Run"]:
         """The runs that hold its models: one for each fold, or else itself."""

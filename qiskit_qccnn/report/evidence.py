@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import torch
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._text import counted
+from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.evaluation import PatientScore, Verdict, judge, patient_score
 from qiskit_qccnn.experiments import Run
 from qiskit_qccnn.experiments.sweep import Sweep
 from qiskit_qccnn.report.measures import MEASURES
 
-_CLASSICAL = {"classical", "bounded", "linear"}
+_CLASSICAL = {"classical", "random_features", "bounded", "linear"}
 _ON_TEST = {
     "auc": "test AUC",
     "accuracy": "test accuracy",
@@ -46,8 +46,19 @@ def tested_split(sweep: Sweep) -> str:
 
     The best of many epochs flatters a restless model more than a steady one, even on coin flips.
     """
-    unused = all(run.settings["best_by"] == "last" and run.patients_digest for run in sweep.runs)
-    return "val" if sweep.measure in ("val_accuracy", "val_loss") and unused else "test"
+    if sweep.measure not in ("val_accuracy", "val_auc", "val_loss"):
+        return "test"
+    return (
+        "val" if all(_left_validation_unused(run, sweep.measure) for run in sweep.runs) else "test"
+    )
+
+
+def _left_validation_unused(run: Run, measure: str) -> bool:
+    """With folds, an image that validates one model trains the others."""
+    settings = run.settings
+    has_moved_scores = settings.get("fit_threshold") and measure != "val_auc"
+    chose = settings["best_by"] != "last" or has_moved_scores
+    return bool(run.patients_digest) and not chose and not run.folds
 
 
 def tested_title(sweep: Sweep) -> str:
@@ -130,11 +141,18 @@ def _on_winners(sweep: Sweep, verdict: Verdict) -> list[str]:
     winners = [variants[label] for label in verdict.winners]
     if not any(_CLASSICAL & winner.controls.keys() for winner in winners):
         sentences.append("None of these controls is a classical model.")
+    if untested := [own.label for own in winners if "random_features" not in own.controls]:
+        subject = "The study" if len(untested) == len(winners) else some(untested, separator="; ")
+        sentences.append(
+            f"{subject} lacks the random_features control, so this does not show that fixed random "
+            f"features of the same windows would do worse. Add it before quoting an advantage."
+        )
     beaten = {label for winner in winners for label in winner.controls.values()}
     if dead := sum(run.one_answer for label in beaten for run in variants[label].runs):
         sentences.append(f"In {dead} of their runs the controls gave one answer to every image.")
+    trained = "as many images" if any(run.folds for run in sweep.runs) else "these images"
     sentences.append(
-        "This is evidence about other patients from the same source, for models that were trained "
-        "on these images."
+        f"This is evidence about other patients from the same source, for models that were trained "
+        f"on {trained}."
     )
     return sentences

@@ -5,13 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from qiskit_qccnn.evaluation import Verdict
+from qiskit_qccnn.experiments.classifier import ParameterCounts
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Sweep, Variant
 from qiskit_qccnn.report.evidence import sweep_verdict, tested_title
-from qiskit_qccnn.report.measures import MEASURES
+from qiskit_qccnn.report.measures import MEASURES, SUMMARY, Measure, shown_measures
 from qiskit_qccnn.report.tables import Spread, Table
-
-_SUMMARY = "val_accuracy", "test_accuracy", "test_auc"
 
 
 @dataclass(frozen=True)
@@ -20,11 +19,13 @@ class Findings:
 
     Attributes:
         sweep: The sweep.
+        measures: The scores that its table and its figures show.
         table: A row for each variant.
         judgement: The verdict, with every comparison.
     """
 
     sweep: Sweep
+    measures: list[Measure]
     table: Table
     judgement: Verdict
 
@@ -79,32 +80,48 @@ class Findings:
 
 def findings(sweep: Sweep) -> Findings:
     """The table and the verdict of a sweep, finished or not."""
-    table = Table(
-        "Scores at each run's chosen epoch, as the mean ± standard deviation over seeds. "
-        "“One answer” counts the runs that gave every test image the same class.",
-        ["Model", "Seeds", *(MEASURES[name].heading for name in _SUMMARY), "One answer"],
+    measures, counts = shown_measures(sweep), list(map(_parameters, sweep.variants))
+    sizes = {"Parameters": "total"} if any(counts) else {}
+    if any(own and own.trainable < own.total for own in counts):
+        sizes["Trained"] = "trainable"
+    rows = [
         [
-            [
-                variant.label,
-                len(variant.runs),
-                *(Spread.of(MEASURES[name].scores(variant)) for name in _SUMMARY),
-                sum(run.one_answer for run in variant.runs),
-            ]
-            for variant in sweep.variants
-        ],
+            variant.label,
+            *(own and getattr(own, name) for name in sizes.values()),
+            len(variant.runs),
+            *(Spread.of(measure.scores(variant)) for measure in measures),
+            sum(run.one_answer for run in variant.runs),
+        ]
+        for variant, own in zip(sweep.variants, counts, strict=True)
+    ]
+    caption = "Scores at each run's chosen epoch, as the mean ± standard deviation over seeds."
+    if any(measure.title.startswith(("best", "last")) for measure in measures):
+        caption += " A best or last score is that of the best or the last epoch instead."
+    if any(run.folds for run in sweep.runs):
+        caption += " Test scores are pooled over the folds, and the others are means over them."
+    table = Table(
+        f"{caption} “One answer” counts the runs that gave every test image the same class.",
+        ["Model", *sizes, "Seeds", *(measure.heading for measure in measures), "One answer"],
+        rows,
         leak_caveat(sweep.runs),
     )
-    return Findings(sweep, table, sweep_verdict(sweep))
+    return Findings(sweep, measures, table, sweep_verdict(sweep))
+
+
+def _parameters(variant: Variant) -> ParameterCounts | None:
+    return next((run.parameters for run in variant.runs if run.parameters), None)
 
 
 def _as_dict(variant: Variant) -> dict[str, Any]:
     scores = {name: measure.scores(variant) for name, measure in MEASURES.items()}
+    counts = _parameters(variant)
     return {
         "label": variant.label,
         "values": variant.values,
         "control": variant.control,
+        "parameters": counts and counts.model_dump(),
         "seeds": len(variant.runs),
-        **{name: fmean(scores[name]) if scores[name] else None for name in _SUMMARY},
+        **{name: fmean(scores[name]) if scores[name] else None for name in SUMMARY},
         "scores": scores,
         "one_answer": sum(run.one_answer for run in variant.runs),
         "failures": variant.failures,

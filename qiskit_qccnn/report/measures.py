@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from qiskit_qccnn.evaluation.scores import Metric
 from qiskit_qccnn.experiments import Run
-from qiskit_qccnn.experiments.sweep import Variant
+from qiskit_qccnn.experiments.sweep import Sweep, Variant
+from qiskit_qccnn.report.series import numeric_settings
 
 
 class Measure(NamedTuple):
@@ -61,3 +62,22 @@ MEASURES = {
         "last validation loss", "val", "loss", lambda run: run.history[-1].val_loss
     ),
 }
+
+SUMMARY = "val_accuracy", "val_auc", "test_accuracy", "test_auc"
+
+
+def shown_measures(sweep: Sweep) -> list[Measure]:
+    """The scores of a sweep's first table, which its figures of scores show too."""
+    names = [*SUMMARY, sweep.measure]
+    if numeric_settings([variant for variant in sweep.variants if not variant.control]):
+        names.insert(0, "best_train_accuracy")  # Monnet et al. plot it against their settings.
+    if all(run.val_auc is None for run in sweep.runs):
+        names = [name for name in names if name != "val_auc"]
+    return [MEASURES[name] for name in dict.fromkeys(names)]
+
+
+def choosing_measure(sweep: Sweep) -> Measure:
+    """The validation score by which a page picks the model that it follows."""
+    is_about_auc = MEASURES[sweep.measure].metric == "auc"
+    is_known = all(run.val_auc is not None for run in sweep.runs)
+    return MEASURES["val_auc" if is_about_auc and is_known else "val_accuracy"]

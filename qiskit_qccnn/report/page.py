@@ -3,8 +3,11 @@
 import base64
 import io
 import re
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +16,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from qiskit_qccnn import __version__
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, read_text
 from qiskit_qccnn._progress import tracked
 from qiskit_qccnn.report.style import STYLE
@@ -47,18 +51,41 @@ class Page:
     blocks: list[Block] = field(default_factory=list)
     file_suffix: str = ""
     heading_suffix: str = ""
+    caveat: str = ""
 
     def part(self, number: int, topic: str) -> "Page":
         """The same page, for sections that repeat. Their files are numbered, and headings named."""
         return replace(self, file_suffix=f"-{number}", heading_suffix=f": {topic}")
 
+    def with_caveat(self, caveat: str) -> "Page":
+        """The same page, for tables and figures that must carry this caveat into every format."""
+        return replace(self, caveat=caveat)
+
+    def has(self, name: str) -> bool:
+        """Whether this part has a table or a figure, named as in ``"figures/roc"``."""
+        stem = f"{name}{self.file_suffix}."
+        return any(file.startswith(stem) for block in self.blocks for file in block.files)
+
+    @contextmanager
+    def or_else(self, lack: str) -> Iterator[None]:
+        """Add what needs more than the runs' records, or else say ``lack`` and why."""
+        try:
+            yield
+        except InputError as error:
+            self.text(lack, str(error))
+        except OSError as error:  # Its message would put the whole path on the page.
+            self.text(lack, f"{Path(error.filename or 'A file').name} cannot be read.")
+
     def heading(self, text: str) -> None:
         """Start a section."""
         self._add("heading", text + self.heading_suffix)
 
-    def text(self, *sentences: str) -> None:
-        """Add a paragraph. A setting that a message puts in backticks is shown in quotes."""
-        self._add("text", _SETTING.sub(r"“\1”", _joined(sentences)))
+    def text(self, *sentences: str, lead: str = "") -> None:
+        """Add a paragraph, which ``lead`` opens in bold.
+
+        A setting that a message puts in backticks is shown in quotes.
+        """
+        self._add("text", _SETTING.sub(r"“\1”", _joined(sentences)), lead)
 
     def box(self, headline: str, *sentences: str) -> None:
         """Add a paragraph that stands out."""
@@ -67,11 +94,14 @@ class Page:
     def figure(self, name: str, draw: Callable[[], Figure], *caption: str) -> None:
         """Add a figure, which is also saved as ``figures/<name>.svg`` and ``.pdf``."""
         files = [f"figures/{name}{self.file_suffix}.{kind}" for kind in ("svg", "pdf")]
-        self._add("figure", _joined(caption), draw, files)
+        if self.caveat:
+            draw = partial(_stamped, draw, self.caveat)
+        self._add("figure", _joined([*caption, self.caveat]), draw, files)
 
     def table(self, name: str, table: Table) -> None:
         """Add a table, which is also saved as ``tables/<name>.csv`` and ``.tex``."""
         files = [f"tables/{name}{self.file_suffix}.{kind}" for kind in ("csv", "tex")]
+        table = replace(table, caveat=table.caveat or self.caveat)
         self._add("table", table.full_caption, table, files)
 
     def write(self, folder: Path, progress: bool = False) -> Path:
@@ -114,6 +144,26 @@ def check_folder(folder: Path) -> set[str]:
             f"overwritten. Give a new folder as `out`."
         )
     return set()
+
+
+def without_names(notes: Iterable[str], record: str) -> list[str]:
+    """Notes on the data, each once, without the files or patients that follow their colons."""
+    sentences = []
+    for note in notes:
+        remark, colon, _ = note.partition(": ")
+        sentences.append(
+            f"About the data: {remark}" + (f" ({record} lists them)." if colon else "")
+        )
+    return list(dict.fromkeys(sentences))
+
+
+def _stamped(draw: Callable[[], Figure], caveat: str) -> Figure:
+    """The figure under its caveat, since its file may be used without the page."""
+    figure = draw()
+    lines = textwrap.wrap(caveat, int(20 * figure.get_figwidth()))
+    figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
+    figure.suptitle("\n".join(lines), fontsize=6, color="0.3", parse_math=False)
+    return figure
 
 
 def _joined(sentences: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from qiskit_qccnn.evaluation.verdict import Contest
 from qiskit_qccnn.experiments.sweep import Variant
-from qiskit_qccnn.report.measures import MEASURES
+from qiskit_qccnn.report.measures import Measure
 from qiskit_qccnn.report.series import series
 from qiskit_qccnn.report.style import (
     COLOURS,
@@ -21,20 +21,21 @@ from qiskit_qccnn.report.style import (
     name_rows,
     panels,
     plain,
+    wrapped,
 )
 
-_SHOWN = [
-    MEASURES[name]
-    for name in ("best_train_accuracy", "best_val_accuracy", "test_accuracy", "test_auc")
-]
 _DASHES = "--", ":", "-.", (0, (6, 2)), (0, (3, 1, 1, 1, 1, 1))
 
 
-def against_setting(models: Sequence[Variant], key: str, controls: Sequence[Variant]) -> Figure:
+def against_setting(
+    models: Sequence[Variant], key: str, controls: Sequence[Variant], measures: Sequence[Measure]
+) -> Figure:
     """Scores against one setting, with a level line for each control that does not have it."""
-    figure, grid = panels(2, 2, 4.6, sharex=True)
+    figure, grid = panels(2, math.ceil(len(measures) / 2), 4.6)
+    for spare in grid[len(measures) :]:
+        spare.remove()
     level = controls if len(controls) <= len(_DASHES) else []  # More could not be told apart.
-    for axes, measure in zip(grid, _SHOWN, strict=True):
+    for axes, measure in zip(grid, measures, strict=False):
         for (name, own), look in zip(series(models, key).items(), looks(), strict=False):
             places = [variant.values[key] for variant in own]
             band(axes, places, list(map(measure.scores, own)), label=plain(name), **look)
@@ -43,23 +44,22 @@ def against_setting(models: Sequence[Variant], key: str, controls: Sequence[Vari
                 label = plain(control.label)
                 axes.axhline(float(np.mean(scores)), color="0.25", lw=0.9, ls=dashes, label=label)
         axes.set_ylabel(measure.heading)
-    for axes in grid[2:]:
         _mark_values(axes, key, sorted({variant.values[key] for variant in models}))
     legend_below(figure, grid[0])
     return figure
 
 
-def by_variant(variants: Sequence[Variant]) -> Figure:
+def by_variant(variants: Sequence[Variant], measures: Sequence[Measure]) -> Figure:
     """A row for each variant, with each seed's score and their mean."""
-    figure, grid = panels(1, 3, 0.7 + 0.22 * len(variants), sharey=True)
-    for axes, measure in zip(grid, _SHOWN[1:], strict=True):
+    figure, grid = panels(1, len(measures), 0.8 + 0.22 * len(variants), sharey=True)
+    for axes, measure in zip(grid, measures, strict=True):
         for row, variant in enumerate(variants):
             if scores := measure.scores(variant):
                 colour = "0.4" if variant.control else COLOURS[0]
                 axes.plot(scores, [row] * len(scores), "o", color=colour, alpha=0.45, mew=0)
                 axes.plot(np.mean(scores), row, "|", color="black", ms=9, mew=1.4)
-        axes.set_xlabel(measure.heading)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set_xlabel(wrapped(measure.heading, 14))
+        axes.xaxis.set_major_locator(MaxNLocator(2))
     name_rows(grid[0], [variant.label for variant in variants])
     return figure
 
@@ -91,10 +91,13 @@ def learning_curves(variants: Sequence[Variant]) -> Figure:
     fields = [(split, kind) for kind in ("loss", "accuracy") for split in ("train", "val")]
     for axes, (split, kind) in zip(grid, fields, strict=True):
         for variant, look in zip(variants, looks(), strict=False):
-            epochs = list(zip(*(run.history for run in variant.runs), strict=False))
+            histories = [run.history for run in variant.runs]
+            numbers = range(1, 1 + max(map(len, histories)))
+            # Leaving out the runs that have stopped would make the mean jump.
+            epochs = [[history[:number][-1] for history in histories] for number in numbers]
             columns = [[getattr(each, f"{split}_{kind}") for each in own] for own in epochs]
             style = {"label": plain(variant.label), "markevery": 1 + len(epochs) // 10, "ms": 2.5}
-            band(axes, range(1, len(epochs) + 1), columns, **style, **look)
+            band(axes, numbers, columns, **style, **look)
         axes.set_ylabel(f"{'Training' if split == 'train' else 'Validation'} {kind}")
         axes.tick_params(labelleft=True)
         axes.locator_params("x", integer=True, min_n_ticks=1)

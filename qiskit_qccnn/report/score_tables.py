@@ -84,6 +84,28 @@ def more_scores_table(variants: list[Variant]) -> Table:
     )
 
 
+def folds_table(variants: list[Variant]) -> Table:
+    """Each fold's own test AUC, beside that of the pooled predictions."""
+    folded = [variant for variant in variants if variant.runs[0].folds]
+    rows = []
+    for variant in folded:
+        by_fold = zip(*(run.folds for run in variant.runs), strict=True)
+        for number, folds in enumerate(by_fold, 1):
+            areas = [fold.test_auc for fold in folds if fold.test_auc is not None]
+            rows.append(
+                [variant.label, str(number), folds[0].split_sizes["test"], Spread.of(areas)]
+            )
+        pooled = Spread.of(MEASURES["test_auc"].scores(variant))
+        rows.append([variant.label, "pooled", variant.runs[0].test.count, pooled])
+    return Table(
+        "The test AUC of each fold and of the pooled predictions. The pooled one is the lower "
+        "where the folds' models put their probabilities on different scales.",
+        ["Model", "Fold", "Test images", "Test AUC"],
+        rows,
+        leak_caveat(folded[0].runs),
+    )
+
+
 def runs_table(sweep: Sweep) -> Table:
     """Every score of every run."""
     return Table(

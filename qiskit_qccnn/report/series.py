@@ -36,4 +36,20 @@ def series(models: Sequence[Variant], key: str | None) -> dict[str, list[Variant
             if name != key and any(other.values.get(name) != value for other in models)
         }
         groups[label(others, None, [])].append(model)
-    return {name: sorted(own, key=lambda m: m.values.get(key, 0)) for name, own in groups.items()}
+    lines: dict[str, list[Variant]] = {}
+    for settings, own in groups.items():
+        name = _given_name(own, key)
+        ordered = sorted(own, key=lambda model: model.values.get(key, 0))
+        lines[name if name and name not in lines else settings] = ordered
+    return lines
+
+
+def _given_name(models: Sequence[Variant], key: str) -> str | None:
+    """The name that the user gave all these models, if any, without their values of ``key``."""
+    names = set()
+    for model in models:
+        if model.label == label(model.values, None, []):
+            return None
+        setting = label({key: model.values.get(key)}, None, [])
+        names.add(", ".join(part for part in model.label.split(", ") if part != setting))
+    return names.pop() if len(names) == 1 else None

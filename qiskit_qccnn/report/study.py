@@ -1,21 +1,31 @@
 """The page of a sweep, or of a single run."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qiskit_qccnn._text import some
+from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._text import counted, some
 from qiskit_qccnn.analysis import Profile
-from qiskit_qccnn.experiments import Run, Sweep, Variant
+from qiskit_qccnn.experiments import Sweep, Variant
 from qiskit_qccnn.report import performance
 from qiskit_qccnn.report.evidence import tested_title
 from qiskit_qccnn.report.filters import add_fourier, add_metrics
 from qiskit_qccnn.report.findings import Findings, findings
-from qiskit_qccnn.report.page import Page
+from qiskit_qccnn.report.measures import choosing_measure
+from qiskit_qccnn.report.methods import add_methods
+from qiskit_qccnn.report.page import Page, without_names
 from qiskit_qccnn.report.score_tables import contests_table, runs_table
-from qiskit_qccnn.report.sections import MAX_ROWS, Maps, add_leader, add_scores
+from qiskit_qccnn.report.sections import (
+    MAX_ROWS,
+    Leader,
+    Sources,
+    add_diagnostics,
+    add_scores,
+    add_training,
+)
 from qiskit_qccnn.report.tables import Table
 
 _MOST_IN_ONE_TABLE = 16
@@ -27,15 +37,13 @@ _SOURCES = (
 )
 
 
-def study_page(
-    sweep: Sweep, profiles: Mapping[str, Profile | str], maps_of: Callable[[Run], Maps]
-) -> Page:
+def study_page(sweep: Sweep, profiles: Mapping[str, Profile | str], sources: Sources) -> Page:
     """The page, up to the record of the runs.
 
     Args:
         sweep: The results, with at least one finished run.
         profiles: For each quantum model's label, its filter's metrics, or why there are none.
-        maps_of: Gives a run's feature maps, or raises an error that says why there are none.
+        sources: Gives what needs a run's model or its dataset.
     """
     found, by_dataset = findings(sweep), dict[str, list[Variant]]()
     for variant in sweep.variants:
@@ -52,8 +60,11 @@ def study_page(
     # Only the scores on one dataset can share a plot.
     for number, (dataset, variants) in enumerate(by_dataset.items(), 1):
         part = page.part(number, Path(dataset).name) if len(by_dataset) > 1 else page
-        add_scores(part, variants)
-        add_leader(part, variants, found.judgement.winners, maps_of)
+        leader = Leader.among(variants, found.judgement.winners, choosing_measure(sweep))
+        add_scores(part.with_caveat(found.table.caveat), variants, found.measures)
+        add_training(part, leader, sources)
+        add_diagnostics(part, leader, sources)
+        _add_methods(part, leader, found, sources)
         if profiled := [variant for variant in variants if variant.label in known]:
             add_metrics(part, profiled, known)
     for reason in dict.fromkeys(own for own in profiles.values() if isinstance(own, str)):
@@ -94,7 +105,7 @@ def _add_results(page: Page, found: Findings) -> None:
         )
     if found.splits_by:
         page.text(f"Split by: {'; '.join(found.splits_by)}.")
-    for note in dict.fromkeys(map(_without_names, found.notes)):
+    for note in without_names(found.notes, "run.json"):
         page.text(note)
     failures = [
         [variant.label, seed, reason]
@@ -119,12 +130,29 @@ def _add_comparisons(page: Page, found: Findings) -> None:
         page.table("comparisons", contests_table(found.sweep, contests))
 
 
+def _add_methods(page: Page, leader: Leader, found: Findings, sources: Sources) -> None:
+    try:
+        model = sources.model(leader.variant.runs[0])
+    except (InputError, OSError):
+        model = None
+    study, contests = [], found.judgement.contests
+    if leader.reason:
+        count = sum(not variant.control for variant in found.sweep.variants)
+        study.append(
+            f"The study had {count} variants, and this one, “{leader.variant.label}”, "
+            f"{leader.reason}."
+        )
+    if found.advantage is not None:
+        kinds = dict.fromkeys(f"“{contest.control}”" for contest in contests)
+        study.append(
+            f"Each quantum model was compared in {tested_title(found.sweep)} with its controls "
+            f"({', '.join(kinds)}), by a one-tailed t-test whose variance adds that between seeds "
+            f"to that between patients. Holm's method held the error rate at 0.05 over "
+            f"{counted(len(contests), 'test')}."
+        )
+    add_methods(page, leader.variant, model, study)
+
+
 def _setting(value: object) -> str:
     """A setting as a job file spells it, without the folders of a path."""
     return Path(value).name if isinstance(value, str) else json.dumps(value)
-
-
-def _without_names(note: str) -> str:
-    """A note on the data, without the list of files or patients that follows its colon."""
-    remark, colon, _ = note.partition(": ")
-    return f"About the data: {remark}" + (" (run.json lists them)." if colon else "")

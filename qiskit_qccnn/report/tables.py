@@ -12,6 +12,7 @@ from pylatexenc.latexencode import unicode_to_latex  # type: ignore[import-untyp
 from qiskit_qccnn._files import write_csv
 from qiskit_qccnn._text import in_columns
 from qiskit_qccnn.analysis import Estimate
+from qiskit_qccnn.evaluation.intervals import Bounded
 
 _LINES_A_PAGE = 45
 
@@ -57,6 +58,13 @@ class Small(float):
         return f"{self:.3g}"
 
 
+class MeanCount(float):
+    """A count that is a mean over seeds."""
+
+    def __str__(self) -> str:
+        return f"{self:,.1f}"
+
+
 def chance(p_value: float | None) -> Chance | None:
     """A p-value as a cell."""
     return None if p_value is None else Chance(p_value)
@@ -70,7 +78,7 @@ def spell(cell: object) -> str:
         return "yes" if cell else "no"
     if isinstance(cell, int):
         return f"{cell:,}" if cell < 10**12 else f"about 10^{round(math.log10(cell))}"
-    if isinstance(cell, float) and not isinstance(cell, Estimate | Chance | Small):
+    if isinstance(cell, float) and not isinstance(cell, Estimate | Chance | Small | MeanCount):
         return f"{cell:z,.3f}".replace("-", "−")
     return str(cell)
 
@@ -142,7 +150,7 @@ class Table:
 
 def _parts(cell: object) -> dict[str, object]:
     """The numbers in a cell, by what each adds to its column's title."""
-    if isinstance(cell, Spread | Interval):
+    if isinstance(cell, Spread | Interval | Bounded):
         return cell._asdict()
     if isinstance(cell, Estimate):
         return {"": float(cell), "standard error": cell.error}

@@ -1,5 +1,6 @@
 from .analysis import analyze
 from .calibration import calibrate, draw_chip
+from .evaluation import evaluate, price_evaluation
 from .jobs import cancel_jobs, list_jobs, repair_journal
 from .noise import robustness
 from .prediction import predict, price_prediction
@@ -14,10 +15,12 @@ __all__ = [
     "calibrate",
     "cancel_jobs",
     "draw_chip",
+    "evaluate",
     "list_jobs",
     "predict",
     "prepare",
     "preview_run",
+    "price_evaluation",
     "price_prediction",
     "price_run",
     "repair_journal",

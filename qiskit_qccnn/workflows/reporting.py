@@ -2,10 +2,8 @@
 
 import logging
 import math
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-
-import torch
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._progress import tracked, working
@@ -14,21 +12,17 @@ from qiskit_qccnn.analysis import Profile, profile
 from qiskit_qccnn.analysis.depth import depths_by_kernel
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.filter import spelling
-from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
-from qiskit_qccnn.data.layouts.built_in import is_built_in
-from qiskit_qccnn.evaluation.scores import class_flags
-from qiskit_qccnn.experiments import Run, load_model, load_run
+from qiskit_qccnn.evaluation.subgroups import group_by
+from qiskit_qccnn.experiments import load_run
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.folders import MANIFEST
-from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.experiments.sweep import Sweep, Variant, load_sweep
-from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.noise import Device, load_snapshot
 from qiskit_qccnn.report.depth import add_depth
 from qiskit_qccnn.report.page import check_folder
-from qiskit_qccnn.report.sections import MAX_ROWS, Maps
+from qiskit_qccnn.report.sections import MAX_ROWS, read_answers
 from qiskit_qccnn.report.study import add_record, study_page
-from qiskit_qccnn.report.style import class_title
+from qiskit_qccnn.workflows.run_sources import RunSources
 
 DEFAULT_DEVICE = "ibm_brisbane"
 
@@ -38,8 +32,6 @@ PIXEL_RANGES = {"symmetric": (-1.0, 1.0), "unit": (0.0, 1.0), "standard": (-(3**
 _SECONDS_A_METRIC, _SECONDS_IN_ALL = 5, 20
 """Each metric may take this long for one filter, and about this long for all filters together."""
 _POOLING = "simple_pooling", "pooling"
-_EXAMPLES = 4
-_FEWEST_IN_A_MEAN = 10
 
 _log = logging.getLogger(__name__)
 
@@ -48,6 +40,7 @@ def report(
     folder: str | Path,
     *,
     out: str | Path | None = None,
+    by: str | Sequence[str] = (),
     images: bool = False,
     progress: bool = False,
 ) -> Path:
@@ -57,8 +50,9 @@ def report(
         folder: A sweep's or a run's folder.
         out: A new folder for the page, its figures and its tables, or that of an earlier page,
             which is replaced. The default is ``report`` inside ``folder``.
-        images: Show single images of your own data beside their feature maps. By default the page
-            shows only class averages of them, and so can be shared.
+        by: Columns of the dataset, to score each of their groups.
+        images: Show single images of your own data, with their feature maps and Grad-CAM. By
+            default the page shows only averages of them, and so can be shared.
         progress: Show bars on standard error.
     """
     sweep = _load(Path(folder))
@@ -68,10 +62,14 @@ def report(
         raise InputError(f"No run in {folder} has finished, so there is nothing to report.")
     if missing := sweep.missing:
         _log.warning("Note: the report leaves out %s, and says why.", counted(missing, "run"))
-    page = study_page(sweep, _profiles(sweep, progress), partial(_maps, single=images))
+    sources = RunSources([by] if isinstance(by, str) else by, images)
+    for variant in sweep.variants:
+        if variant.runs:
+            _check_columns(variant, sources)
+    page = study_page(sweep, _profiles(sweep, progress), sources)
     pooled = [run for run in sweep.runs if run.quantum and run.settings["circuit"] in _POOLING]
     if pooled:
-        saved = (run.folder / "calibration.json" for run in pooled)
+        saved = (run.parts()[0].folder / "calibration.json" for run in pooled)
         snapshot = load_snapshot(next(filter(Path.is_file, saved), DEFAULT_DEVICE))
         with working("Routing", progress):
             add_depth(page, snapshot.name, depths_by_kernel(Device(snapshot)))
@@ -89,6 +87,12 @@ def _load(folder: Path) -> Sweep:
     return Sweep(folder, folder.resolve().name, "test_auc", [only])
 
 
+def _check_columns(variant: Variant, sources: RunSources) -> None:
+    """Refuse a column that gives no groups. On the page, the message would list the others."""
+    for name, cells in sources.cells(variant.runs[0]).items():
+        group_by(name, cells, read_answers(variant).patients)
+
+
 def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
     """The metrics of each quantum model's filter, or why there are none. Equal filters share."""
     found: dict[str, Profile | str] = {}
@@ -98,7 +102,7 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
             continue
         run = variant.runs[0]
         try:
-            circuit = load_filter(run.folder)
+            circuit = load_filter(run.parts()[0].folder)
         except (InputError, OSError):
             found[variant.label] = "The model file cannot be read."
             continue
@@ -114,39 +118,3 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
         own = profile(circuit, inputs=inputs, multivariate=False, max_seconds=seconds)
         found |= dict.fromkeys(labels, own)
     return found
-
-
-def _maps(run: Run, single: bool) -> Maps:
-    if source_file(run.settings["model"]):
-        raise InputError("They would need the model's own code, and a report runs none.")
-    model = load_model(run.folder)
-    blank = torch.zeros(1, *model.architecture.input_shape)
-    model.feature_maps(blank)  # This refuses a model without maps before any image is read.
-    try:
-        data = load_dataset(DataSettings.among(run.settings), ignore_unread=True)
-    except (InputError, OSError):
-        raise InputError("The run's dataset cannot be read from here.") from None
-    if data.digest != run.data_digest:
-        raise InputError("The dataset has changed since the run.")
-    names, images, source = _examples(data, single or is_built_in(run.settings["dataset"]))
-    quantum = any(isinstance(m, QuantumConv2d | QuantumConv3d) for m in model.network.modules())
-    layer = "its quantum convolution without noise" if quantum else "a classical convolution"
-    maps = model.feature_maps(images).numpy()
-    return Maps(names, images.numpy(), maps, f"from {layer}, for {source}")
-
-
-def _examples(data: Dataset, single: bool) -> tuple[list[str], torch.Tensor, str]:
-    """An image for each of the first classes: a test image, or the mean of the training images."""
-    split, fewest = (data.test, 1) if single else (data.train, _FEWEST_IN_A_MEAN)
-    chosen: dict[str, torch.Tensor] = {}
-    for name, flags in zip(data.task.classes, class_flags(split.labels, data.task).T, strict=True):
-        rows = flags.nonzero()[0]
-        if len(rows) >= fewest and len(chosen) < _EXAMPLES:
-            chosen[class_title(name)] = split.images[rows[:1] if single else rows].mean(0)
-    if not chosen:
-        raise InputError(
-            f"No class has {_FEWEST_IN_A_MEAN} training images to average, and the page shows "
-            f"single images only with `images=True`."
-        )
-    source = "the first test image of a class" if single else "the mean training image of a class"
-    return list(chosen), torch.stack(list(chosen.values())), source

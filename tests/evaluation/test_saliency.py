@@ -17,7 +17,7 @@ def test_after_mean_pooling_it_is_the_class_activation_map(dims, frozen):
     images, directions = torch.randn(2, 1, *[8] * dims), torch.tensor([[1.0, -1], [-1, 1]])
     weights = directions @ head.weight.flatten(1)
     expected = torch.einsum("nc,nc...->n...", weights, body(images)).relu() / 4**dims
-    torch.testing.assert_close(torch.tensor(grad_cam(network, images, directions)), expected)
+    torch.testing.assert_close(grad_cam(network, images, directions), expected)
 
 
 def test_filters_are_explained_without_shots_and_stay_where_they_were():

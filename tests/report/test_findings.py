@@ -100,6 +100,26 @@ def test_the_verdict_says_what_limits_it(rng):
     assert "1 of the 6 runs have no result" in findings(sweep).verdict
 
 
+def test_an_advantage_must_beat_random_features_or_say_that_it_was_not_tried(rng):
+    study = simulate(rng, 3, several=False, lead=2)
+    assert "lacks the random_features control" in findings(stored(study)).verdict
+    found = findings(sweep := stored(study, control="random_features"))
+    assert found.advantage
+    assert "lacks" not in found.verdict
+    assert "None of these controls" not in found.verdict
+    model, twin = sweep.variants
+    as_good = replace(model, label="features", control="random_features", controls={})
+    model = replace(model, controls={"classical": "twin", "random_features": "features"})
+    assert findings(replace(sweep, variants=[model, twin, as_good])).advantage is False
+
+
+@pytest.mark.parametrize(("measure", "tested"), [("val_loss", "test"), ("val_auc", "validation")])
+def test_a_fitted_threshold_spoils_the_validation_split_except_for_auc(measure, tested, rng):
+    study = simulate(rng, 2, several=False)
+    sweep = stored(study, measure=measure, best_by="last", fit_threshold=True)
+    assert findings(sweep).as_dict()["tested"].startswith(tested)
+
+
 @pytest.mark.parametrize(("name", "advantage"), [("test[{}]", True), ("{}.png", None)])
 def test_runs_without_patients_win_only_where_none_can_be_hidden(name, advantage, rng):
     study = simulate(rng, 3, several=False, lead=2)
@@ -150,7 +170,7 @@ def test_every_output_of_a_sweep_has_the_leak_beside_its_scores(leaky_sheet, com
     assert any(leak in note for note in result["notes"])
     assert "leaves out 2 test images" in result["verdict"]
     tables = Path(result["report"]).parent / "tables"
-    for name in "scores", "runs", "welch", "test":
+    for name in "scores", "runs", "welch", "test", "diagnostic", "confusion", "reliability":
         for suffix in ".csv", ".tex":
             text = (tables / name).with_suffix(suffix).read_text(encoding="utf-8")
             assert leak in text

@@ -13,15 +13,18 @@ from sklearn.metrics import auc
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.evaluation import Predictions, score
-from qiskit_qccnn.experiments.sweep import load_sweep
+from qiskit_qccnn.evaluation import Predictions, assess, score
+from qiskit_qccnn.experiments.sweep import Variant, load_sweep
 from qiskit_qccnn.experiments.sweep_plan import Measure
-from qiskit_qccnn.report import performance
+from qiskit_qccnn.report import curves, performance
+from qiskit_qccnn.report.findings import findings
 from qiskit_qccnn.report.measures import MEASURES
-from qiskit_qccnn.report.roc import read_curves
 from qiskit_qccnn.report.score_tables import welch_table
+from qiskit_qccnn.report.sections import read_answers
 from qiskit_qccnn.report.series import numeric_settings, series
-from qiskit_qccnn.workflows.reporting import _maps, report
+from qiskit_qccnn.report.tables import Spread
+from qiskit_qccnn.workflows.reporting import report
+from qiskit_qccnn.workflows.run_sources import RunSources
 
 JOB = """
 dataset = "digits"
@@ -58,6 +61,7 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
     page.check_whole()
     assert result["verdict"] in page.text
     figures = "differences scores scores-by-layers curves roc feature-maps correlations spectra"
+    figures += " confusion precision-recall reliability errors"
     assert page.names("figures") == {*figures.split(), "fourier-1", "fourier-2"}
     assert "no finite Fourier series" in page.text
     assert str(study.folder.parent) not in page.text
@@ -85,10 +89,34 @@ def test_a_sweep_ends_with_its_verdict_and_its_page(study, command, read_page):
     assert float(table(tables / "correlations.csv")[0]["Spearman's ρ"]) == pytest.approx(rho[0])
 
 
-def test_roc_curves_have_the_runs_own_area(study):
-    run = study.variants[0].runs[0]
-    areas = [auc(*curve) for curve in read_curves(run).values()]
-    assert (len(areas), np.mean(areas)) == (10, pytest.approx(run.test_auc))
+@pytest.mark.parametrize("kind", [curves.ROC, curves.PRECISION_RECALL])
+def test_a_curve_has_the_area_of_its_legend_and_of_the_table(study, kind):
+    variant = study.variants[0]
+    answers = read_answers(variant)
+    scores, (line, _) = assess(answers), curves.draw(kind, {"m": answers}).axes[0].lines
+    assert scores.auc.value == pytest.approx(np.mean([run.test_auc for run in variant.runs]))
+    area = (scores.auc if kind is curves.ROC else scores.average_precision).value
+    assert line.get_label() == f"{area:.3f}  m"
+    assert auc(*line.get_data()) == pytest.approx(area, abs=0.01)
+
+
+def test_the_figure_of_scores_has_the_numbers_of_the_table(study):
+    found = findings(study)
+    figure = performance.by_variant(study.variants, found.measures)
+    first = dict(zip(found.table.header, found.table.cells[0], strict=True))
+    means = {name: cell.mean for name, cell in first.items() if isinstance(cell, Spread)}
+    drawn = {a.get_xlabel().replace("\n", " "): a.lines[1].get_xdata()[0] for a in figure.axes}
+    assert drawn == pytest.approx(means)
+    assert first["Parameters"] == 4 + 4 * 16 * 10 + 10
+
+
+def test_runs_that_stopped_early_cut_no_curve_short(study):
+    variant = study.variants[0]
+    early, late = variant.runs
+    runs = [early.model_copy(update={"history": early.history[:1]}), late]
+    line = performance.learning_curves([replace(variant, runs=runs)]).axes[0].lines[0]
+    last = (early.history[0].train_loss + late.history[1].train_loss) / 2
+    assert line.get_xydata()[-1].tolist() == pytest.approx([2, last])
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -99,19 +127,23 @@ def test_roc_curves_of_classes_named_like_formulas(study, multilabel, rng):
     Predictions(["image"] * 40, logits, task).write_csv(Path("test_predictions.csv"), labels)
     own = {"folder": Path(), "task": task, "test": score(logits, labels, task)}
     run = study.variants[0].runs[0].model_copy(update=own)
-    areas = [auc(*curve) for curve in read_curves(run).values()]
-    assert np.mean(areas) == pytest.approx(run.test.auc)
+    answers = read_answers(replace(study.variants[0], runs=[run]))
+    line = curves.draw(curves.ROC, {"m": answers}).axes[0].lines[0]
+    assert line.get_label() == f"{run.test.auc:.3f}  m"
 
 
 def test_lines_join_the_models_that_differ_in_one_setting(study):
     models = [variant for variant in study.variants if not variant.control]
+    shown = [MEASURES["test_auc"]]
     assert numeric_settings(models) == ["layers"]
     assert list(series(models, "layers")) == ["encoding=rx", "encoding=amplitude"]
-    line = performance.against_setting(models, "layers", []).axes[3].lines[1]
+    named = [replace(m, label=f"Mine, layers={m.values['layers']}") for m in models[:2]]
+    assert list(series([*named, *models[2:]], "layers")) == ["Mine", "encoding=amplitude"]
+    line = performance.against_setting(models, "layers", [], shown).axes[0].lines[1]
     means = [np.mean([run.test_auc for run in model.runs]) for model in models[2:]]
     np.testing.assert_allclose(line.get_xydata(), np.c_[[1, 2], means])
     scales = [replace(m, values={"scale": np.pi * 4**k / 4}) for k, m in enumerate(models[:3])]
-    labels = performance.against_setting(scales, "scale", []).axes[3].get_xticklabels()
+    labels = performance.against_setting(scales, "scale", [], shown).axes[0].get_xticklabels()
     assert [label.get_text() for label in labels] == ["π/4", "π", "4π"]
 
 
@@ -141,7 +173,9 @@ def test_an_unfinished_sweep_with_odd_names_is_reported_as_text(study, read_page
     assert "5 of the 12 runs have no result" in page.text
     assert table(Path("copy/report/tables/scores.csv"))[0]["Model"] == f"'{odd}"
     assert r"5\% \& more" in Path("copy/report/tables/scores.tex").read_text()
-    performance.by_variant(variants[:1]).draw_without_rendering()  # mathtext would refuse it
+    performance.by_variant(
+        variants[:1], [MEASURES["test_auc"]]
+    ).draw_without_rendering()  # mathtext would refuse it
 
 
 @pytest.fixture
@@ -152,12 +186,16 @@ def own_run(rng):
 
 
 def test_a_users_own_images_are_shown_only_as_averages_unless_asked(own_run):
-    averaged, single = _maps(own_run, False), _maps(own_run, True)
+    shared, own = RunSources([], images=False), RunSources([], images=True)
+    answers = read_answers(Variant("model", {}, None, {}, [own_run], {}))
+    assert shared.errors(own_run, answers).images.std() < 0.2
+    assert own.errors(own_run, answers).images.std() > 0.5
+    averaged, single = shared.maps(own_run), own.maps(own_run)
     assert averaged.images.std() < 0.2 < 0.5 < single.images.std()
     assert averaged.maps.shape == (2, 4, 4, 4)
     np.savez("clinic.npz", images=np.arange(80 * 64).reshape(80, 8, 8), labels=np.arange(80) % 2)
     with pytest.raises(ValueError, match="has changed"):
-        _maps(own_run, False)
+        RunSources([], images=False).maps(own_run)
 
 
 def test_one_run_without_its_data_still_gets_a_page(own_run, read_page, undrawn):
@@ -166,7 +204,12 @@ def test_one_run_without_its_data_still_gets_a_page(own_run, read_page, undrawn)
     Path("one/test_predictions.csv").write_text("image\n")
     Path("one/report/figures/mine.png").touch()
     page = read_page(report("one"))
-    for words in "No verdict.", "No feature maps.", "No ROC curves.", "interval over patients":
+    for words in (
+        "No verdict.",
+        "No feature maps.",
+        "No scores with intervals",
+        "interval over patients",
+    ):
         assert words in page.text
     assert page.names("figures") == {"curves", "spectra", "fourier-1", "mine"}
 
