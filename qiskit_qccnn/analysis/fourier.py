@@ -287,7 +287,7 @@ def _outputs(
 ) -> np.ndarray:
     """``(draws, outputs, windows)``; each draw is a filter, and all see the same windows."""
     simulator = _simulator(circuit, angles)
-    nanoseconds = simulator.nanoseconds(len(draws) * len(windows))
+    nanoseconds = simulator.nanoseconds(len(windows), len(draws))
     check_time(nanoseconds, max_seconds)
     pixels, parts = columns(windows), math.ceil(nanoseconds / _NANOSECONDS_AT_ONCE)
     with torch.no_grad():

@@ -28,7 +28,7 @@ from qiskit_qccnn.analysis.sampling import (
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import Gate
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.simulator.compiled import Compiled
+from qiskit_qccnn.simulator.compiled import NANOSECONDS_AN_OPERATION, Compiled
 from qiskit_qccnn.simulator.costs import MAX_QUBITS
 from qiskit_qccnn.simulator.plan import Plan
 from qiskit_qccnn.simulator.translation import Translation
@@ -150,7 +150,7 @@ class _States:
         self._plan = Plan(everything, self._angles.affine)
 
     def nanoseconds(self, count: int) -> float:
-        return count * self._plan.nanoseconds / 2
+        return count * self._plan.operations * 2 * NANOSECONDS_AN_OPERATION
 
     def draw(self, count: int, inputs: Values, weights: Values, seed: Seed) -> Iterator[Tensor]:
         """Random states as (amplitudes, states), an even number at a time."""
@@ -168,7 +168,7 @@ class _States:
 
     @cached_property
     def _compiled(self) -> Compiled:
-        return Compiled(Translation(self._angles).of_final_state(self._plan), None, None)
+        return Compiled(Translation(self._angles).of_final_state(self._plan))
 
 
 def _log_haar(num_qubits: int, bins: int) -> np.ndarray:

@@ -165,7 +165,8 @@ def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str)
     if not isinstance(circuit, FilterCircuit):
         raise TypeError(
             f"circuit must be a FilterCircuit, got {type(circuit).__name__}. Wrap a QuantumCircuit "
-            f"as FilterCircuit(circuit, input_params, weight_params)."
+            f"as FilterCircuit(circuit, input_params, weight_params). A QNN goes through "
+            f"circuits.from_qnn, and a QNode through circuits.from_pennylane."
         )
     if circuit.num_inputs != num_inputs:
         raise InputError(

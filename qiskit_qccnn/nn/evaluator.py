@@ -54,6 +54,7 @@ class Evaluator(Named):
         self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
         self._kernels: dict[tuple, Compiled | None] = {}
+        self._filters = backend.filters(circuit) if isinstance(backend, Backend) else None
         if not isinstance(backend, Backend):
             # Nothing is known of another estimator's statistics, so it gets no shortcuts.
             self.connector = AngleConnector(circuit, backend)
@@ -116,15 +117,10 @@ class Evaluator(Named):
                     f"forward-mode derivatives, because its values come from jobs. Assign "
                     f"layer.backend = 'torch' first; a calibration is fine, but shots are not."
                 )
-        elif images.is_cpu:  # on a GPU, looking for NaN would stall the step
-            if compiled := self._kernel(images, weights.shape[0], sliding):
-                return convolve(compiled, images, weights, sliding)
-            if (
-                is_ordinary(images)
-                and not math.isfinite(images.detach().sum())
-                and not images.isfinite().all()
-            ):
-                raise InputError(NOT_FINITE)
+        elif compiled := self._kernel(images, weights.shape[0], sliding):
+            return convolve(compiled, images, weights, sliding)
+        elif images.is_cpu and is_ordinary(images):  # on a GPU, the check would stall the step
+            _check_finite(images.detach())
         run, weights = partial(self._maps, sliding), weights.unsqueeze(2)
         if self.connector:  # running a slice again would send its rows twice
             return run(images, weights)
@@ -135,12 +131,16 @@ class Evaluator(Named):
 
     def _kernel(self, images: Tensor, filters: int, sliding: Sliding) -> Compiled | None:
         """The program that does all the work, unless there is none or the grid is quicker."""
-        key = (images.shape if is_ordinary(images) else None), filters, sliding
+        shape = images.shape if is_ordinary(images) else None
+        is_strict = torch.are_deterministic_algorithms_enabled()
+        key = shape, images.dtype, images.device, is_strict, filters, sliding
         if key not in self._kernels:
             count = typical(math.prod([images.shape[0], *sliding.positions(images.shape[2:])]))
             compiled = None
-            if self.simulator and not self.connector and not self._uses_grid(filters, count):
-                compiled = self.simulator.whole_kernel(filters * count)
+            if self.simulator and not self.connector and not self._grid_forced:
+                compiled = self.simulator.whole_kernel(filters, count, images)
+            if compiled and images.is_cpu and self._uses_grid(filters, count):
+                compiled = None
             if len(self._kernels) == _REMEMBERED_SHAPES:
                 self._kernels.clear()
             self._kernels[key] = compiled
@@ -154,6 +154,8 @@ class Evaluator(Named):
         return sliding.maps(self(sliding.windows(images, weights.shape[0]), weights), images)
 
     def _evaluate(self, windows: Tensor, weights: Tensor) -> Tensor:
+        if self._filters:
+            return self._filters(windows, weights)
         filters = weights.shape[0]
         if (grid := self._grid) and self._uses_grid(filters, typical(windows.shape[2])):
             channels = filters * self.circuit.num_outputs
@@ -214,11 +216,11 @@ class Evaluator(Named):
             return True
         if grid is None or grid.size >= count:
             return False
-        if self.connector:
+        if not self.simulator or self.connector:
             return True
         interpolation = self._interpolation_cost(grid).nanoseconds(filters * count)
-        with_grid = self.nanoseconds(filters * grid.size) + interpolation
-        return with_grid < self.nanoseconds(filters * count)
+        with_grid = self.simulator.nanoseconds(grid.size, filters) + interpolation
+        return with_grid < self.simulator.nanoseconds(count, filters)
 
     def _interpolation_cost(self, grid: Grid | Patterns) -> Cost:
         outputs = self.circuit.num_outputs
@@ -241,6 +243,12 @@ def _layer(images: Tensor, weights: Tensor, name: str, *sliding: Any) -> Tensor:
     if type(images).__torch_dispatch__ is Tensor.__torch_dispatch__:  # it holds its own numbers
         images = images.as_subclass(Tensor)
     return Named.everything[name]._convolve(images, weights, as_sliding(*sliding))
+
+
+def _check_finite(images: Tensor) -> None:
+    # The sum is much the quicker test, but it may have overflowed.
+    if not math.isfinite(images.sum()) and not images.isfinite().all():
+        raise InputError(NOT_FINITE)
 
 
 def _needs_gradient(windows: Tensor, weights: Tensor) -> bool:

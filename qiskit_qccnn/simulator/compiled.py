@@ -1,11 +1,10 @@
-"""The compiled executor: hands a program and torch's memory to the kernel, on torch's threads."""
+"""The compiled executor: hands a program and torch's memory to a kernel."""
 
 import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,118 +13,158 @@ from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.simulator.chunks import Function
+from qiskit_qccnn.simulator.code import FORWARD, TO_PIXELS, TO_WEIGHTS, Code, assemble
 from qiskit_qccnn.simulator.modes import Named
 from qiskit_qccnn.simulator.program import Program
 from qiskit_qccnn.simulator.windows import Sliding, window_places
 
 NOT_FINITE = "The input of a quantum layer holds NaN or infinite values."
 
-_VECTOR_BYTES = 64
-_MANY_AMPLITUDES, _TOO_MANY_AMPLITUDES = 2**14, 2**21
-"""From the first on, a few windows run one at a time. From the second on, all windows do."""
+NANOSECONDS_AN_OPERATION = 0.03
+"""What one of ``Code.operations`` takes on a CPU, for each window."""
 
-_SHORTEST_PIECE, _LONGEST_PIECE, _MOST_PIECES = 2e5, 1e8, 64
+VECTOR_BYTES = 32
+"""The size of all lanes together. With more, a turn's matrix would not fit in AVX2's registers."""
+
+_MOST_VECTORS = 2**24
+"""With more registers and amplitudes than this, there is a single lane, to save memory."""
+
+_SHORTEST_PIECE, _LONGEST_PIECE, _MOST_PIECES = 1.5e5, 1e8, 32
 """Nanoseconds, and a count. A thread takes a piece at a time, and Ctrl-C acts between pieces."""
+
+_REMEMBERED_SHAPES = 64
 
 
 class Compiled(Named):
-    """A program, as a convolution of images on the CPU.
+    """A program, as a convolution of images.
 
     Args:
-        code: The program.
+        program: The program.
         bounds: ``(2, outputs)``; rounding must not take an output past these.
         plain: The same function of windows and weights, in ordinary torch, if it has gradients.
+
+    Attributes:
+        scales: For each output, the factor on its register and its two bounds.
     """
 
-    def __init__(self, code: Program, bounds: np.ndarray | None, plain: Function | None) -> None:
+    def __init__(
+        self, program: Program, bounds: np.ndarray | None = None, plain: Function | None = None
+    ) -> None:
         super().__init__()
-        self.layout, self.plain = code.layout, plain
-        self.filter_nanoseconds, self.window_nanoseconds = code.nanoseconds()
-        limits = np.tile([-np.inf, np.inf], self.layout.num_outputs) if bounds is None else bounds.T
-        self._programs = {
-            dtype: (
-                code.code,
-                code.factors.astype(number),
-                code.lists,
-                limits.ravel().astype(number),
-                tuple(code.layout),
-            )
-            for dtype, number in [(torch.float32, np.float32), (torch.float64, np.float64)]
-        }
+        self.program, self.plain = program, plain
+        self.scales = np.empty((len(program.outputs), 3))
+        self.scales[:, 0] = program.outputs["factor"]
+        self.scales[:, 1:] = [-np.inf, np.inf] if bounds is None else bounds.T
+        self._codes: dict[int, Code] = {}
+        self._launches: dict[tuple, tuple[tuple[int, ...], Callable]] = {}
 
-    def new_maps(self, images: Tensor, weights: Tensor, sliding: Sliding) -> Tensor:
-        """An empty tensor for the outputs."""
-        channels = weights.shape[0] * self.layout.num_outputs
-        return images.new_empty((images.shape[0], channels, *sliding.positions(images.shape[2:])))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_launches": {}}  # machine code belongs to its process
+
+    def code(self, which_pass: int) -> Code:
+        """The code of a pass, which is assembled when it is first needed."""
+        if which_pass not in self._codes:
+            self._codes[which_pass] = assemble(self.program, which_pass)
+        return self._codes[which_pass]
+
+    def maps_shape(self, images: Tensor, weights: Tensor, sliding: Sliding) -> tuple[int, ...]:
+        """``(N, filters × outputs, positions…)``, for weights ``(filters, P)``."""
+        channels = weights.shape[0] * len(self.scales)
+        return images.shape[0], channels, *sliding.positions(images.shape[2:])
 
     def forward(self, images: Tensor, weights: Tensor, sliding: Sliding) -> Tensor:
-        """Maps ``(N, filters × outputs, positions…)`` for weights ``(filters, P)``."""
-        maps = self.new_maps(images, weights, sliding)
-        self._run(sliding, images.contiguous(), weights.contiguous(), maps, None, False)
+        """The maps."""
+        shape, launch = self._launch(FORWARD, images, weights, sliding)
+        maps = images.new_empty(shape)
+        launch(images.contiguous(), weights.contiguous(), maps, None)
         return maps
 
     def backward(
         self, images: Tensor, weights: Tensor, slope: Tensor, sliding: Sliding, to_images: bool
     ) -> tuple[Tensor | None, Tensor]:
         """The slopes of the images, if asked for, and of the weights, from that of the maps."""
+        _, launch = self._launch(TO_PIXELS if to_images else TO_WEIGHTS, images, weights, sliding)
         of_images = images.new_zeros(images.shape) if to_images else None
         tensors = images.contiguous(), weights.contiguous(), slope.contiguous()
-        return of_images, self._run(sliding, *tensors, of_images, True)
+        return of_images, launch(*tensors, of_images)
 
-    def _run(
-        self,
-        sliding: Sliding,
-        images: Tensor,
-        weights: Tensor,
-        maps: Tensor,
-        of_images: Tensor | None,
-        goes_back: bool,
-    ) -> Any:
-        from qiskit_qccnn.simulator.kernel import compiled_kernel  # importing Numba takes a while
+    def _launch(
+        self, which_pass: int, images: Tensor, weights: Tensor, sliding: Sliding
+    ) -> tuple[tuple[int, ...], Callable]:
+        """The shape of the maps, and the function that runs a pass on tensors like these."""
+        key = which_pass, images.shape, weights.shape, images.dtype, images.device, sliding
+        if found := self._launches.get(key):
+            return found
+        from qiskit_qccnn.simulator.cuda import on_gpu  # importing Numba takes a while
 
-        layout, shape, dtype, filters = self.layout, images.shape, images.dtype, weights.shape[0]
-        places = window_places(sliding, shape[1:])
-        positions = len(places[0])
-        count = shape[0] * positions
-        lanes = _VECTOR_BYTES // dtype.itemsize
-        if layout.num_amplitudes >= (_MANY_AMPLITUDES if count < 4 else _TOO_MANY_AMPLITUDES):
-            lanes = 1
-        kernel, blank = compiled_kernel(dtype.itemsize, lanes)
-        room = (1 + goes_back) * lanes * (layout.num_registers + 2 * layout.num_amplitudes)
-        sizes = filters, sliding.groups, shape[1:].numel() // sliding.groups
+        prepare = _on_cpu if images.is_cpu else on_gpu
+        launch = prepare(self.code(which_pass), self.scales, which_pass, images, weights, sliding)
+        if len(self._launches) == _REMEMBERED_SHAPES:
+            self._launches.clear()
+        return self._launches.setdefault(key, (self.maps_shape(images, weights, sliding), launch))
 
-        def run(begin: int, end: int) -> Tensor | None:
-            memory = images.new_empty(room)
-            of_weights = weights.new_zeros(weights.shape) if goes_back else None
-            addresses = [
-                0 if t is None else t.data_ptr()
-                for t in (memory, images, weights, maps, of_images, of_weights)
-            ]
-            is_finite = kernel(
-                blank, self._programs[dtype], places, sizes, tuple(addresses), begin, end, goes_back
-            )
-            if not is_finite:
+
+def _on_cpu(
+    code: Code,
+    scales: np.ndarray,
+    which_pass: int,
+    images: Tensor,
+    weights: Tensor,
+    sliding: Sliding,
+) -> Callable:
+    """A function of images, weights, maps and the images' slopes, which gives the weights' ones."""
+    from qiskit_qccnn.simulator.kernel import compiled_kernel
+
+    layout, itemsize, goes_back = code.layout, images.itemsize, which_pass != FORWARD
+    vectors = layout.num_registers + 1 + 2 * (1 + goes_back) * layout.num_amplitudes
+    width = 1 if vectors > _MOST_VECTORS and layout.spread == 1 else VECTOR_BYTES // itemsize
+    kernel, blank = compiled_kernel(itemsize, width)
+    starts, offsets = window_places(sliding, images.shape[1:])
+    factors, scales = code.factors.astype(f"f{itemsize}"), scales.astype(f"f{itemsize}")
+    sizes = len(weights), sliding.groups, images.shape[1:].numel() // sliding.groups, int(goes_back)
+    arrays = code.rows, code.numbers, factors, code.outputs, scales, starts, offsets
+    fixed, room = (
+        (blank, *arrays, tuple(layout), sizes),
+        16 + 2 * width + width * vectors * itemsize // 8,
+    )
+
+    # Two threads must not add to the slope of one pixel.
+    unit = len(starts) if which_pass == TO_PIXELS and sliding.overlaps else width // layout.spread
+    count = len(images) * len(starts)
+    time = count * len(weights) * code.operations()[1] * NANOSECONDS_AN_OPERATION * itemsize / 4
+    pieces = max(1, min(time / _SHORTEST_PIECE, _MOST_PIECES), time / _LONGEST_PIECE)
+    length = unit * max(1, math.ceil(count / unit / 2 ** int(math.log2(pieces))))
+
+    def launch(images: Tensor, weights: Tensor, maps: Tensor, of_images: Tensor | None) -> Any:
+        addresses = images.data_ptr(), weights.data_ptr(), maps.data_ptr(), address(of_images)
+
+        def run(begin: int) -> Any:
+            of_weights = torch.zeros_like(weights) if goes_back else None
+            memory, end = np.empty(room, np.int64), min(count, begin + length)
+            if not kernel(fixed, memory, (*addresses, address(of_weights)), begin, end):
                 raise InputError(NOT_FINITE)
             return of_weights
 
-        nanoseconds = count * filters * self.window_nanoseconds * (0.75 if goes_back else 0.25)
-        if nanoseconds < 2 * _SHORTEST_PIECE:
-            return run(0, count)
-        # Two threads must not add to the slope of one pixel.
-        unit = positions if of_images is not None and sliding.overlaps else lanes
-        pieces = max(min(nanoseconds / _SHORTEST_PIECE, _MOST_PIECES), nanoseconds / _LONGEST_PIECE)
-        length = unit * math.ceil(count / unit / int(pieces))
-        results = _on_threads(run, list(pairwise([*range(0, count, length), count])))
-        return torch.stack(results).sum(0) if goes_back else None
+        if count <= length:
+            return run(0)
+        results = _on_threads(run, range(0, count, length))
+        return sum(results[1:], results[0]) if goes_back else None
+
+    return launch
 
 
-def _on_threads(run: Callable, pieces: list[tuple[int, int]]) -> list:
+def address(tensor: Tensor | None) -> int:
+    """Where a tensor's numbers are, or 0 if there is none."""
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _on_threads(run: Callable, pieces: range) -> list:
     """``run`` of each piece. This thread takes part, so it never waits for another to start."""
     results, pending = {}, iter(pieces)
 
     def work() -> None:
         for piece in pending:
-            results[piece] = run(*piece)
+            results[piece] = run(piece)
 
     threads = min(torch.get_num_threads(), len(pieces))
     helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
@@ -133,9 +172,9 @@ def _on_threads(run: Callable, pieces: list[tuple[int, int]]) -> list:
         work()
     finally:
         list(pending)  # after an interruption, the helpers find nothing more to do
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()  # it writes to tensors that must outlive it
     return [results[piece] for piece in pieces]
 
 

@@ -19,9 +19,6 @@ from qiskit_qccnn.simulator.costs import Cost
 WINDOWS, FILTERS = -1, -2
 """The legs of tensors that vary with the window, and with the weights."""
 
-TINY = 4096
-"""A contraction of weights with no more products than this needs no call of its own."""
-
 _TYPICAL = {WINDOWS: 1024, FILTERS: 2}
 _SEARCH_BUDGET = 3000
 """Trials times tensors."""
@@ -217,10 +214,10 @@ def _estimate(leaves: list[Legs], order: list[Step], lengths: dict[int, int]) ->
         products = min(size(tensors[left] | tensors[right]), 10**100)
         if moving:
             elementwise = len(moving) == 3
-            calls += 30 if elementwise else 12
+            calls += 12
             work += 0.25 * min(sum(moving), products) + (0.25 if elementwise else 0.1) * products
             widest, stored = max(widest, *moving), stored + sum(moving[:-1])
         else:
-            calls += (12 * (products > TINY) + products / 10**5) * (FILTERS in legs)
+            calls += (12 + products / 10**5) * (FILTERS in legs)
             fixed += size(legs)
     return Cost(round(calls), work, widest, stored + widest, fixed)

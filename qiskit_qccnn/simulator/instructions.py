@@ -1,210 +1,201 @@
-"""What each instruction of a program does, forward and in reverse. Numba compiles all of it.
+"""What each instruction does. Numba compiles this for the CPU, and it is traced for a GPU.
 
-Every number here is ``Lanes``, and stands for many windows. ``values`` are the registers, and
-``slopes`` the derivatives of the loss by them. ``state`` holds the amplitudes, and ``pull`` the
-derivatives by their real and imaginary parts.
-
-The backward pass stores no states. Gates are unitary, so it undoes each on ``state`` and ``pull``.
+Every real number here stands for many windows. ``values`` are the registers. ``state`` holds the
+amplitudes, and ``pull`` the slopes of the loss by their real and imaginary parts. A backward pass
+stores no states: gates are unitary, so it undoes each of them on both ``state`` and ``pull``.
 """
 
-import math
 from typing import Any
 
 from numba.extending import register_jitable
 
 from qiskit_qccnn.circuits.pixel_maps import NEGLIGIBLE
 from qiskit_qccnn.simulator import program
-from qiskit_qccnn.simulator.lanes import Complex, count_bits, larger, wave
+from qiskit_qccnn.simulator.lanes import Complex, count_bits, larger, root, swap_lanes, wave
+
+# A function that is inlined is compiled anew for the constants that it is given.
+_inlined = register_jitable(forceinline=True)
+
+_GENERAL, _LIKE_RY, _LIKE_RX, _LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
+"""Shapes of a turn: which of Re a, Im a, Re b and Im b, from the lowest bit up, may be non-zero."""
 
 
 @register_jitable
-def forward(
-    code: Any, factors: Any, lists: Any, first: int, end: int, values: Any, state: Any
-) -> None:
-    """Run the rows of the code from ``first`` up to ``end``."""
-    for row in range(first, end):
-        kind, a, b, c, d = _row(code, row)
-        if kind == program.PRODUCT:
-            values[a] += factors[row] * values[b] * values[c]
-        elif kind == program.WAVE:
-            values[a], values[a + 1] = wave(factors[row] * values[b])
-        elif kind == program.WALSH:
-            _walsh(values, a, c)
+def run(code: tuple, first: int, end: int, values: Any, state: Any, pull: Any, spread: int) -> None:
+    """Carry out the rows of the code from ``first`` up to ``end``."""
+    rows, numbers, factors = code
+    for row in range(5 * first, 5 * end, 5):
+        kind, block, slopes = rows[row], rows[row + 1], rows[row + 2]
+        count, start = rows[row + 3], rows[row + 4]
+        if kind == program.PRODUCTS:
+            for k in range(count):
+                result, left, right = _three(numbers, start + 3 * k)
+                values[result] += factors[block + k] * values[left] * values[right]
+        elif kind == program.WAVES:
+            for k in range(count):
+                cos, sin, angle = _three(numbers, start + 3 * k)
+                values[cos], values[sin] = wave(factors[block + k] * values[angle])
+        elif abs(kind) == program.TURN:
+            flip, read, shape = _three(numbers, start)
+            turn = kind < 0, block, slopes, flip, read, count
+            # Half of the work goes with the zeros of these shapes, which are the commonest.
+            if spread > 1:
+                _turn(turn, values, state, pull, _GENERAL, spread)
+            elif shape == _LIKE_RY:
+                _turn(turn, values, state, pull, _LIKE_RY, 1)
+            elif shape == _LIKE_RX:
+                _turn(turn, values, state, pull, _LIKE_RX, 1)
+            elif shape == _LIKE_H:
+                _turn(turn, values, state, pull, _LIKE_H, 1)
+            else:
+                _turn(turn, values, state, pull, _GENERAL, 1)
+        elif abs(kind) == program.WALSH:  # its matrix is symmetric
+            _walsh(values, block if kind > 0 else slopes, count)
+        elif abs(kind) == program.PHASE:
+            _shift_phases(kind < 0, values, state, pull, block, slopes, count, numbers, start)
+        elif abs(kind) == program.LOAD:
+            _load(kind < 0, values, state, pull, block, slopes, count)
         elif kind == program.START:
-            zero = values[0] - values[0]
-            for i in range(c):
+            zero = 0 * values[0]
+            for i in range(count):
                 state[i] = Complex(zero, zero)
-            state[0] = Complex(values[0], zero)
-        elif kind == program.LOAD:
-            values[a] = _load(state, values, b, c)
-        elif kind == program.TURN:
-            _turn(state, values, a, lists[d], lists[d + 1], c)
+            state[0] = Complex(values[block], zero)
+        elif kind == program.MEASURE:
+            for i in range(count):
+                values[block + i] = state[i].re * state[i].re + state[i].im * state[i].im
+        elif kind == -program.MEASURE:
+            for i in range(count):
+                slope = 2 * values[slopes + i]
+                pull[i] = Complex(slope * state[i].re, slope * state[i].im)
+        elif kind == program.COPY:
+            for i in range(count):
+                values[block + 2 * i], values[block + 2 * i + 1] = state[i]
+
+
+@_inlined
+def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: int) -> None:
+    """Apply ``[[a, -b*], [b, a*]]`` to a qubit, or undo it and add to the slopes of its entries.
+
+    The qubit's value at index ``i`` is the parity of ``i & read``, and ``i ^ flip`` changes it
+    alone. So each ``i`` that lacks the highest bit of ``flip`` names one pair of amplitudes.
+    """
+    undo, matrix, slopes, flip, read, size = turn
+    a = Complex(values[matrix] * (shape & 1), values[matrix + 1] * (shape >> 1 & 1))
+    b = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3))
+    of_a = of_b = Complex(0 * a.re, 0 * a.re)
+    highest = size
+    while highest > flip:
+        highest >>= 1
+    # Where a state is spread, both amplitudes may lie in one vector. Each pair then comes twice.
+    skipped, share = (highest, 1.0) if spread == 1 or flip >= spread else (0, 0.5)
+    for number in range(0, size >> 1 if skipped else size, spread):
+        i = number + (number & -skipped)
+        i ^= flip * (count_bits(i & read) & 1)
+        x, y = _get(state, i, spread), _get(state, i ^ flip, spread)
+        if undo:
+            g, h = _get(pull, i, spread), _get(pull, i ^ flip, spread)
+            x, y = _star(a) * x + _star(b) * y, a * y - b * x
+            of_a = of_a + (g * _star(x) + _star(h) * y)
+            of_b = of_b + (h * _star(x) - _star(g) * y)
+            _set(pull, i, spread, _star(a) * g + _star(b) * h)
+            _set(pull, i ^ flip, spread, a * h - b * g)
         else:
-            place = 0
-            for i in range(c):
-                x = state[i]
-                if kind == program.PHASE:
-                    state[i] = x * _complex(values, a + 2 * place)
-                elif kind == program.MEASURE:
-                    values[a + place] += x.re * x.re + x.im * x.im
-                else:  # COPY
-                    values[a + 2 * place], values[a + 2 * place + 1] = x
-                place = _next_place(place, i, lists, d)
+            x, y = a * x - _star(b) * y, b * x + _star(a) * y
+        _set(state, i, spread, x)
+        _set(state, i ^ flip, spread, y)
+    if undo:
+        values[slopes] += share * (of_a.re * (shape & 1))
+        values[slopes + 1] += share * (of_a.im * (shape >> 1 & 1))
+        values[slopes + 2] += share * (of_b.re * (shape >> 2 & 1))
+        values[slopes + 3] += share * (of_b.im * (shape >> 3))
 
 
-@register_jitable
-def backward(
-    code: Any,
-    factors: Any,
-    lists: Any,
-    first: int,
-    end: int,
+@_inlined
+def _get(state: Any, i: int, spread: int) -> Any:
+    """Amplitude ``i``. Of a state that is spread, each lane gets amplitude ``i ^ lane``."""
+    return _swapped(state[i >> count_bits(spread - 1)], i, spread)
+
+
+@_inlined
+def _set(state: Any, i: int, spread: int, x: Any) -> None:
+    state[i >> count_bits(spread - 1)] = _swapped(x, i, spread)
+
+
+@_inlined
+def _swapped(x: Any, i: int, spread: int) -> Any:
+    lane = i & (spread - 1)
+    return x if spread == 1 else Complex(swap_lanes(x.re, lane), swap_lanes(x.im, lane))
+
+
+@_inlined
+def _shift_phases(
+    undo: bool,
     values: Any,
     state: Any,
-    slopes: Any,
     pull: Any,
+    table: int,
+    slopes: int,
+    size: int,
+    numbers: Any,
+    start: int,
 ) -> None:
-    """Pass the slopes back through those rows."""
-    for row in range(end - 1, first - 1, -1):
-        kind, a, b, c, d = _row(code, row)
-        if kind == program.PRODUCT:
-            slope = factors[row] * slopes[a]
-            slopes[b] += slope * values[c]
-            slopes[c] += slope * values[b]
-        elif kind == program.WAVE:
-            slope = slopes[a + 1] * values[a] - slopes[a] * values[a + 1]
-            slopes[b] += math.pi * factors[row] * slope
-        elif kind == program.WALSH:  # its matrix is symmetric
-            _walsh(slopes, a, c)
-        elif kind == program.LOAD:
-            _undo_load(state, pull, values[a], slopes, b, c)
-        elif kind == program.TURN:
-            _undo_turn(state, pull, values, slopes, a, lists[d], lists[d + 1], c)
-        elif kind == program.PHASE:
-            place = 0
-            for i in range(c):
-                undo, g = _conjugate(_complex(values, a + 2 * place)), pull[i]
-                x = state[i] * undo
-                state[i], pull[i] = x, g * undo
-                _add_complex(slopes, a + 2 * place, g * _conjugate(x))
-                place = _next_place(place, i, lists, d)
-        elif kind == program.MEASURE:
-            place = 0
-            for i in range(c):
-                slope = 2 * slopes[a + place]
-                pull[i] = Complex(slope * state[i].re, slope * state[i].im)
-                place = _next_place(place, i, lists, d)
+    """Multiply each amplitude by its entry in a table, or undo that."""
+    place = 0
+    for i in range(size):
+        phase = Complex(values[table + 2 * place], values[table + 2 * place + 1])
+        if undo:
+            x, g = state[i] * _star(phase), pull[i]
+            state[i], pull[i] = x, g * _star(phase)
+            slope = g * _star(x)
+            values[slopes + 2 * place] += slope.re
+            values[slopes + 2 * place + 1] += slope.im
+        else:
+            state[i] = state[i] * phase
+        # Each bit of a place is a parity of the bits of `i`. So how it changes depends only on how
+        # many bits the next step flips, and the numbers have the change for each such count.
+        place ^= numbers[start + count_bits(i ^ (i + 1)) - 1]
 
 
-@register_jitable
-def _row(code: Any, row: int) -> tuple:
-    return code[5 * row], code[5 * row + 1], code[5 * row + 2], code[5 * row + 3], code[5 * row + 4]
-
-
-@register_jitable
-def _complex(registers: Any, first: int) -> Any:
-    return Complex(registers[first], registers[first + 1])
-
-
-@register_jitable
-def _add_complex(registers: Any, first: int, number: Any) -> None:
-    registers[first] += number.re
-    registers[first + 1] += number.im
-
-
-@register_jitable
-def _conjugate(number: Any) -> Any:
-    return Complex(number.re, -number.im)
-
-
-@register_jitable
-def _next_place(place: int, i: int, lists: Any, first: int) -> int:
-    """The place in a table for amplitude ``i + 1``, given that for amplitude ``i``.
-
-    Each bit of a place is a parity of the bits of ``i``. So its change depends only on how many
-    bits the step flips, and the list has the change for each such number.
-    """
-    return place ^ lists[first + count_bits(i ^ (i + 1)) - 1]
-
-
-@register_jitable
-def _pair(number: int, flip: int, read: int) -> tuple[int, int]:
-    """Where a qubit is 0 and where it is 1, for one setting of all the other qubits.
-
-    The qubit's value at ``i`` is the parity of ``i & read``, and ``i ^ flip`` changes it alone.
-    """
-    lowest = flip & -flip
-    i = number + (number & -lowest)  # a zero is put in at that bit, so no pair comes twice
-    i ^= flip * (count_bits(i & read) & 1)
-    return i, i ^ flip
-
-
-@register_jitable
-def _turn(state: Any, values: Any, matrix: int, flip: int, read: int, size: int) -> None:
-    """Apply ``[[a, -b*], [b, a*]]`` to a qubit."""
-    a, b = _complex(values, matrix), _complex(values, matrix + 2)
-    for number in range(size >> 1):
-        i, j = _pair(number, flip, read)
-        x, y = state[i], state[j]
-        state[i] = a * x - _conjugate(b) * y
-        state[j] = b * x + _conjugate(a) * y
-
-
-@register_jitable
-def _undo_turn(
-    state: Any, pull: Any, values: Any, slopes: Any, matrix: int, flip: int, read: int, size: int
-) -> None:
-    a, b = _complex(values, matrix), _complex(values, matrix + 2)
-    of_a, of_b = _complex(slopes, matrix), _complex(slopes, matrix + 2)
-    for number in range(size >> 1):
-        i, j = _pair(number, flip, read)
-        x = _conjugate(a) * state[i] + _conjugate(b) * state[j]
-        y = a * state[j] - b * state[i]
-        g, h = pull[i], pull[j]
-        of_a = of_a + (g * _conjugate(x) + _conjugate(h) * y)
-        of_b = of_b + (h * _conjugate(x) - _conjugate(g) * y)
-        state[i], state[j] = x, y
-        pull[i] = _conjugate(a) * g + _conjugate(b) * h
-        pull[j] = a * h - b * g
-    slopes[matrix], slopes[matrix + 1] = of_a
-    slopes[matrix + 2], slopes[matrix + 3] = of_b
-
-
-@register_jitable
-def _walsh(registers: Any, first: int, size: int) -> None:
+@_inlined
+def _walsh(values: Any, first: int, size: int) -> None:
     """Replace entry ``m`` by the sum of all entries ``i``, each times ``(-1)^|i & m|``."""
     for bit in range(count_bits(size - 1)):
         for number in range(size >> 1):
             i = first + number + (number & -(1 << bit))
-            x, y = registers[i], registers[i + (1 << bit)]
-            registers[i], registers[i + (1 << bit)] = x + y, x - y
+            x, y = values[i], values[i + (1 << bit)]
+            values[i], values[i + (1 << bit)] = x + y, x - y
 
 
-@register_jitable
-def _load(state: Any, values: Any, first_pixel: int, count: int) -> Any:
-    """Set the state as ``Amplitudes.state`` does, and return what the pixels were multiplied by."""
-    zero = values[0] - values[0]
-    peak = total = zero
+@_inlined
+def _load(
+    undo: bool, values: Any, state: Any, pull: Any, pixels: int, slopes: int, count: int
+) -> None:
+    """Set the state to the pixels as ``Amplitudes.state`` does, or pass the pull back to them."""
+    peak = total = along = zero = 0 * values[0]
     for i in range(count):
-        peak = larger(peak, abs(values[first_pixel + i]))
+        peak = larger(abs(values[pixels + i]), peak)
     is_used = peak > NEGLIGIBLE
     scale = is_used / larger(peak, NEGLIGIBLE)  # so that no square overflows
     for i in range(count):
-        scaled = scale * values[first_pixel + i]
+        scaled = scale * values[pixels + i]
         total += scaled * scaled
-    scale = scale / math.sqrt(total + (1 - is_used))
-    for i in range(count):
-        state[i] = Complex(scale * values[first_pixel + i], zero)
-    state[0] = Complex(state[0].re + (1 - is_used), zero)
-    return scale
+    scale = scale / root(total + (1 - is_used))
+    if undo:
+        for i in range(count):  # normalising cancels the part of the pull that lies along the state
+            along += pull[i].re * state[i].re
+        for i in range(count):
+            values[slopes + i] += scale * (pull[i].re - along * state[i].re)
+    else:
+        for i in range(count):
+            state[i] = Complex(scale * values[pixels + i], zero)
+        state[0] = Complex(state[0].re + (1 - is_used), zero)
 
 
-@register_jitable
-def _undo_load(
-    state: Any, pull: Any, scale: Any, slopes: Any, first_pixel: int, count: int
-) -> None:
-    along = scale - scale  # normalising cancels the part of the pull that lies along the state
-    for i in range(count):
-        along += pull[i].re * state[i].re
-    for i in range(count):
-        slopes[first_pixel + i] += scale * (pull[i].re - along * state[i].re)
+@_inlined
+def _three(numbers: Any, first: int) -> tuple:
+    return numbers[first], numbers[first + 1], numbers[first + 2]
+
+
+@_inlined
+def _star(number: Any) -> Any:
+    return Complex(number.re, -number.im)

@@ -3,6 +3,9 @@
 A ``Lanes`` value is a row of floats, one for each window, that the compiler keeps in a vector
 register. It adds and multiplies like a float, so the kernel reads as if it ran a single window.
 LLVM cuts the row to fit whatever registers the processor has.
+
+The Python bodies of ``larger``, ``root``, ``wave``, ``swap_lanes`` and ``count_bits`` run only when
+the instructions are traced for a GPU. Numba uses the definitions that follow each of them.
 """
 
 import math
@@ -23,13 +26,15 @@ from numba.extending import (
     type_callable,
 )
 
+from qiskit_qccnn.simulator.tracing import call
+
 intrinsic: Any = extending.intrinsic  # Numba's own annotation forgets that it hides `context`
 
 
 class Lanes(types.Type):
     """The Numba type of ``count`` floats side by side. A plain number is copied to all lanes."""
 
-    def __init__(self, dtype: types.Float, count: int) -> None:
+    def __init__(self, dtype: types.Number, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
@@ -42,6 +47,16 @@ class Complex(NamedTuple):
 
     re: Any
     im: Any
+
+    def __add__(self, other):  # type: ignore[no-untyped-def]  # Numba wants no annotations here.
+        return Complex(self.re + other.re, self.im + other.im)
+
+    def __sub__(self, other):  # type: ignore[no-untyped-def]
+        return Complex(self.re - other.re, self.im - other.im)
+
+    def __mul__(self, other):  # type: ignore[no-untyped-def]
+        re = self.re * other.re - self.im * other.im
+        return Complex(re, self.re * other.im + self.im * other.re)
 
 
 @register_model(Lanes)
@@ -75,19 +90,30 @@ def _define(function: Callable, emit: Callable[..., Any]) -> None:
 
 
 def _instruction(name: str) -> Callable[..., Any]:
-    # "contract" allows fused multiply-adds, and no other change to the order of rounding.
-    return lambda builder, *values: getattr(builder, name)(*values, flags=["contract"])
+    # These allow fused multiply-adds, and let a product with a constant zero be left out.
+    flags = ["contract", "nnan", "nsz"]
+    return lambda builder, *values: getattr(builder, name)(*values, flags=flags)
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _llvm_function(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, value: Any) -> Any:
-        vector = value.type
-        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
-        kind = ir.FunctionType(vector, [vector])
-        function = cgutils.get_or_insert_function(builder.module, kind, full_name)
-        return builder.call(function, [value])
+    return lambda builder, x: _call(
+        builder, f"llvm.{name}.v{x.type.count}{x.type.element.intrinsic_name}", x
+    )
 
-    return emit
+
+def larger(x: Any, y: Any) -> Any:
+    """In each lane, ``y`` if it is larger than ``x``, and else ``x``."""
+    return call("fmax", x, y)
+
+
+def root(x: Any) -> Any:
+    """The square root in each lane."""
+    return call("sqrt", x)
 
 
 _OPERATIONS: dict[Any, Callable[..., Any]] = {
@@ -100,35 +126,27 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     operator.gt: lambda builder, x, y: builder.uitofp(builder.fcmp_ordered(">", x, y), x.type),
     abs: _llvm_function("fabs"),
     round: _llvm_function("rint"),
-    math.sqrt: _llvm_function("sqrt"),
+    root: _llvm_function("sqrt"),
+    larger: lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x),
 }
 for _function, _emit in _OPERATIONS.items():
     _define(_function, _emit)
 
 
-def larger(x: Any, y: Any) -> Any:
-    """In each lane, ``y`` if it is larger than ``x``, and else ``x``. Only a kernel can call it."""
+def _define_complex(name: str) -> None:
+    def choose(self, other):  # type: ignore[no-untyped-def]
+        return getattr(Complex, name) if getattr(self, "instance_class", None) is Complex else None
+
+    overload(getattr(operator, name))(choose)
 
 
-_define(larger, lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x))
-
-
-def _define_complex(function: Callable, formula: Callable) -> None:
-    def choose(x, y):  # type: ignore[no-untyped-def]  # Numba compares these with the formula's.
-        return formula if getattr(x, "instance_class", None) is Complex else None
-
-    overload(function)(choose)
-
-
-_define_complex(operator.add, lambda x, y: Complex(x.re + y.re, x.im + y.im))
-_define_complex(operator.sub, lambda x, y: Complex(x.re - y.re, x.im - y.im))
-_define_complex(
-    operator.mul, lambda x, y: Complex(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re)
-)
+for _name in "__add__", "__sub__", "__mul__":
+    _define_complex(_name)
 
 
 def wave(half_turns: Any) -> Any:
-    """``exp(iπx)`` in each lane, as a ``Complex``. Only a kernel can call it."""
+    """``exp(iπx)`` in each lane, as a ``Complex``."""
+    return Complex(call("cospi", half_turns), call("sinpi", half_turns))
 
 
 @overload(wave)
@@ -183,19 +201,48 @@ def pointer_to(context: Any, array: Any) -> tuple:
 
 
 @intrinsic
-def count_bits(context: Any, number: Any) -> tuple:
+def copy(context: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> tuple:
+    """``target[to : to + count] = source[start : start + count]``, for two pointers."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        ends = builder.gep(values[0], values[1:2]), builder.gep(values[2], values[3:4])
+        cgutils.raw_memcpy(builder, *ends, values[4], target.dtype.bitwidth // 8)
+
+    return types.void(target, types.intp, source, types.intp, types.intp), emit
+
+
+def count_bits(number: int) -> int:
     """How many bits of a whole number are set."""
-    return types.intp(types.intp), lambda context, builder, _, values: builder.ctpop(values[0])
+    return number.bit_count()
 
 
-@intrinsic
-def stack_of(context: Any, blank: Any) -> tuple:
-    """Room for a whole number in each lane."""
+type_callable(count_bits)(lambda context: lambda number: types.intp)
+lower_builtin(count_bits, types.intp)(lambda context, builder, _, values: builder.ctpop(values[0]))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(types.intp), blank.count)
 
-    return types.CPointer(types.intp)(blank), emit
+def swap_lanes(x: Any, mask: int) -> Any:
+    """Each lane gets the number in lane ``lane ^ mask``."""
+    return call("swap_lanes", x, mask) if mask and x else x
+
+
+type_callable(swap_lanes)(lambda context: lambda x, mask: x)
+
+
+@lower_builtin(swap_lanes, Lanes, types.intp)
+def _swap_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (x, mask), count, whole = values, signature.return_type.count, ir.IntType(32)
+    if count > 1 and "+avx2" in context.codegen().magic_tuple()[2]:
+        # One instruction does it, to which a double is two floats.
+        floats, order = ir.VectorType(ir.FloatType(), 8), ir.VectorType(whole, 8)
+        mask = builder.mul(mask, mask.type(8 // count))
+        masks = _copy_to_lanes(context, builder, types.intp, Lanes(types.int32, 8), mask)
+        operands = builder.bitcast(x, floats), builder.xor(masks, order(list(range(8))))
+        return builder.bitcast(_call(builder, "llvm.x86.avx2.permps", *operands), x.type)
+    for bit in range(count.bit_length() - 1):
+        order = ir.VectorType(whole, count)([lane ^ 1 << bit for lane in range(count)])
+        is_set = builder.trunc(builder.lshr(mask, mask.type(bit)), ir.IntType(1))
+        x = builder.select(is_set, builder.shuffle_vector(x, x, order), x)
+    return x
 
 
 @intrinsic

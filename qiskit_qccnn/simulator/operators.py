@@ -91,17 +91,19 @@ torch.library.define(
 torch.library.register_autograd(_FORWARD, _Direct.backward, setup_context=_remember)
 
 
-@torch.library.impl(_FORWARD, "cpu")
+@torch.library.impl(_FORWARD, ("cpu", "cuda"))
 def _forward(images: Tensor, weights: Tensor, name: str, *sliding: Any) -> Tensor:
     return Named.everything[name].forward(images, weights, as_sliding(*sliding))
 
 
 @torch.library.register_fake(_FORWARD)
 def _forward_shape(images: Tensor, weights: Tensor, name: str, *sliding: Any) -> Tensor:
-    return Named.everything[name].new_maps(images, weights, as_sliding(*sliding))
+    return images.new_empty(
+        Named.everything[name].maps_shape(images, weights, as_sliding(*sliding))
+    )
 
 
-@torch.library.impl(_BACKWARD, "cpu")
+@torch.library.impl(_BACKWARD, ("cpu", "cuda"))
 def _backward(
     images: Tensor, weights: Tensor, slope: Tensor, to_images: bool, name: str, *sliding: Any
 ) -> tuple[Tensor, Tensor]:

@@ -6,10 +6,10 @@ entry for each amplitude, so it is cheap to make even where it would be too larg
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
-from qiskit.circuit.library import HGate, RZZGate, SXGate
+from qiskit.circuit.library import HGate, RZGate, RZZGate, SXGate
 from qiskit.quantum_info import Pauli
 
 from qiskit_qccnn.circuits.angles import Affine
@@ -42,10 +42,15 @@ class Turn:
     qubit: int
     factors: list[Factor] = field(default_factory=list)
 
+    @property
+    def qubits(self) -> list[int]:
+        """Its qubit, alone."""
+        return [self.qubit]
+
 
 @dataclass
 class Phases:
-    """RZZ gates, each as its two qubits and its angle. They are applied as one diagonal."""
+    """RZ and RZZ gates, each with its qubits and its angle. They are applied as one diagonal."""
 
     gates: list[Gate] = field(default_factory=list)
 
@@ -65,6 +70,11 @@ class Cnots:
     """CNOTs, each as its control and its target. They only change the order of the amplitudes."""
 
     pairs: list[tuple[int, ...]] = field(default_factory=list)
+
+    @property
+    def qubits(self) -> set[int]:
+        """The qubits that the gates act on."""
+        return {qubit for pair in self.pairs for qubit in pair}
 
 
 Step = Turn | Phases | Cnots
@@ -91,14 +101,27 @@ class Plan:
             if gate.angle is not None:
                 gate = gate._replace(angle=angles.first_equal[gate.angle])
             self._add(gate)
+        self._move_phases(angles.moving_rows)
         self.steps = self._steps[self.width :]
 
     @property
-    def nanoseconds(self) -> float:
-        """About how long the kernel takes for one window, forward and backward."""
-        turns = sum(isinstance(step, Turn) for step in self.steps)
-        diagonals = sum(isinstance(step, Phases) for step in self.steps)
-        return 30 + 2**self.width * (1.5 + 0.35 * turns + 0.5 * diagonals)
+    def operations(self) -> float:
+        """About how many multiplications a forward pass takes for one window."""
+        passes = sum(not isinstance(step, Cnots) for step in self.steps)
+        return 50 * self.width + 2**self.width * (18 + self.width + 7 * passes)
+
+    def _move_phases(self, moving: set[int]) -> None:
+        """Move each RZ of the data that ends a turn into a diagonal of the data that follows it."""
+        latest: dict[int, Step] = {}
+        for step in self._steps:
+            is_data = isinstance(step, Phases) and moving.issuperset(step.angles)
+            for qubit in step.qubits:
+                match latest.get(qubit):
+                    case Turn(_, [*_, Factor(matrix, angle)] as factors) if is_data:
+                        if matrix is _GENERATORS["Z"] and angle in moving:
+                            factors.pop()
+                            cast(Phases, step).gates.append(Gate(RZGate(0), (qubit,), angle))
+                latest[qubit] = step
 
     def _add(self, gate: Gate) -> None:
         """Put a gate into an earlier step if nothing lies between them, and else into a new one."""

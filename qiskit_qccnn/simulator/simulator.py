@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
+from importlib.util import find_spec
 from typing import cast
 
 import numpy as np
@@ -14,7 +15,8 @@ from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes
 from qiskit_qccnn.simulator.chunks import chunked, recomputed
-from qiskit_qccnn.simulator.compiled import Compiled
+from qiskit_qccnn.simulator.code import FORWARD
+from qiskit_qccnn.simulator.compiled import NANOSECONDS_AN_OPERATION, VECTOR_BYTES, Compiled
 from qiskit_qccnn.simulator.costs import MAX_BYTES, MAX_QUBITS, typical
 from qiskit_qccnn.simulator.loading import after_preparation
 from qiskit_qccnn.simulator.modes import needs_plain_torch
@@ -25,14 +27,18 @@ from qiskit_qccnn.simulator.plan import Plan
 from qiskit_qccnn.simulator.translation import Translation, makes_own_terms
 from qiskit_qccnn.simulator.windows import Sliding
 
-_WORTH_A_SEARCH = 1e6
+_WORTH_A_SEARCH, _WORTH_A_SHORT_SEARCH = 1e6, 5e4
 """Nanoseconds that a state vector may take before a tensor network is planned as well."""
 _NARROW = 5
-"""Up to this many qubits, a state vector is never much slower than a network."""
+"""Up to this many qubits, a network is faster only if no more than CNOTs follow the start."""
 _MOST_PRODUCTS = 2**22
 """A network with more products than this, zeros included, is not written out as a program."""
 _MOST_TERMS = 2**22
 """The most terms that torch makes for the kernel at a time."""
+_MOST_GPU_OPERATIONS, _MOST_GPU_AMPLITUDES = 25_000, 32
+"""The most for a GPU's thread in a forward pass. Compiling then takes several seconds."""
+_SPREAD_QUBITS, _SPREAD_QUBITS_OF_A_FEW = 14, 9
+"""From this width on, one state is spread over the lanes, and from that for under four windows."""
 
 
 class Simulator:
@@ -43,7 +49,7 @@ class Simulator:
         angles: The map from windows and weights to gate angles.
         distribution: Give the probability of each outcome of a single measurement, instead of the
             observables.
-        bounds: ``(2, outputs)``; limits that ``convolve`` keeps its outputs within.
+        bounds: ``(2, outputs)``; limits that a kernel keeps its outputs within.
 
     Raises:
         InputError: If no executor can hold one window in memory.
@@ -64,14 +70,14 @@ class Simulator:
         """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
         return reduce(torch.add, (part(windows, weights) for part in self._parts))
 
-    def whole_kernel(self, rows: int) -> Compiled | None:
+    def whole_kernel(self, filters: int, count: int, like: Tensor) -> Compiled | None:
         """The program that goes from pixels and weights to outputs, if that is the fastest way."""
         first, *others = self._parts
-        return None if others or not first.takes_pixels else first.fastest_kernel(rows)
+        return None if others or not first.takes_pixels else first.kernel(filters, count, like)
 
-    def nanoseconds(self, rows: int) -> float:
-        """The estimated time of a forward and backward pass over ``rows`` windows times filters."""
-        return sum(part.nanoseconds(rows) for part in self._parts)
+    def nanoseconds(self, count: int, filters: int = 1) -> float:
+        """The estimated time of a forward and backward pass over ``count`` windows on a CPU."""
+        return sum(min(part.times(filters, count).values()) for part in self._parts)
 
 
 class Executors:
@@ -87,13 +93,15 @@ class Executors:
         rest = after_preparation(measurement, angles)
         self._amplitudes = cast(Amplitudes, angles.pixel_map) if rest else None
         self._measurement, self._angles = rest or measurement, angles
-        self._distribution, self._bounds = distribution, bounds
+        self._distribution, self._bounds = distribution or measurement.is_distribution, bounds
+        self._can_spread = not (self._distribution or self._amplitudes)
         has_weight_terms = angles.affine.still.array.shape[1] > angles.num_weights
         self.takes_pixels = makes_own_terms(angles) or (bool(rest) and not has_weight_terms)
         self._plan, self._plan_work = None, math.inf
+        self._plan_kernels: dict[int, Compiled] = {}
         if not measurement.noisy and measurement.num_qubits <= MAX_QUBITS:
             self._plan = Plan(self._measurement, angles.affine)
-            self._plan_work = self._plan.nanoseconds
+            self._plan_work = self._plan.operations * NANOSECONDS_AN_OPERATION * 5
         elif rest or not self._network.cost.fits:
             state = " as a density matrix" if measurement.noisy else ""
             raise InputError(
@@ -104,28 +112,40 @@ class Executors:
             )
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
-        filters = weights.shape[0]
-        if windows.is_cpu and not needs_plain_torch(windows, weights):
-            compiled = self.fastest_kernel(filters * typical(windows.shape[2]))
-            if compiled:
-                terms = filters * sum(self._angles.affine.moving.array.shape[1:], 1)
-                size = max(1, _MOST_TERMS // terms)
-                run = partial(self._in_kernel, compiled)
-                return (
-                    run(windows, weights)
-                    if self.takes_pixels
-                    else chunked(run, windows, weights, size, keep=4 * size)
+        filters, count = weights.shape[0], typical(windows.shape[2])
+        if needs_plain_torch(windows, weights) or not (own := self.kernel(filters, count, windows)):
+            return self.in_torch(windows, weights)
+        if self.takes_pixels:
+            return self._in_kernel(own, windows, weights)
+        size = max(1, _MOST_TERMS // (filters * (1 + self._angles.affine.moving.array.shape[1])))
+        return chunked(partial(self._in_kernel, own), windows, weights, size, keep=4 * size)
+
+    def times(self, filters: int, count: int) -> dict[str, float]:
+        """The estimated nanoseconds on a CPU of each way that is worth a look."""
+        rows = filters * count
+        times = {"plan": rows * self._plan_work} if self._plan else {}
+        if self._may_use_network(times.get("plan", math.inf)):
+            times["torch"] = self._network.cost.nanoseconds(rows)
+            if self._network_kernel:
+                once, each = self._network_kernel.code(FORWARD).operations()
+                times["network"] = (
+                    4 * NANOSECONDS_AN_OPERATION * (16 * once * filters + each * rows)
                 )
-        return self.in_torch(windows, weights)
+        return times
 
-    def nanoseconds(self, rows: int) -> float:
-        """The estimated time on a CPU."""
-        return self._fastest(rows)[0]
-
-    def fastest_kernel(self, rows: int) -> Compiled | None:
-        """The fastest program, unless torch contracts the network faster still."""
-        way = self._fastest(rows)[1]
-        return getattr(self, way) if way else None
+    def kernel(self, filters: int, count: int, like: Tensor) -> Compiled | None:
+        """The fastest program for tensors like this one, unless torch has to do the work."""
+        if not like.is_cpu:
+            return self._gpu_kernel if _compiles_for(like) else None
+        times = self.times(filters, count)
+        way = min(times, key=times.__getitem__)
+        if way != "plan":
+            return self._network_kernel if way == "network" else None
+        width = self._measurement.num_qubits
+        is_wide = width >= (_SPREAD_QUBITS_OF_A_FEW if count < 4 else _SPREAD_QUBITS)
+        return self._plan_kernel(
+            VECTOR_BYTES // like.itemsize if is_wide and self._can_spread else 1
+        )
 
     def in_torch(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs, by ordinary torch operators alone."""
@@ -135,30 +155,12 @@ class Executors:
         if filters <= most:
             size, keep = executor.cost.slicing(windows.device.type, filters)
             return chunked(partial(self._run, executor), windows, weights, size, keep=keep)
-        parts = []
-        for start in range(0, filters, most):
-            own = slice(start, start + most)
-            seen = windows if len(windows) == 1 else windows[own]
-            parts.append(recomputed(self.in_torch, seen, weights[own]))
-        return torch.cat(parts)
-
-    def _fastest(self, rows: int) -> tuple[float, str]:
-        ways = [(rows * self._plan_work, "_plan_kernel")]
-        if self._may_use_network(ways[0][0]):
-            ways.append((self._network.cost.nanoseconds(rows), ""))
-            if compiled := self._network_kernel:
-                ways.append(
-                    (
-                        compiled.filter_nanoseconds + rows * compiled.window_nanoseconds,
-                        "_network_kernel",
-                    )
-                )
-        return min(ways)
+        groups = weights.split(most)
+        seen = [windows] * len(groups) if len(windows) == 1 else windows.split(most)
+        return torch.cat(list(map(partial(recomputed, self.in_torch), seen, groups)))
 
     def _torch_executor(self, rows: int) -> Plain | Network:
-        if not self._plan:
-            return self._network
-        time = self._plain.cost.nanoseconds(rows)
+        time = self._plain.cost.nanoseconds(rows) if self._plan else math.inf
         if self._may_use_network(time) and self._network.cost.nanoseconds(rows) < time:
             return self._network
         return self._plain
@@ -166,24 +168,28 @@ class Executors:
     def _may_use_network(self, plan_nanoseconds: float) -> bool:
         if not self._plan:
             return True
-        if self._amplitudes or self._plan.width <= _NARROW or plan_nanoseconds < _WORTH_A_SEARCH:
-            return False
-        return self._network.cost.fits
+        if len(self._plan.steps) <= 1:
+            is_worth_it = plan_nanoseconds > _WORTH_A_SHORT_SEARCH
+        else:
+            is_worth_it = plan_nanoseconds > _WORTH_A_SEARCH and self._plan.width > _NARROW
+        return is_worth_it and not self._amplitudes and self._network.cost.fits
 
     def _in_kernel(self, compiled: Compiled, windows: Tensor, weights: Tensor) -> Tensor:
-        if self._amplitudes:
-            weights = self._angles.weight_terms(weights)
-        elif not self.takes_pixels:
-            windows, weights = self._angles.terms(windows, weights)
+        if not makes_own_terms(self._angles):
+            windows, weights = self._terms(windows, weights)
         # The windows are one image, in which each group of channels has a filter's pixels.
         sliding = Sliding((1,), (1,), (1,), windows.shape[0])
         maps = convolve(compiled, windows.flatten(0, 1)[None], weights.squeeze(2), sliding)
         return maps[0].unflatten(0, (weights.shape[0], -1))
 
-    def _run(self, executor: Plain | Network, windows: Tensor, weights: Tensor) -> Tensor:
+    def _terms(self, windows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The terms of the angles. Pixels that are loaded as the state stay as they are."""
         if self._amplitudes:
-            return self._of_terms(executor, windows, self._angles.weight_terms(weights))
-        return self._of_terms(executor, *self._angles.terms(windows, weights))
+            return windows, self._angles.weight_terms(weights)
+        return self._angles.terms(windows, weights)
+
+    def _run(self, executor: Plain | Network, windows: Tensor, weights: Tensor) -> Tensor:
+        return self._of_terms(executor, *self._terms(windows, weights))
 
     def _of_terms(self, executor: Plain | Network, moving: Tensor, still: Tensor) -> Tensor:
         values = executor(self._amplitudes.state(moving) if self._amplitudes else moving, still)
@@ -194,9 +200,17 @@ class Executors:
         """What a program computes from its own arguments, which may be terms already."""
         if self.takes_pixels:
             return self.in_torch(windows, weights)
-        return self._of_terms(
-            self._torch_executor(weights.shape[0] * windows.shape[2]), windows, weights
-        )
+        executor = self._torch_executor(weights.shape[0] * windows.shape[2])
+        return self._of_terms(executor, windows, weights)
+
+    def _plan_kernel(self, spread: int) -> Compiled:
+        assert self._plan
+        if spread not in self._plan_kernels:
+            loaded = self._amplitudes.num_pixels if self._amplitudes else 0
+            translation = Translation(self._angles, loaded, spread)
+            program = translation.of_plan(self._plan, self._measurement, self._distribution)
+            self._plan_kernels[spread] = Compiled(program, self._bounds, self._kernel_in_torch)
+        return self._plan_kernels[spread]
 
     @cached_property
     def _plain(self) -> Plain:
@@ -210,21 +224,30 @@ class Executors:
         return Network(self._measurement, self._angles.affine, self._distribution, rival)
 
     @cached_property
-    def _plan_kernel(self) -> Compiled:
-        assert self._plan
-        translation = Translation(
-            self._angles, self._amplitudes.num_pixels if self._amplitudes else 0
-        )
-        program = translation.of_plan(self._plan, self._measurement, self._distribution)
-        return Compiled(program, self._bounds, self._kernel_in_torch)
-
-    @cached_property
     def _network_kernel(self) -> Compiled | None:
         network = self._network
         if network.products > _MOST_PRODUCTS or network.cost.work > 10 * self._plan_work:
             return None
-        return self._translate_network()
-
-    def _translate_network(self) -> Compiled:
-        program = Translation(self._angles).of_network(self._network)
+        program = Translation(self._angles).of_network(network)
         return Compiled(program, self._bounds, self._kernel_in_torch)
+
+    @cached_property
+    def _gpu_kernel(self) -> Compiled | None:
+        """The shortest program, unless it would take too long to compile."""
+        lengths, width = {}, self._measurement.num_qubits
+        spread = min(32, 2**width // 16) if width > _NARROW and self._can_spread else 1
+        fits = 2**width <= spread * _MOST_GPU_AMPLITUDES
+        if self._plan and fits and self._plan.operations <= spread * _MOST_GPU_OPERATIONS:
+            lengths[self._plan_kernel(spread)] = self._plan.operations
+        if self._may_use_network(math.inf) and (compiled := self._network_kernel):
+            length = sum(compiled.code(FORWARD).operations())
+            if length <= _MOST_GPU_OPERATIONS:
+                lengths[compiled] = length
+        return min(lengths, key=lengths.__getitem__, default=None)
+
+
+def _compiles_for(tensor: Tensor) -> bool:
+    """Whether the tensor is on a GPU that ``cuda.py`` can serve."""
+    if torch.are_deterministic_algorithms_enabled():  # it adds to a pixel's slope in any order
+        return False
+    return tensor.is_cuda and bool(torch.version.cuda and find_spec("cuda"))

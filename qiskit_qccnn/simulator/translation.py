@@ -1,4 +1,4 @@
-"""Translates a plan, or a tensor network, into a program for the kernel."""
+"""Translates a plan, or a tensor network, into a program."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -11,11 +11,10 @@ from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.simulator import program
 from qiskit_qccnn.simulator.network import Network
 from qiskit_qccnn.simulator.plan import Cnots, Factor, Phases, Plan, Turn
-from qiskit_qccnn.simulator.products import align
-from qiskit_qccnn.simulator.program import BOTH, Program, Writer, entries
+from qiskit_qccnn.simulator.program import Program, entries
 
 _ROUNDING = 1e-14
-"""An entry of a network's tensor, or of a table of outcomes, below this stands for zero."""
+"""An entry of a network's tensor below this stands for zero."""
 
 
 def makes_own_terms(angles: AngleMap) -> bool:
@@ -29,67 +28,71 @@ class Translation:
     Args:
         angles: The map from windows and weights to gate angles.
         loaded_pixels: If the window is the starting state, how many pixels it has.
+        spread: Over how many lanes a state is spread, by the lowest bits of an amplitude's index.
     """
 
-    def __init__(self, angles: AngleMap, loaded_pixels: int = 0) -> None:
-        affine, self._loaded_pixels = angles.affine, loaded_pixels
+    def __init__(self, angles: AngleMap, loaded_pixels: int = 0, spread: int = 1) -> None:
+        affine, self._is_loaded = angles.affine, loaded_pixels > 0
         num_moving, num_still = affine.moving.array.shape[1], affine.still.array.shape[1]
         if makes_own_terms(angles):
-            self._writer = writer = Writer(angles.num_weights, angles.num_inputs)
-            terms = {True: writer.pixels, False: writer.weights}
+            self._program = own = Program(angles.num_weights, angles.num_inputs, spread)
+            terms = {True: own.pixels, False: own.weights}
             for _, moves, operands in angles.steps:
                 known = np.hstack([terms[True], terms[False], entries(0)])
-                left, right = (writer.times(operand.matrix, known) for operand in operands)
-                terms[moves] = np.hstack([terms[moves], writer.dot(left[None], right[None])])
+                left, right = (own.times(operand.matrix, known) for operand in operands)
+                terms[moves] = np.hstack([terms[moves], own.dot(left[None], right[None])])
             moving, still = terms[True], terms[False]
         else:
-            self._writer = writer = Writer(num_still, loaded_pixels or num_moving)
-            moving = entries(0, np.zeros(num_moving)) if loaded_pixels else writer.pixels
-            still = writer.weights
-        self._angles = writer.times(affine.matrix, np.hstack([moving, still, entries(0)]))
-        self._tables: dict[tuple, int] = {}
+            self._program = own = Program(num_still, loaded_pixels or num_moving, spread)
+            moving = entries(0, np.zeros(num_moving)) if loaded_pixels else own.pixels
+            still = own.weights
+        self._angles = own.times(affine.matrix, np.hstack([moving, still, entries(0)]))
+        self._tables: dict[tuple, np.ndarray] = {}
 
     def of_network(self, network: Network) -> Program:
-        """A program of products alone. It leaves out all that is zero, which is most of them."""
-        writer, legs = self._writer, list(network.legs)
-        tensors = [entries(0, _rounded(array)) for array in network.arrays]
-        for waves in network.waves:
-            for angle, size in zip(waves.angles, waves.sizes, strict=True):
-                register, factor = self._angles[angle]
-                multiples = entries(register, factor * np.arange(1, size // 2 + 1))
-                tensors.append(entries(np.append(0, writer.waves(multiples))))
+        """A program of arithmetic alone. It leaves out the products that are zero, as most are."""
+        own, legs = self._program, network.legs
+        tensors = [entries(0, np.where(abs(a) < _ROUNDING, 0, a)) for a in network.arrays]
+        for angle, size in network.waves:
+            register, factor = self._angles[angle]
+            multiples = entries(register, factor * np.arange(1, size // 2 + 1))
+            tensors.append(entries(np.append(0, own.waves(multiples))))
         for left, right, kept in network.order:
-            both = dict.fromkeys(legs[left] + legs[right])
-            legs.append(tuple(leg for leg in both if leg in kept))
-            order = [*(leg for leg in both if leg not in kept), *legs[-1]]
-            pair = np.broadcast_arrays(*(align(tensors[n], legs[n], order) for n in (left, right)))
-            shape = [network.lengths[leg] for leg in legs[-1]]
-            first, second = (each.reshape(-1, *shape) for each in pair)
-            tensors.append(writer.dot(first, second))
-        results = align(tensors[-1], legs[-1], network.open_legs).ravel()
-        if network.coefficients is None:
-            return writer.finish(writer.dot(results[None], entries(0), in_a_row=True))
-        return writer.finish(writer.times(network.coefficients.array, results, in_a_row=True))
+            result = legs[len(tensors)]
+            order = [*(leg for leg in legs[left] if leg not in kept), *result]
+            pair = np.broadcast_arrays(*(_align(tensors[n], legs[n], order) for n in (left, right)))
+            first, second = (a.reshape(-1, *a.shape[a.ndim - len(result) :]) for a in pair)
+            tensors.append(own.dot(first, second))
+        own.outputs = _align(tensors[-1], legs[-1], network.open_legs).ravel()
+        if network.coefficients is not None:
+            own.outputs = own.times(network.coefficients.array, own.outputs)
+        return own
 
     def of_plan(self, plan: Plan, measurement: Measurement, distribution: bool) -> Program:
         """A program that gives the measurement's share of each observable, or its distribution."""
-        writer, size = self._writer, 2**plan.width
-        reads = self._run(plan)
-        outcomes = writer.allocate(np.full(2 ** len(plan.measured), BOTH))
-        places = self._places([reads[qubit] for qubit in plan.measured], plan.width)
-        writer.write(program.MEASURE, outcomes[0], 0, size, places)
+        own, reads = self._program, np.array(self._run(plan))[list(plan.measured)]
+        size = 2**plan.width // own.spread
+        block = own.allocate(np.ones(size, bool))
+        own.write(program.MEASURE, block, size)
         if distribution:
-            return writer.finish(entries(outcomes[:]), size)
-        writer.write(program.WALSH, outcomes[0], 0, len(outcomes))
-        terms = entries(outcomes[measurement.strings @ (1 << np.arange(len(plan.measured)))])
-        return writer.finish(writer.times(measurement.coefficients, terms, in_a_row=True), size)
+            outcomes = _parities(np.arange(size), reads)
+            own.outputs = own.sums(2 ** len(reads), outcomes, entries([0] * size), entries(block))
+            return own
+        own.write(program.WALSH, block, size)
+        masks = np.bitwise_xor.reduce(measurement.strings * reads, axis=1)
+        places, signs = np.divmod(masks, own.spread)
+        terms = own.dot(entries(block[places])[None], entries(signs)[None])
+        own.outputs = own.times(measurement.coefficients, terms)
+        return own
 
     def of_final_state(self, plan: Plan) -> Program:
         """A program that gives each amplitude's real and imaginary part, without gradients."""
-        places = self._places(self._run(plan), plan.width)
-        parts = self._writer.allocate(np.full(2 * 2**plan.width, BOTH))
-        self._writer.write(program.COPY, parts[0], 0, 2**plan.width, places)
-        return self._writer.finish(entries(parts), 2**plan.width)
+        own, size = self._program, 2**plan.width
+        order = np.argsort(_parities(np.arange(size), self._run(plan)))
+        block = own.allocate(np.ones(2 * size, bool))
+        own.write(program.COPY, block, size)
+        own.outputs = entries(block.reshape(-1, 2)[order].ravel())
+        return own
 
     def _run(self, plan: Plan) -> list[int]:
         """Write a plan's steps, and give the ``reads`` of the qubits at the end.
@@ -97,68 +100,75 @@ class Translation:
         CNOTs move no amplitude. They only change which bits of an amplitude's index add up to a
         qubit's value, its *read*, and which are inverted to change that qubit alone, its *flip*.
         """
-        writer, size = self._writer, 2**plan.width
+        own, size, spread = self._program, 2**plan.width, self._program.spread
         reads = [1 << qubit for qubit in range(plan.width)]
-        writer.write(program.START, 0, 0, size)
-        if self._loaded_pixels:
+        # The mean of all the lanes' signs is 1 in the first lane, and 0 in the others.
+        one = own.dot(entries(np.arange(spread))[:, None], entries(0, 1 / spread))
+        own.write(program.START, one["register"], size // spread)
+        if self._is_loaded:
             reads.reverse()  # qubit 0 is the highest bit of a pixel's index
-            scale, first_pixel = writer.allocate(np.array([BOTH])), writer.pixels["register"][0]
-            writer.write(program.LOAD, scale, first_pixel, self._loaded_pixels)
+            own.write(program.LOAD, own.pixels["register"], len(own.pixels))
         flips = list(reads)
         for number, step in enumerate([*plan.start, *plan.steps]):
             match step:
                 case Turn(qubit, [_, *_] as factors):
                     # While the product state grows, only the first amplitudes are other than zero.
-                    is_growing = number < plan.width and not self._loaded_pixels
-                    live = 2 << qubit if is_growing else size
-                    masks = writer.keep_list([flips[qubit], reads[qubit]])
-                    writer.write(program.TURN, self._matrix(factors), 0, live, masks)
+                    is_growing = number < plan.width and not self._is_loaded
+                    live = max(spread, 2 << qubit) if is_growing else size
+                    block, shape = self._matrix(factors, reads[qubit] % spread)
+                    own.write(program.TURN, block, live, [flips[qubit], reads[qubit], shape])
                 case Phases():
-                    places = self._places([reads[qubit] for qubit in step.qubits], plan.width)
-                    writer.write(program.PHASE, self._diagonal(step), 0, size, places)
+                    own_reads = [reads[qubit] // spread for qubit in step.qubits]
+                    changes = _parities(2 ** np.arange(1, plan.width + 2) - 1, own_reads)
+                    table = self._diagonal(step, [read % spread for read in reads])
+                    own.write(program.PHASE, table, size // spread, changes.tolist())
                 case Cnots(pairs):
                     for control, target in pairs:
                         reads[target] ^= reads[control]
                         flips[control] ^= flips[target]
         return reads
 
-    def _matrix(self, factors: list[Factor]) -> int:
-        """The first of four registers that hold the first column of a turn's matrix."""
-        writer, column = self._writer, entries(0, np.eye(4)[0])
+    def _matrix(self, factors: list[Factor], sign: int) -> tuple[np.ndarray, int]:
+        """The block of a turn's first column, and a bit for each entry that may be non-zero."""
+        own, column = self._program, entries(0, np.eye(4)[0])
         for number, (matrix, angle) in enumerate(factors, 1):
-            is_last = number == len(factors)
             if angle is None:
-                column = writer.times(matrix, column, is_last)
-                continue
-            register, factor = self._angles[angle]
-            cos_and_sin = entries(writer.waves(entries(register, [factor / 2])).T)
-            # Each row of a rotation's generator has a single entry.
-            _, partners = matrix.nonzero()
-            turned = entries(column["register"][partners], matrix @ column["factor"])
-            column = writer.dot(cos_and_sin, np.stack([column, turned]), is_last)
-        return column["register"][0]
+                left, right = entries(0, matrix.T), column[:, None]
+            else:
+                register, factor = self._angles[angle]
+                left = entries(own.waves(entries(register, [factor / 2])).T)
+                _, partners = matrix.nonzero()  # each row of a generator has a single entry
+                turned = entries(column["register"][partners], matrix @ column["factor"])
+                right = np.stack([column, turned])
+            is_used = ((left["factor"] != 0) & (right["factor"] != 0)).any(0)
+            column = own.dot(left, right, as_block=number == len(factors) and not sign)
+        if sign:  # in the lanes where the qubit is 1, the two amplitudes trade places
+            column = own.dot(column[None], entries([[0, sign, sign, 0]]), as_block=True)
+        return column["register"], int(is_used @ [1, 2, 4, 8])
 
-    def _diagonal(self, step: Phases) -> int:
-        """The first register of a table with the phase for each pattern of the step's qubits."""
-        writer, bit = self._writer, {qubit: 1 << k for k, qubit in enumerate(step.qubits)}
-        masks = [reduce(xor, map(bit.get, gate.qubits)) for gate in step.gates]
-        angles = step.angles
-        key = *masks, *angles
+    def _diagonal(self, step: Phases, signs: list[int]) -> np.ndarray:
+        """The block of a table with the phase for each pattern of the step's qubits."""
+        own, bit = self._program, {qubit: 1 << k for k, qubit in enumerate(step.qubits)}
+        masks = [reduce(xor, (bit[q] for q in gate.qubits)) for gate in step.gates]
+        signs = [reduce(xor, (signs[q] for q in gate.qubits)) for gate in step.gates]
+        key = *masks, *signs, *step.angles
         if key not in self._tables:  # data that are uploaded again use the same table
-            size = 2 ** len(bit)
-            table = writer.sums(
-                size, np.array(masks), entries(0, [-0.5] * len(masks)), self._angles[angles], True
-            )
-            writer.write(program.WALSH, table["register"][0], 0, size)
-            self._tables[key] = writer.waves(table)[0, 0]
+            halves, angles = entries(signs, -0.5), self._angles[step.angles]
+            phases = own.sums(2 ** len(bit), np.array(masks), halves, angles, as_block=True)
+            own.write(program.WALSH, phases["register"], len(phases))
+            self._tables[key] = own.waves(phases).ravel()
         return self._tables[key]
 
-    def _places(self, reads: Sequence[int], width: int) -> int:
-        """Keep the list by which the kernel steps through a table that has a bit for each read."""
-        flipped = 2 ** np.arange(1, width + 2)[:, None] - 1
-        changes = (np.bitwise_count(flipped & reads) & 1) @ (1 << np.arange(len(reads)))
-        return self._writer.keep_list(changes.tolist())
+
+def _parities(indices: np.ndarray, masks: Sequence[int] | np.ndarray) -> np.ndarray:
+    """For each index, the number whose bit ``k`` is the parity of ``index & masks[k]``."""
+    parities = np.zeros_like(indices)
+    for bit, mask in enumerate(masks):
+        parities |= (np.bitwise_count(indices & mask) & 1).astype(int) << bit
+    return parities
 
 
-def _rounded(array: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(array) < _ROUNDING, 0, array)
+def _align(array: np.ndarray, legs: Sequence[int], order: Sequence[int]) -> np.ndarray:
+    """A view with an axis for each leg of ``order``."""
+    moved = array.transpose([legs.index(leg) for leg in order if leg in legs])
+    return moved[(*(slice(None) if leg in legs else None for leg in order), ...)]

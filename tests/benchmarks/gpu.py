@@ -1,6 +1,11 @@
-"""Forward and backward on a GPU, beside TensorCircuit-NG on the same card."""
+"""Forward and backward on a GPU, beside TensorCircuit-NG on the same card.
+
+Usage: python tests/benchmarks/gpu.py [WORD ...]; words select rows.
+"""
 
 import os
+import sys
+import time
 from dataclasses import replace
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave the card's memory to be shared
@@ -8,38 +13,34 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave the card's memory
 import jax
 import peers
 import torch
-from cases import CORE, MELANOMA, Workload
+from cases import CORE, Workload
 from timing import figure, print_header, print_row, print_versions, race
 
 MILLION = [replace(case, images=(5120, 1, 28, 28)) for case in CORE[:4]]
-MILLION.append(replace(CORE[5], images=(10240, 1, 28, 28)))
+WIDER = [replace(CORE[5], images=(1024, 1, 28, 28)), replace(CORE[6], images=(128, 1, 28, 28))]
 
 
-def waiting(work):
-    def step():
-        work.step()
-        torch.cuda.synchronize()
-
-    return step, 1
-
-
-def main():
+def main(words):
     print_versions("jax", "tensorcircuit-ng")
     print(torch.cuda.get_device_name(), jax.devices())
-    print_header(
-        "Circuit",
-        "Windows",
-        "qiskit_qccnn (ms)",
-        "TensorCircuit-NG",
-        "Ratio",
-    )
-    for case in [*MILLION, CORE[0], CORE[3], CORE[6], MELANOMA[1]]:
+    titles = "Circuit", "Windows", "First step (s)", "qiskit_qccnn (ms)", "TensorCircuit-NG"
+    print_header(*titles, "Ratio")
+    for case in [*MILLION, CORE[0], CORE[3], *WIDER]:
+        if not any(word in case.name for word in words or [""]):
+            continue
+        start = time.perf_counter()
         work = Workload(case, device="cuda")
-        peer = peers.checked(work, peers.tensorcircuit, contract=case in MELANOMA)
-        times = race({"ours": waiting(work), "peer": peer}, rounds=3)
-        windows = f"{work.windows.shape[1]:,}"
-        print_row(case.name, windows, *times.values(), f"{figure(times['peer'] / times['ours'])}×")
+
+        def step(work=work):
+            work.step()
+            torch.cuda.synchronize()
+
+        step()
+        first = time.perf_counter() - start
+        times = race({"ours": (step, 1), "peer": peers.checked(work, peers.tensorcircuit)}, 2)
+        ratio = f"{figure(times['peer'] / times['ours'])}×"
+        print_row(case.name, f"{work.windows.shape[1]:,}", first, *times.values(), ratio)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -175,10 +175,14 @@ def stock_estimator_qnn(work, count):
     return step
 
 
+def as_tensor(result):
+    return result if isinstance(result, torch.Tensor) else torch.tensor(np.asarray(result))
+
+
 def checked(work, peer, count=None, **options):
     """A peer's step, once its results match ours, and the factor from its windows to all."""
     total = work.windows.shape[1]
     count = min(count or total, total)
     step = peer(work, count, **options)
-    work.check(*(torch.as_tensor(result.tolist()) for result in step()), count)
+    work.check(*(as_tensor(result) for result in step()), count)
     return step, total / count

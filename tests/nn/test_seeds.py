@@ -57,6 +57,7 @@ def test_each_worker_and_epoch_of_a_data_loader_draws_its_own_shots():
         batch_size=None,
         collate_fn=lambda x: layer(x).tolist(),
         num_workers=2,
+        multiprocessing_context="fork",
     )
 
     def two_epochs():

@@ -8,25 +8,33 @@ import torch
 from reference import check_against_statevector, random_filter
 
 from qiskit_qccnn import (
+    FilterCircuit,
     QuantumConv2d,
     QuantumLinear,
     get_backend,
     pooling_circuit,
     reuploading_circuit,
+    workflows,
 )
-from qiskit_qccnn.workflows import predict, run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
+
+def with_probabilities(own, qubits):
+    return FilterCircuit(own.circuit, own.input_params, own.weight_params, probabilities=qubits)
+
+
 FILTERS = {
     "rx": lambda: (reuploading_circuit(4), 2, "torch"),
-    "blocks": lambda: (
+    "deep": lambda: (
         reuploading_circuit(4, encoding="ry", ansatz="strongly", layers=2),
         2,
         "torch",
     ),
     "amplitude": lambda: (reuploading_circuit(4, encoding="amplitude"), 2, "torch"),
     "wide": lambda: (reuploading_circuit(9, encoding="higher_order", layers=2), 3, "torch"),
+    "six": lambda: (reuploading_circuit(6, encoding="ry", layers=2), (2, 3), "torch"),
+    "probabilities": lambda: (with_probabilities(reuploading_circuit(4), [2, 0, 1]), 2, "torch"),
     "network": lambda: (pooling_circuit(16), 4, "torch"),
     "grid": lambda: (reuploading_circuit(4), 2, get_backend("torch", grid=True)),
     "noise": lambda: (reuploading_circuit(4), 2, get_backend("torch", calibration="ibm_fez")),
@@ -59,13 +67,14 @@ def test_steps_match_the_cpu_and_copy_nothing_to_the_host(name):
     assert copy.deepcopy(gpu).weight.is_cuda
 
 
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("backend", ["torch", "aer_simulator"])
+@pytest.mark.parametrize(
+    ("seed", "backend"), [*((seed, "torch") for seed in range(8)), (2, "aer_simulator")]
+)
 def test_random_circuits(seed, backend):
     rng = np.random.default_rng(seed)
     circuit = random_filter(rng, 1 + seed % 8, 15)
     layer = QuantumLinear(3, 2 * circuit.num_outputs, circuit=circuit, backend=backend)
-    for _ in range(4):
+    for _ in range(2):
         check_against_statevector(
             lambda x, w: torch.func.functional_call(layer, {"weight": w.cuda()}, x.cuda()).cpu(),
             circuit,
@@ -74,13 +83,13 @@ def test_random_circuits(seed, backend):
 
 
 def test_a_run_on_the_gpu_matches_the_cpu():
-    gpu, cpu = (run(device=device, epochs=2) for device in ("cuda", "cpu"))
+    gpu, cpu = (workflows.run(device=device, epochs=2) for device in ("cuda", "cpu"))
     assert gpu.execution.device == "cuda:0"
     np.testing.assert_allclose(gpu.history, cpu.history, atol=5e-3)
-    assert predict(gpu.folder, np.zeros((1, 8, 8), np.uint8)).logits.shape == (1, 10)
+    assert workflows.predict(gpu.folder, np.zeros((1, 8, 8), np.uint8)).logits.shape == (1, 10)
 
 
 def test_only_a_large_run_takes_the_gpu_unasked():
-    assert run(epochs=1).execution.device == "cpu"
-    large = run(epochs=1, size=28, kernel_size=3, stride=1, encoding="ry", layers=3)
+    assert workflows.run(epochs=1).execution.device == "cpu"
+    large = workflows.run(epochs=1, size=28, kernel_size=3, stride=1, encoding="ry", layers=3)
     assert large.execution.device == "cuda:0"

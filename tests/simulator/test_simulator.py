@@ -21,6 +21,7 @@ from qiskit_qccnn.circuits.encodings import amplitude_encoding
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.nn import evaluator
 from qiskit_qccnn.simulator import costs, plan, simulator
+from qiskit_qccnn.simulator.code import FORWARD
 
 
 @pytest.fixture(params=EXECUTORS)
@@ -158,8 +159,8 @@ def test_single_precision(executor):
 
 def test_the_executor_follows_the_structure():
     def amplitudes_kept(circuit):
-        kernel = simulator.Simulator(circuit.measurements, circuit.angles).whole_kernel(4000)
-        return kernel.layout.num_amplitudes
+        own = simulator.Simulator(circuit.measurements, circuit.angles)
+        return own.whole_kernel(1, 4000, torch.zeros(())).code(FORWARD).layout.num_amplitudes
 
     assert amplitudes_kept(pooling_circuit(16)) == 0
     assert amplitudes_kept(reuploading_circuit(9, encoding="higher_order", layers=2)) == 2**9
@@ -184,8 +185,10 @@ def test_a_circuit_too_wide_for_memory_is_refused_when_built(backend):
 
 
 @pytest.mark.parametrize("encoding", ["rx", "higher_order", "amplitude"])
-def test_a_step_stays_on_its_device(executor, encoding):
+@pytest.mark.parametrize("name", ["plain", "network"])
+def test_a_step_stays_on_its_device(name, encoding, monkeypatch):
     """Meta tensors have no values, so any copy to the host or mixing of devices fails."""
+    use_executor(name, monkeypatch)
     circuit = reuploading_circuit(6, encoding=encoding, ansatz="strongly")
     layer = QuantumConv2d(1, circuit.num_outputs, (2, 3), circuit=circuit, device="meta")
     assert all(tensor.is_meta for tensor in step(layer, torch.empty(2, 1, 9, 9, device="meta")))

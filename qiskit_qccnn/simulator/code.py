@@ -1,0 +1,154 @@
+"""Assembles a program into code: the arrays that the kernel runs for one pass.
+
+The code of a backward pass is the program followed by its reverse. The slope of the loss by each
+register is one more register, so the reverse of arithmetic is just more arithmetic. Whatever does
+not lead to a wanted result is then left out.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qccnn.simulator.program import PRODUCTS, START, WALSH, WAVES, Instruction, Program
+
+FORWARD, TO_WEIGHTS, TO_PIXELS = range(3)
+"""The passes. One that goes back to the pixels gives the weights' slopes too."""
+
+
+class Layout(NamedTuple):
+    """Where the parts of the code lie.
+
+    Registers and rows that are the same for every window are kept apart from those that *move*,
+    so that they are run once for a filter. Such rows come both before and after the moving ones.
+    """
+
+    first_weight: int
+    first_pixel: int
+    first_weight_slope: int
+    first_pixel_slope: int
+    num_weights: int
+    first_moving_register: int
+    num_registers: int
+    first_moving_row: int
+    end_of_moving_rows: int
+    num_amplitudes: int
+    spread: int
+
+
+class Code(NamedTuple):
+    """One pass of a program.
+
+    Attributes:
+        rows: For each instruction: its kind, its block, the block's slopes, its size, and where
+            its ``numbers`` start. Arithmetic has the start of its ``factors`` for a block.
+        numbers: Whole numbers. Arithmetic has three registers for each product or wave.
+        factors: A real number for each product or wave.
+        outputs: The register of each output or, in a backward pass, of its slope.
+        layout: Where the parts lie.
+    """
+
+    rows: np.ndarray
+    numbers: np.ndarray
+    factors: np.ndarray
+    outputs: np.ndarray
+    layout: Layout
+
+    def operations(self) -> tuple[float, float]:
+        """About how many multiplications it takes, once for a filter and for each window."""
+        kinds, counts = self.rows[:, 0], self.rows[:, 3]
+        each = np.select([kinds == PRODUCTS, kinds == WAVES, kinds < 0], [3, 25, 20], 7) * counts
+        moving = each[self.layout.first_moving_row : self.layout.end_of_moving_rows].sum()
+        return float(each.sum() - moving), float(moving + self.layout.num_registers)
+
+
+def assemble(program: Program, which_pass: int) -> Code:
+    """The code of one pass."""
+    slope = len(program.moves)  # the slope of register `r` is register `r + slope`
+    moves = np.tile(np.frombuffer(program.moves, bool), 2)
+    weights, pixels = program.weights["register"], program.pixels["register"]
+    outputs, needed = program.outputs["register"], np.zeros(len(moves), bool)
+    needed[outputs] = True
+    forward, backward = _needed_rows(program.instructions, needed), []
+    if which_pass != FORWARD:
+        backward = [each for step in reversed(forward) for each in _reverse(step, slope)]
+        outputs, needed = outputs + slope, np.zeros(len(moves), bool)
+        needed[weights + slope], needed[pixels + slope] = True, which_pass == TO_PIXELS
+        backward, forward = _needed_rows(backward, needed), _needed_rows(forward, needed)
+    needed[np.concatenate([np.arange(program.spread), weights, pixels, outputs])] = True
+    order = np.concatenate([np.flatnonzero(needed & ~moves), np.flatnonzero(needed & moves)])
+    renumbered = np.zeros(len(moves), np.int32)
+    renumbered[order] = np.arange(len(order))
+
+    rows: list[tuple[int, ...]] = []
+    numbers, factors, ends = [], [], []
+    num_numbers = num_factors = 0
+    for steps, moving in (forward, False), (forward + backward, True), (backward, False):
+        for step in _section(steps, moves, moving):
+            if step.kind in (PRODUCTS, WAVES):
+                numbers.append(renumbered[np.hstack([step.results, step.operands])].ravel())
+                factors.append(step.factors)
+                rows.append((step.kind, num_factors, 0, len(step.factors), num_numbers))
+                num_factors += len(step.factors)
+            else:
+                numbers.append(np.array(step.numbers, np.int32))
+                blocks = renumbered[[step.block, step.block + slope]]
+                rows.append((step.kind, *blocks, step.size, num_numbers))
+            num_numbers += len(numbers[-1])
+        ends.append(len(rows))
+    firsts = program.spread + np.array([0, len(weights), slope, slope + len(weights)])
+    layout = Layout._make(
+        [
+            *renumbered[firsts].tolist(),
+            len(weights),
+            int(np.sum(needed & ~moves)),
+            len(order),
+            *ends[:2],
+            max((step.size for step in forward if step.kind == START), default=0),
+            program.spread,
+        ]
+    )
+    return Code(
+        np.array(rows, np.int32).reshape(-1, 5),
+        np.concatenate([np.zeros(0, np.int32), *numbers]),
+        np.concatenate([np.zeros(0), *factors]),
+        renumbered[outputs],
+        layout,
+    )
+
+
+def _reverse(step: Instruction, slope: int) -> Iterator[Instruction]:
+    """The instructions that pass the slopes of a step's results on to its operands."""
+    kind, results, operands, factors = step[:4]
+    if kind == PRODUCTS:
+        for own, other in (operands[:, :1], operands[:, 1:]), (operands[:, 1:], operands[:, :1]):
+            yield Instruction(PRODUCTS, own + slope, np.hstack([results + slope, other]), factors)
+    elif kind == WAVES:
+        cos, sin = results[:, :1], results[:, 1:]
+        for pair, rate in ([sin + slope, cos], np.pi), ([cos + slope, sin], -np.pi):
+            yield Instruction(PRODUCTS, operands + slope, np.hstack(pair), rate * factors)
+    else:
+        # The Walsh transform is linear, so its reverse does not need the values.
+        read = results + slope if kind == WALSH else np.hstack([results + slope, operands])
+        yield step._replace(kind=-kind, results=operands + slope, operands=read)
+
+
+def _needed_rows(steps: list[Instruction], needed: np.ndarray) -> list[Instruction]:
+    """The rows that lead to a ``needed`` register. All that they use is then marked as needed."""
+    kept = []
+    for step in reversed(steps):
+        kept.append(step.rows(needed[step.results].any(1)))
+        needed[kept[-1].results] = needed[kept[-1].operands] = True
+    return [step for step in reversed(kept) if len(step.factors)]
+
+
+def _section(steps: list[Instruction], moves: np.ndarray, moving: bool) -> Iterator[Instruction]:
+    """The rows that move, or those that do not, with neighbouring arithmetic joined."""
+    own = [s.rows((moves[s.results].any(1) | moves[s.operands].any(1)) == moving) for s in steps]
+    for kind, group in groupby((s for s in own if len(s.factors)), lambda step: step.kind):
+        if kind in (PRODUCTS, WAVES):
+            _, results, operands, factors, *_ = zip(*group, strict=True)
+            yield Instruction(kind, np.vstack(results), np.vstack(operands), np.hstack(factors))
+        else:
+            yield from group
