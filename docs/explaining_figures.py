@@ -27,6 +27,7 @@ BARE = {"xticks": [], "yticks": []}
 
 
 def make_layer(uploads):
+    """The default filter, with weights that make its features easy to see."""
     circuit = reuploading_circuit(4, layers=uploads)
     layer = QuantumConv2d(1, 4, 2, stride=2, circuit=circuit, dtype=torch.float64, trainable=False)
     layer.weight.copy_(torch.tensor(WEIGHTS[: 4 * uploads]))
@@ -47,6 +48,7 @@ def features(layer, window):
 
 
 def draw_window(image, window):
+    """The four steps from a window to the feature maps."""
     layer = make_layer(1)
     values, maps = features(layer, window), layer(image.double())
     assert np.allclose(values, maps[:, ROW, COLUMN])
@@ -86,10 +88,12 @@ def harmonics(pixels, uploads):
 
 
 def nodes_of_a_pixel(layer):
+    """The values that one pixel takes in the grid."""
     return np.unique(find_grid(layer.circuit).nodes.array[0, 0])
 
 
 def draw_nodes(window):
+    """A feature as one pixel changes, with the nodes that determine it."""
     figure = Figure((9, 3.7), layout="constrained")
     dense, tried = np.linspace(-4, 4, 200), np.linspace(-3.9, 3.9, 21)
     for uploads, axes in enumerate(figure.subplots(1, 2, sharey=True), 1):
@@ -113,6 +117,7 @@ def draw_nodes(window):
 
 
 def draw_grid(images, window):
+    """The nodes of two pixels, and how many windows the grid spares."""
     layer, figure = make_layer(1), Figure((9, 4), layout="constrained")
     left, right = figure.subplots(1, 2)
     windows = torch.nn.functional.unfold(images, 2, stride=2).transpose(1, 2)
