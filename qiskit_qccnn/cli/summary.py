@@ -34,6 +34,8 @@ def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     if run.folds:
         train, val, test = (run.split_sizes[split] for split in ("train", "val", "test"))
         sizes = f"{test:,} tested once each; a fold has about {train:,} train, {val:,} val"
+    elif fold := run.settings.get("fold"):
+        sizes += f", in fold {fold} alone"
     lines = {"Data": f"{run.settings['dataset']}: {sizes}"}
     if run.split_by:
         lines["Split by"] = run.split_by
