@@ -7,6 +7,7 @@ from .nn import (
     QuantumConv2d,
     QuantumConv3d,
     QuantumLinear,
+    export_onnx,
     get_backend,
 )
 from .scheduler import PatchScheduler
@@ -23,6 +24,7 @@ __all__ = [
     "QuantumConv2d",
     "QuantumConv3d",
     "QuantumLinear",
+    "export_onnx",
     "get_backend",
     "pooling_circuit",
     "reuploading_circuit",

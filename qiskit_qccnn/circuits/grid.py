@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -80,8 +81,8 @@ class Grid:
             harmonics.append(a * orders[:, None])
             cosines.append(weight * np.cos(np.outer(_turns(size), orders)))
             sines.append(weight * np.sin(np.outer(_turns(size), orders)))
-        diagonal = [torch.block_diag(*map(torch.tensor, m)) for m in (harmonics, cosines, sines)]
-        return Constant(diagonal[0].numpy()), Constant(np.hstack(diagonal[1:]))
+        diagonal = [scipy.linalg.block_diag(*own) for own in (harmonics, cosines, sines)]
+        return Constant(diagonal[0]), Constant(np.hstack(diagonal[1:]))
 
 
 def find_grid(circuit: FilterCircuit) -> Grid | None:

@@ -17,6 +17,7 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._terminal import escaped, escaped_output
 from qiskit_qccnn.cli.analyze import analyze
 from qiskit_qccnn.cli.evaluate import evaluate
+from qiskit_qccnn.cli.export import export
 from qiskit_qccnn.cli.flags import as_flags, remember_flags
 from qiskit_qccnn.cli.jobs import jobs
 from qiskit_qccnn.cli.noise import calibrate, robustness
@@ -42,7 +43,18 @@ def _show_version(asked: bool) -> None:
 
 
 app = _new_app()
-for command in run, predict, evaluate, analyze, report, prepare, calibrate, robustness, jobs:
+for command in (
+    run,
+    predict,
+    evaluate,
+    export,
+    analyze,
+    report,
+    prepare,
+    calibrate,
+    robustness,
+    jobs,
+):
     remember_flags(command)
     app.command()(escaped_output(as_flags)(command))
 

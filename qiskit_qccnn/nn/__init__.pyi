@@ -1,6 +1,7 @@
 from .backends import get_backend
 from .base import QuantumLayer
 from .conv import QuantumConv1d, QuantumConv2d, QuantumConv3d
+from .export import export_onnx
 from .interface import Backend
 from .linear import QuantumLinear
 from .qnn import FilterQNN, FilterSamplerQNN
@@ -14,5 +15,6 @@ __all__ = [
     "QuantumConv3d",
     "QuantumLayer",
     "QuantumLinear",
+    "export_onnx",
     "get_backend",
 ]

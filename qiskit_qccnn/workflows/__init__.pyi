@@ -1,6 +1,7 @@
 from .analysis import analyze
 from .calibration import calibrate, draw_chip
 from .evaluation import evaluate, price_evaluation
+from .exporting import export
 from .jobs import cancel_jobs, list_jobs, repair_journal
 from .noise import robustness
 from .prediction import predict, price_prediction
@@ -16,6 +17,7 @@ __all__ = [
     "cancel_jobs",
     "draw_chip",
     "evaluate",
+    "export",
     "list_jobs",
     "predict",
     "prepare",
