@@ -66,7 +66,10 @@ def grad_cam(network: nn.Module, images: Tensor, directions: Tensor) -> Tensor:
 
     with placed(network.eval(), "torch"):
         explainer = LayerGradCam(lead, _last_maps(network, images))
-        heat = explainer.attribute(images, relu_attributions=True)
+        try:
+            heat = explainer.attribute(images, relu_attributions=True)
+        except RuntimeError as error:  # A network of the user's own may cut its gradients off.
+            raise InputError("No gradient reaches the model's last feature maps.") from error
     return heat[:, 0].detach().cpu()
 
 

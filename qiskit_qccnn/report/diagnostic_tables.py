@@ -1,6 +1,7 @@
 """The tables of scores with intervals. Each takes the scores of one model or a few, by label."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from qiskit_qccnn._text import counted
 from qiskit_qccnn.data import Task
@@ -90,7 +91,8 @@ def reliability_table(models: Mapping[str, Breakdown]) -> Table:
         for each in scores.reliability
     ]
     header = ["Model", "Answers", "Mean probability", "Share that came true"]
-    return _without_only_model(Table("The bins of the reliability plot.", header, rows), models)
+    table = Table("The bins of the reliability plot.", header, rows, is_detail=True)
+    return _without_only_model(table, models)
 
 
 def group_scores(task: Task) -> list[str]:
@@ -117,4 +119,4 @@ def groups_table(models: Mapping[str, Breakdown], column: str, task: Task, capti
 def _without_only_model(table: Table, models: Mapping[str, Breakdown]) -> Table:
     if len(models) > 1:
         return table
-    return Table(table.caption, table.header[1:], [row[1:] for row in table.cells])
+    return replace(table, header=table.header[1:], cells=[row[1:] for row in table.cells])

@@ -82,7 +82,8 @@ def findings(sweep: Sweep) -> Findings:
     """The table and the verdict of a sweep, finished or not."""
     measures, counts = shown_measures(sweep), list(map(_parameters, sweep.variants))
     sizes = {"Parameters": "total"} if any(counts) else {}
-    if any(own and own.trainable < own.total for own in counts):
+    # A frozen filter changes the count too little for a column, but a frozen backbone does not.
+    if any(own and own.trainable < 0.9 * own.total for own in counts):
         sizes["Trained"] = "trainable"
     rows = [
         [

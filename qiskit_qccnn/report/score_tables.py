@@ -85,24 +85,21 @@ def more_scores_table(variants: list[Variant]) -> Table:
 
 
 def folds_table(variants: list[Variant]) -> Table:
-    """Each fold's own test AUC, beside that of the pooled predictions."""
-    folded = [variant for variant in variants if variant.runs[0].folds]
-    rows = []
-    for variant in folded:
-        by_fold = zip(*(run.folds for run in variant.runs), strict=True)
-        for number, folds in enumerate(by_fold, 1):
-            areas = [fold.test_auc for fold in folds if fold.test_auc is not None]
-            rows.append(
-                [variant.label, str(number), folds[0].split_sizes["test"], Spread.of(areas)]
-            )
-        pooled = Spread.of(MEASURES["test_auc"].scores(variant))
-        rows.append([variant.label, "pooled", variant.runs[0].test.count, pooled])
+    """Each fold's own test AUC and the pooled one, for the variants with the first one's folds."""
+    folds = variants[0].runs[0].folds
+    alike = [variant for variant in variants if len(variant.runs[0].folds) == len(folds)]
+    rows: list[list[object]] = []
+    for place in range(len(folds)):
+        by_variant = ([run.folds[place].test_auc for run in variant.runs] for variant in alike)
+        known = [[area for area in areas if area is not None] for areas in by_variant]
+        rows.append([str(place + 1), *map(Spread.of, known)])
+    rows.append(["Pooled", *(Spread.of(MEASURES["test_auc"].scores(each)) for each in alike)])
     return Table(
         "The test AUC of each fold and of the pooled predictions. The pooled one is the lower "
         "where the folds' models put their probabilities on different scales.",
-        ["Model", "Fold", "Test images", "Test AUC"],
+        ["Fold", *(variant.label for variant in alike)],
         rows,
-        leak_caveat(folded[0].runs),
+        leak_caveat(alike[0].runs),
     )
 
 

@@ -29,8 +29,8 @@ _LIKE_MONNETS = {
 }
 _BANDS = "Lines are means over seeds, and bands are one standard deviation."
 
-_RIVALS, _MOST_RIVALS = ("classical", "random_features"), 2
-"""The controls that come first among those whose intervals stand beside a model's."""
+_CLASSICAL_FIRST, _MOST_BESIDE = ("classical", "random_features"), 2
+"""The controls whose intervals stand beside a model's, where it has them."""
 
 
 class Maps(NamedTuple):
@@ -74,9 +74,14 @@ class Leader(NamedTuple):
             key=lambda model: (model.label not in winners, -fmean(by.scores(model) or [0])),
         )
         by_label = {variant.label: variant for variant in variants}
-        controls = {k: by_label[label] for k, label in leader.controls.items() if label in by_label}
-        others = variants if len(variants) <= _MOST_CURVES else [*controls.values()] or rivals[:3]
-        shown = list({variant.label: variant for variant in [leader, *others]}.values())
+        kinds = sorted(leader.controls, key=lambda kind: kind not in _CLASSICAL_FIRST)
+        labels = {kind: leader.controls[kind] for kind in kinds}
+        controls = {kind: by_label[label] for kind, label in labels.items() if label in by_label}
+        # Every figure takes its models in this order, so that each keeps its colour.
+        order = [leader, *(controls.values() or rivals[:3])]
+        if len(variants) <= _MOST_CURVES:
+            order += variants
+        shown = list({variant.label: variant for variant in order}.values())
         among = " among those with an advantage" if leader.label in winners else ""
         reason = f"has the best mean {by.title}{among}" if rivals else ""
         return cls(leader, controls, shown, reason)
@@ -111,9 +116,9 @@ def add_training(page: Page, leader: Leader, sources: Sources) -> None:
     model, run = leader.variant, leader.variant.runs[0]
     page.heading("Training and testing")
     if leader.reason:
-        page.text(f"From here on the page follows “{model.label}”, which {leader.reason}.")
+        page.text(f"Up to its methods, the page follows “{model.label}”, which {leader.reason}.")
     lengths = [{len(each.history) for each in variant.runs} for variant in leader.shown]
-    page.figure(
+    page.with_caveat(leak_caveat(model.runs)).figure(
         "curves",
         partial(performance.learning_curves, leader.shown),
         "Loss and accuracy after each epoch, as in Fig. 4 of Kulkarni et al.",
@@ -137,13 +142,12 @@ def add_diagnostics(page: Page, leader: Leader, sources: Sources) -> None:
     model, run = leader.variant, leader.variant.runs[0]
     page.heading("Diagnostic performance")
     with page.or_else("No scores with intervals, and no curves."):
-        kinds = sorted(leader.controls, key=lambda kind: kind not in _RIVALS)[:_MOST_RIVALS]
-        compared = [model.label, *(leader.controls[kind].label for kind in kinds)]
+        compared = [model, *list(leader.controls.values())[:_MOST_BESIDE]]
         answers = {variant.label: read_answers(variant) for variant in leader.shown}
         own = answers[model.label]
         cells = sources.cells(run)
         groups = {name: group_by(name, cells[name], own.patients) for name in cells}
-        scores = {label: Breakdown.of(answers[label], groups) for label in compared}
+        scores = {each.label: Breakdown.of(answers[each.label], groups) for each in compared}
         marked = page.with_caveat(leak_caveat(model.runs))
         diagnostics.add_assessment(marked, scores, own)
         diagnostics.add_curves(marked, answers)

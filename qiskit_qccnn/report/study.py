@@ -29,6 +29,9 @@ from qiskit_qccnn.report.sections import (
 from qiskit_qccnn.report.tables import Table
 
 _MOST_IN_ONE_TABLE = 16
+_PRIVATE = "include", "exclude", "patient_pattern"
+"""The settings whose values may name files or patients."""
+
 _SOURCES = (
     "Monnet et al. (2024), “Understanding the effects of data encoding on quantum-classical "
     "convolutional neural networks”, arXiv:2405.03027. Kulkarni et al. (2022), arXiv:2202.10452. "
@@ -83,7 +86,7 @@ def add_record(page: Page, sweep: Sweep) -> None:
     for key in runs[0].settings:
         values = list(dict.fromkeys(_setting(run.settings.get(key)) for run in runs))
         if values != ["null"]:
-            rows.append([key, some(values, 10)])
+            rows.append([key, "(run.json lists them)" if key in _PRIVATE else some(values, 10)])
     page.table("settings", Table("The settings, over all runs.", ["Setting", "Values"], rows))
     versions = dict.fromkeys(" ".join(pair) for run in runs for pair in run.versions.items())
     page.text(f"Trained with {', '.join(versions)}.")

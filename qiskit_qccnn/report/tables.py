@@ -87,13 +87,15 @@ def spell(cell: object) -> str:
 class Table:
     """Cells under a header. A cell is text, a number, ``None``, or one of the types above.
 
-    A ``caveat`` qualifies every score in it, and so goes with the table into each format.
+    A ``caveat`` qualifies every score in it, and so goes with the table into each format. A page
+    shows the rows of a table that ``is_detail`` only when they are asked for.
     """
 
     caption: str
     header: Sequence[str]
     cells: Sequence[Sequence[object]]
     caveat: str = ""
+    is_detail: bool = False
 
     @property
     def full_caption(self) -> str:

@@ -152,6 +152,9 @@ def _ran_on(model: Classifier, backend: Backend, hardware: DeviceReport | None) 
     if hardware:
         rehearsal = "" if is_live(backend.name) else ", a local rehearsal of a device,"
         return f"Its filters ran on {backend.name}{rehearsal} with {hardware.shots:,} shots."
-    if backend.is_default:
-        return "Its filters were simulated exactly, without noise."
-    return f"Its filters ran on {backend!r}."
+    noise = "no noise"
+    if backend.device:
+        snapshot = backend.device.snapshot
+        noise = f"the noise of {snapshot.name}" if snapshot else "a noise model"
+    shots = f"{backend.shots:,} shots" if backend.shots else "exact expectation values"
+    return f"Its filters ran on “{backend.name}”, with {noise} and {shots}."

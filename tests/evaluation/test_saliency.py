@@ -33,6 +33,16 @@ def test_filters_are_explained_without_shots_and_stay_where_they_were():
         grad_cam(network[1:], images, directions)
 
 
+def test_a_network_that_detaches_its_maps_gets_a_message():
+    class Detach(nn.Module):
+        def forward(self, input):
+            return input.detach().flatten(1)
+
+    network = nn.Sequential(nn.Conv2d(1, 1, 3), Detach(), nn.Linear(4, 2))
+    with pytest.raises(ValueError, match="No gradient reaches"):
+        grad_cam(network, torch.randn(1, 1, 4, 4), torch.ones(1, 2))
+
+
 def test_a_mistake_is_the_answer_against_the_truth():
     logits, classes = torch.tensor([-3.0, 1, 0]), ("a", "b", "c")
     one = Mistake.of(logits, torch.tensor(2), Task(classes=classes))

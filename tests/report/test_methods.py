@@ -27,6 +27,7 @@ def study(tmp_path_factory):
         dataset=str(folder / "labels.csv"),
         out=tmp_path_factory.mktemp("runs"),
         variants=[{"name": "Two $uploads"}],
+        exclude="Who99*",
         controls=["random_features"],
         **{"model": "hybrid", "size": 8, "epochs": 2, "flips": False, "best_by": "auc"},
         **{"patience": 1, "folds": 2, "seeds": 2, "workers": 1},
@@ -63,7 +64,7 @@ def test_the_page_describes_what_was_done(study, read_page, undrawn):
     pooled = float(table("scores")[0]["Test AUC mean"])
     assert float(table("patients")[0]["Two $uploads value"]) != pytest.approx(pooled)
     assert float(table("diagnostic")[0]["Two $uploads value"]) == pytest.approx(pooled)
-    assert float(table("folds")[2]["Test AUC mean"]) == pytest.approx(pooled)
+    assert float(table("folds")[2]["Two $uploads mean"]) == pytest.approx(pooled)
 
 
 def test_pooled_intervals_are_the_runs_own(study):
