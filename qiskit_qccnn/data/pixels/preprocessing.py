@@ -1,5 +1,6 @@
 """From a decoded image to a model's input."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -89,6 +90,11 @@ class Preprocessing(Schema):
                 channel_axis=settings.channel_axis,
             ),
         )
+
+    @property
+    def values(self) -> int:
+        """How many values a prepared image has."""
+        return self.channels * math.prod(self.size)
 
     @property
     def expected(self) -> Expected:

@@ -1,6 +1,5 @@
 """Looks at every image once before the splits are made, and then hands over those chosen."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -17,8 +16,8 @@ from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
 from qiskit_qccnn.data.pixels.survey import Survey
 from qiskit_qccnn.data.settings import DataSettings, Normalisation
 from qiskit_qccnn.data.store.folder import kept_store, remove_unused, temporary_store
-from qiskit_qccnn.data.store.identity import identify
-from qiskit_qccnn.data.store.pixel_file import Batch, Decoded, PixelFile
+from qiskit_qccnn.data.store.identity import store_name
+from qiskit_qccnn.data.store.pixel_file import Decoded, PixelFile
 from qiskit_qccnn.data.store.tensor import StoredImages
 
 DEFAULT_SIDE = 28
@@ -49,7 +48,7 @@ class Source(NamedTuple):
 
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """These rows before normalisation, a few at a time."""
-        step = max(1, _BATCH_VALUES // math.prod(self.pixels.shape[1:]))
+        step = max(1, _BATCH_VALUES // self.preprocessing.values)
         for start in range(0, len(rows), step):
             yield self._take(rows[start : start + step])
 
@@ -76,10 +75,8 @@ def open_source(cases: Cases, settings: DataSettings, progress: bool) -> Source:
     if _tensor_bytes(count, steps) <= MEMORY_BYTES:
         remove_unused()
         return Source(steps, *_gathered(batches))
-    if any(isinstance(each, ImageArray) and not each.key for each in cases.images):
-        return Source(steps, *temporary_store(batches, count))  # they come from no file
-    identity = identify(cases.images, steps.model_dump_json(), settings)
-    return Source(steps, *kept_store(identity, batches, count))
+    name = store_name(cases.images, steps.model_dump_json(), settings)
+    return Source(steps, *kept_store(name, batches, count))
 
 
 def open_for_model(
@@ -127,10 +124,10 @@ def image_names(cases: Cases) -> list[str]:
 
 
 def _tensor_bytes(count: int, steps: Preprocessing) -> int:
-    return 4 * count * steps.channels * math.prod(steps.size)
+    return 4 * count * steps.values
 
 
-def _gathered(batches: Iterator[Batch]) -> Decoded:
+def _gathered(batches: Iterator[Decoded]) -> Decoded:
     pixels, digests, sketches, tags = zip(*batches, strict=True)
     return Decoded(
         np.concatenate(pixels),

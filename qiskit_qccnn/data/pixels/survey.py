@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -18,7 +18,7 @@ from qiskit_qccnn._text import some
 from qiskit_qccnn._threads import in_order
 from qiskit_qccnn.data.cases import raise_faults
 from qiskit_qccnn.data.formats.arrays import ImageArray
-from qiskit_qccnn.data.formats.axes import ChannelAxis, axis_for_model
+from qiskit_qccnn.data.formats.axes import axis_for_model
 from qiskit_qccnn.data.formats.images import NEW_SCALE, Image, ImageSource
 from qiskit_qccnn.data.formats.registry import read_image
 from qiskit_qccnn.data.pixels.likeness import sketch
@@ -32,7 +32,7 @@ from qiskit_qccnn.data.pixels.scales import (
     odd_in_set,
 )
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.data.store.pixel_file import Batch
+from qiskit_qccnn.data.store.pixel_file import Decoded
 
 _GREY_PICTURE = "a picture in grey levels"
 _OWN_PICTURE = "a picture in its own units (such as Hounsfield's)"
@@ -51,21 +51,21 @@ _log = logging.getLogger(__name__)
 
 
 class _Seen(NamedTuple):
-    """A file, or a part of an array, that could be read."""
+    """A file, or a part of an array. ``change`` is how a model's own reader read it differently."""
 
     name: str
     kind: str
     bits: int | None
-    changes: tuple[str, ...]
     extent: Extent | None
+    change: str = ""
 
 
-_Result = tuple[list[_Seen | str], Batch | None]
+_Result = tuple[list[_Seen | str], Decoded | None]
 """What was seen of each image, or why it cannot be read, and the images if they all suit."""
 
 
 class Survey:
-    """Takes images through the steps before normalisation, and remembers what it has seen.
+    """Takes images through the steps before normalisation, and judges them.
 
     Args:
         steps: The steps.
@@ -81,63 +81,57 @@ class Survey:
         self._kind = _kind(
             len(steps.size), steps.grey_levels, steps.channels, steps.separate_channels
         )
-        self._unreadable: list[str] = []
-        self._extents: list[Extent] = []
-        self._eight_bit: list[str] = []
-        self._names_by_kind: dict[str, list[str]] = defaultdict(list)
-        self._names_by_change: dict[str, list[str]] = defaultdict(list)
 
-    def read(self, sources: Sequence[ImageSource | ImageArray], progress: bool) -> Generator[Batch]:
+    def read(
+        self, sources: Sequence[ImageSource | ImageArray], progress: bool
+    ) -> Generator[Decoded]:
         """The images in batches. Once all are seen, an ``InputError`` names every fault."""
+        found: list[_Seen | str] = []
         low, high = math.inf, -math.inf
         for are_arrays, run in groupby(sources, lambda source: isinstance(source, ImageArray)):
             read_all: Callable = self._of_arrays if are_arrays else self._of_files
-            for seen, batch in read_all(list(run), progress):
-                for each in seen:
-                    self._record(each)
+            for own, batch in read_all(list(run), progress):
+                found += own
                 if batch:
                     low, high = min(low, batch.pixels.min()), max(high, batch.pixels.max())
                     yield batch
+        unreadable = [each for each in found if isinstance(each, str)]
+        seen = [each for each in found if isinstance(each, _Seen)]
         if not self._is_trained:
-            return raise_faults(self._faults_of_set())
-        raise_faults(self._faults_for_model() + self._odd_scales())
-        if self._eight_bit and high - low < _DIM * np.min(self._steps.spread):
+            return raise_faults([*unreadable, *self._odd_in_set(seen)] or self._other_kinds(seen))
+        same = [each for each in seen if not each.change]
+        raise_faults(unreadable + _changes(seen) + self._other_kinds(same) + self._odd_scales(same))
+        if any(each.bits == 8 for each in seen) and high - low < _DIM * np.min(self._steps.spread):
             _log.warning(
                 "Note: the pixels run only from %.4g to %.4g of 255, and are taken to be that dim.",
                 *(low, high),
             )
 
-    def _of_files(self, files: list[ImageSource], progress: bool) -> Iterator[_Result]:
-        values = self._steps.channels * math.prod(self._steps.size)
-        step = max(1, min(_BATCH_VALUES // values, len(files) // _FEWEST_BATCHES))
-        starts = range(0, len(files), step)
-        results = in_order(self._read_files, (files[start : start + step] for start in starts))
-        yield from tracked(results, len(starts), "Reading", progress)
+    def _of_files(self, files: list[ImageSource], progress: bool) -> Iterable[_Result]:
+        step = max(1, min(_BATCH_VALUES // self._steps.values, len(files) // _FEWEST_BATCHES))
+        parts = [files[start : start + step] for start in range(0, len(files), step)]
+        return tracked(in_order(self._read_files, parts), len(parts), "Reading", progress)
 
     def _of_arrays(self, arrays: list[ImageArray], progress: bool) -> Iterator[_Result]:
+        steps = self._steps
         for array in arrays:
+            axis = self._settings.channel_axis
+            if self._is_trained and not axis:
+                trained = steps.trained_on.channel_axis if steps.trained_on else None
+                axis = axis_for_model(array.shape, len(steps.size), steps.channels, trained)
             try:
-                axis = self._channel_axis(array)
-                resized = self._steps.channels * math.prod(self._steps.size)
-                values = array.shape[0] * max(resized, math.prod(array.image_shape(axis)))
+                values = max(steps.values, math.prod(array.image_shape(axis))) * array.shape[0]
                 parts = min(array.shape[0], math.ceil(values / _BATCH_VALUES))
                 results = in_order(partial(self._read_array, array), array.batches(parts, axis))
                 yield from tracked(results, parts, "Reading", progress and parts > _QUICK_BATCHES)
             except InputError as error:
                 yield [str(error)], None
 
-    def _channel_axis(self, array: ImageArray) -> ChannelAxis | None:
-        steps = self._steps
-        if self._settings.channel_axis or not self._is_trained:
-            return self._settings.channel_axis
-        trained = steps.trained_on.channel_axis if steps.trained_on else None
-        return axis_for_model(array.shape, len(steps.size), steps.channels, trained)
-
     def _read_files(self, files: Sequence[ImageSource]) -> _Result:
         steps = self._steps
         window, flat = steps.pixel_range or steps.window, len(steps.size) == 2
         size = steps.size if flat and not window else None
-        seen: list[_Seen | str] = []
+        found: list[_Seen | str] = []
         images, tags = [], []
         for file in files:
             try:
@@ -145,7 +139,7 @@ class Survey:
                     file, size=size, colour=steps.channels > 1, window=window, flat=flat
                 )
             except InputError as error:
-                seen.append(str(error))
+                found.append(str(error))
                 continue
             kind, extent = self._kind_of(image), None
             if kind == self._kind:
@@ -153,77 +147,52 @@ class Survey:
                 tags.append(image.tags)
                 if image.bits != 8 or self._measures_bytes:
                     extent = self._extent(str(file), image, images[-1][0])
-            seen.append(_Seen(str(file), kind, image.bits, image.changes, extent))
+            changes = [each for each in image.changes if each != NEW_SCALE or not steps.pixel_range]
+            change = " and ".join(changes) if steps.reader == 1 else ""
+            found.append(_Seen(str(file), kind, image.bits, extent, change))
         if len(images) < len(files):
-            return seen, None
+            return found, None
         pixels = np.concatenate(images)
-        floats = pixels.astype(np.float32, copy=False)
-        return seen, Batch(pixels, _digests(floats), sketch(floats), tags)
+        return found, _decoded(pixels, pixels.astype(np.float32, copy=False), tags)
 
     def _read_array(self, array: ImageArray, images: np.ndarray) -> _Result:
-        """Arrays are compared as they are stored, so that their splits hold at any size."""
-        example, extent = Image.from_array(images[0]), None
+        example = Image.from_array(images[0])
+        if not self._is_trained:
+            # Arrays are compared as they are stored, so that their splits hold at any size.
+            return [], _decoded(self._steps.resize(images, example.bits), images, [])
         if len(example.pixels) == 3:  # an array does not say whether three channels are colours
             example = replace(example, separate_channels=self._steps.separate_channels)
-        kind = self._kind_of(example) if self._is_trained else self._kind
-        if kind != self._kind:
-            return [_Seen(array.name, kind, example.bits, (), extent)], None
+        seen = _Seen(array.name, self._kind_of(example), example.bits, None)
+        if seen.kind != self._kind:
+            return [seen], None
         pixels = self._steps.resize(images, example.bits)
-        if self._is_trained:
-            whole = replace(example, pixels=images.swapaxes(0, 1))
-            extent = self._extent(array.name, whole, pixels.swapaxes(0, 1))
+        whole = replace(example, pixels=images.swapaxes(0, 1))
+        extent = self._extent(array.name, whole, pixels.swapaxes(0, 1))
         # A model may be given arrays of several sizes, which can be compared only once resized.
-        compared = pixels if self._is_trained else images
-        seen = _Seen(array.name, kind, example.bits, (), extent)
-        return [seen], Batch(pixels, _digests(compared), sketch(compared), [])
+        return [seen._replace(extent=extent)], _decoded(pixels, pixels, [])
 
-    def _record(self, seen: _Seen | str) -> None:
-        if isinstance(seen, str):
-            self._unreadable.append(seen)
-            return
-        steps = self._steps
-        changes = [each for each in seen.changes if each != NEW_SCALE or not steps.pixel_range]
-        if changes and steps.reader == 1:
-            self._names_by_change[" and ".join(changes)].append(seen.name)
-            return
-        names = self._names_by_kind[seen.kind]
-        if seen.kind == self._kind or names[-1:] != [seen.name]:  # an array comes in parts
-            names.append(seen.name)
-        if seen.extent:
-            self._extents.append(seen.extent)
-        if seen.bits == 8 and seen.kind == self._kind:
-            self._eight_bit.append(seen.name)
-
-    def _faults_of_set(self) -> list[str]:
-        """What stands in the way of training on these images."""
-        faults, kinds = list(self._unreadable), self._names_by_kind
+    def _odd_in_set(self, seen: list[_Seen]) -> list[str]:
+        """How the images of a set to train on differ from one another."""
+        faults, kinds = [], _names_by("kind", seen)
         if len(kinds) > 1:
             groups = {f"files that are {kind}": names for kind, names in kinds.items()}
             faults.append(f"{contrast(groups)} All must be of one kind.{_remedy(*kinds)}")
         if not (self._steps.window or self._steps.pixel_range):
-            faults += odd_in_set(self._extents, self._eight_bit)
-        return faults or self._faults_for_model()
-
-    def _faults_for_model(self) -> list[str]:
-        """What stands in the way of a model with these steps, apart from the images' scale."""
-        faults = list(self._unreadable)
-        for change, names in self._names_by_change.items():
-            faults.append(
-                f"This model was trained by a release that read these files differently (now "
-                f"{change}): {some(names, MOST_NAMES)}. Train it again with this release, by the "
-                f"same command with a new `out`."
-            )
-        for found, names in self._names_by_kind.items():
-            if found != self._kind:
-                verb = "is" if len(names) == 1 else "are each"
-                faults.append(
-                    f"{some(names, MOST_NAMES)} {verb} {found}, but the model's images must all "
-                    f"be {self._kind}.{_remedy(found, self._kind, can_resize=False)}"
-                )
+            eight_bit = [each.name for each in seen if each.bits == 8 and each.kind == self._kind]
+            faults += odd_in_set([each.extent for each in seen if each.extent], eight_bit)
         return faults
 
-    def _odd_scales(self) -> list[str]:
-        steps, extents = self._steps, self._extents
+    def _other_kinds(self, seen: list[_Seen]) -> list[str]:
+        """A fault for each kind of image that the steps are not made for."""
+        return [
+            f"{some(names, MOST_NAMES)} {'is' if len(names) == 1 else 'are each'} {kind}, but the "
+            f"model's images must all be {self._kind}.{_remedy(kind, self._kind, can_resize=False)}"
+            for kind, names in _names_by("kind", seen).items()
+            if kind != self._kind
+        ]
+
+    def _odd_scales(self, seen: list[_Seen]) -> list[str]:
+        steps, extents = self._steps, [each.extent for each in seen if each.extent]
         if self._settings.pixel_range:
             return []
         if not steps.pixel_range:
@@ -244,9 +213,29 @@ class Survey:
         return Extent.of(name, image.bits, image.pixels, in_own_units)
 
 
-def _digests(images: np.ndarray) -> list[bytes]:
-    contiguous = np.ascontiguousarray(images)
-    return [hashlib.sha1(image.data, usedforsecurity=False).digest() for image in contiguous]
+def _decoded(pixels: np.ndarray, compared: np.ndarray, tags: list[Mapping[str, str]]) -> Decoded:
+    """A batch of ``pixels``, whose digests and sketches are those of ``compared``."""
+    images = np.ascontiguousarray(compared)
+    digests = [hashlib.sha1(image.data, usedforsecurity=False).digest() for image in images]
+    return Decoded(pixels, digests, sketch(compared), tags)
+
+
+def _names_by(field: str, seen: list[_Seen]) -> dict[str, list[str]]:
+    """The names for each value of a field. An array that came in parts is named once."""
+    names = defaultdict(list)
+    for value, name in dict.fromkeys((getattr(each, field), each.name) for each in seen):
+        names[value].append(name)
+    return names
+
+
+def _changes(seen: list[_Seen]) -> list[str]:
+    return [
+        f"This model was trained by a release that read these files differently (now {change}): "
+        f"{some(names, MOST_NAMES)}. Train it again with this release, by the same command with a "
+        f"new `out`."
+        for change, names in _names_by("change", seen).items()
+        if change
+    ]
 
 
 def _kind(dims: int, grey_levels: bool, channels: int, are_separate: bool) -> str:

@@ -19,8 +19,7 @@ import filelock
 import platformdirs
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data.store.identity import Identity
-from qiskit_qccnn.data.store.pixel_file import Batch, Decoded, read_images, write_images
+from qiskit_qccnn.data.store.pixel_file import Decoded, read_images, write_images
 
 KEPT_DAYS = 30
 """A store that has not been used for this long is removed."""
@@ -55,10 +54,10 @@ def _private_folder() -> Path:
     return folder
 
 
-def kept_store(identity: Identity, batches: Generator[Batch], count: int) -> Decoded:
+def kept_store(name: str, batches: Generator[Decoded], count: int) -> Decoded:
     """The images from their store. Only if there is none are the ``batches`` decoded."""
     folder = _private_folder()
-    path = folder / f"{identity.dataset}-{identity.state}.pixels"
+    path = folder / f"{name}.pixels"
     _tidy(folder, path)
     lock = _lock_of(path)
     with ExitStack() as held:
@@ -69,7 +68,6 @@ def kept_store(identity: Identity, batches: Generator[Batch], count: int) -> Dec
             held.enter_context(lock)
         with suppress(FileNotFoundError, zipfile.BadZipFile):  # as after a power cut
             return _open(path)
-        identity.wait_for_the_clock()
         unfinished = path.with_suffix(".part")
         held.callback(unfinished.unlink, missing_ok=True)
         with (
@@ -86,7 +84,7 @@ def kept_store(identity: Identity, batches: Generator[Batch], count: int) -> Dec
         return _open(path)
 
 
-def temporary_store(batches: Generator[Batch], count: int) -> Decoded:
+def temporary_store(batches: Generator[Decoded], count: int) -> Decoded:
     """The images in a file without a name, which goes with them or with the process."""
     folder = _private_folder()
     with _room_for(batches, count, folder) as fitting, ExitStack() as on_failure:
@@ -108,7 +106,7 @@ def _open(path: Path) -> Decoded:
 
 
 @contextmanager
-def _room_for(batches: Generator[Batch], count: int, folder: Path) -> Iterator[Iterator[Batch]]:
+def _room_for(batches: Generator[Decoded], count: int, folder: Path) -> Iterator[Iterator[Decoded]]:
     """The same batches, if ``count`` images like the first fit. A full disk gets one message."""
     remedy = "Free some space, set QCCNN_CACHE_DIR to a larger disk, or use a smaller `size`."
     try:

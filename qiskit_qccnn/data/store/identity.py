@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 from qiskit_qccnn.data.formats.arrays import ImageArray
 from qiskit_qccnn.data.formats.images import DicomImage, ImageSource
@@ -19,34 +18,24 @@ CLOCK_TICK = 2.0
 """The coarsest file systems give all changes within this many seconds the same time."""
 
 _DECODING = "formats", "pixels", "store"
-_LIBRARIES = "imagecodecs", "nibabel", "numpy", "pillow", "pydicom", "torch"
-_AFTER_DECODING = {*SplitSettings.model_fields, "normalisation", "positive_class"}
+_LIBRARIES = "imagecodecs", "nibabel", "numpy", "pillow", "pydicom", "scikit-learn", "torch"
+_DECIDING_SETTINGS = DataSettings.model_fields.keys() - {
+    *SplitSettings.model_fields,
+    *"dataset normalisation positive_class".split(),
+}
 
 
-class Identity(NamedTuple):
-    """Which store some images belong in.
-
-    Attributes:
-        dataset: A hash of the dataset's place and of the settings that choose and prepare images.
-        state: A hash of all that determines the pixels. A store of another state is out of date.
-        last_change: When the newest file was changed.
-    """
-
-    dataset: str
-    state: str
-    last_change: float
-
-    def wait_for_the_clock(self) -> None:
-        """Wait until a change to any file must alter its time, and so the state."""
-        time.sleep(min(CLOCK_TICK, max(0, self.last_change + CLOCK_TICK - time.time())))
-
-
-def identify(
+def store_name(
     sources: Sequence[ImageSource | ImageArray], steps: str, settings: DataSettings
-) -> Identity:
-    """The identity of these images after ``steps``, which spell out how they are prepared."""
+) -> str:
+    """The name of the store of these images, as ``dataset-state``.
+
+    The first part is a hash of the dataset's place, and of the settings that choose and prepare
+    images. The second is one of all that determines the pixels, so a store of the same dataset and
+    another state is out of date. ``steps`` spells out how the images are prepared.
+    """
     place = os.path.abspath(os.path.expanduser(settings.dataset))
-    dataset = json.dumps([place, settings.model_dump(include=_deciding_settings())])
+    dataset = json.dumps([place, settings.model_dump(include=_DECIDING_SETTINGS)])
     state, last_change = hashlib.sha256(_decoder() + steps.encode()), 0.0
     for source in sources:
         marks: list[object] = [source.name if isinstance(source, ImageArray) else str(source)]
@@ -56,19 +45,16 @@ def identify(
             marks += str(file), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
             last_change = max(last_change, found.st_mtime, found.st_ctime)
         state.update(ascii(marks).encode())
-    name = hashlib.sha256(dataset.encode()).hexdigest()[:16]
-    return Identity(name, state.hexdigest()[:32], last_change)
-
-
-def _deciding_settings() -> set[str]:
-    return DataSettings.model_fields.keys() - _AFTER_DECODING - {"dataset"}
+    # No file is read until a further change to it would have to alter its time, and so the state.
+    time.sleep(min(CLOCK_TICK, max(0, last_change + CLOCK_TICK - time.time())))
+    return f"{hashlib.sha256(dataset.encode()).hexdigest()[:16]}-{state.hexdigest()[:32]}"
 
 
 def _files_of(source: ImageSource | ImageArray) -> Iterator[Path]:
     """Every file that an image's pixels are read from."""
     if isinstance(source, ImageArray):
-        assert isinstance(source.content, Path)
-        yield source.content
+        if isinstance(source.content, Path):  # the digits come with scikit-learn
+            yield source.content
     elif isinstance(source, DicomImage):
         yield from source.files
     else:

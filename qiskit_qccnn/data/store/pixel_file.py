@@ -74,7 +74,7 @@ class PixelFile:
 
 
 class Decoded(NamedTuple):
-    """Images after the steps before normalisation.
+    """Images after the steps before normalisation: a batch of them, or all.
 
     Attributes:
         pixels: The images ``(N, channels, …)``, as bytes if those hold them exactly.
@@ -89,13 +89,7 @@ class Decoded(NamedTuple):
     tags: list[Mapping[str, str]]
 
 
-class Batch(Decoded):
-    """Some of the images, in memory."""
-
-    pixels: np.ndarray
-
-
-def write_images(file: IO[bytes], batches: Iterable[Batch]) -> None:
+def write_images(file: IO[bytes], batches: Iterable[Decoded]) -> None:
     """Write the images, holding only one batch of their pixels at a time."""
     offsets, checksums, digests, sketches, tags = [0], [], [], [], []
     for batch in batches:

@@ -82,9 +82,8 @@ def test_a_store_gives_what_memory_does(write, rng, on_disk, monkeypatch):
     assert isinstance(stored.train.images, StoredImages)
     assert_same(stored, in_memory)
     assert_same(pickle.loads(pickle.dumps(stored)), in_memory)
-    if write is not digits:
-        monkeypatch.setattr(survey.Survey, "_record", None)  # nothing may be decoded again
-        assert_same(load(**settings), in_memory)
+    monkeypatch.setattr(survey, "_decoded", None)  # nothing may be decoded again
+    assert_same(load(**settings), in_memory)
 
 
 def test_only_the_owner_can_read_a_store(on_disk, caplog):
