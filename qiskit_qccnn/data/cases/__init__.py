@@ -8,6 +8,7 @@ from qiskit_qccnn.data.cases.findings import Findings, choices
 from qiskit_qccnn.data.cases.groups import (
     NONE,
     effective_count,
+    first_members,
     grouped,
     joined,
     linked,
@@ -28,6 +29,7 @@ __all__ = [
     "Labels",
     "choices",
     "effective_count",
+    "first_members",
     "grouped",
     "joined",
     "label_key",

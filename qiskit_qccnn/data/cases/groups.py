@@ -51,14 +51,24 @@ def linked(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def joined(*groupings: np.ndarray) -> np.ndarray:
     """The finest grouping that parts no group of any of these. It has every image in a group."""
-    members, heads = [], []
+    everyone, members, heads = np.arange(len(groupings[0])), [], []
     for groups in groupings:
-        rows = np.flatnonzero(groups != NONE)
-        head_of_group = np.zeros(groups.max(initial=0) + 1, int)
-        head_of_group[groups[rows]] = rows
-        members.append(rows)
-        heads.append(head_of_group[groups[rows]])
-    return linked(len(groupings[0]), np.concatenate(members), np.concatenate(heads))
+        members.append(everyone[groups != NONE])
+        heads.append(first_members(groups)[groups != NONE])
+    return linked(len(everyone), np.concatenate(members), np.concatenate(heads))
+
+
+def first_members(groups: np.ndarray) -> np.ndarray:
+    """For each image, the first of its group. Two groupings are equal if these are.
+
+    Example:
+        >>> first_members(np.array([7, 3, NONE, 3, 7]))
+        array([ 0,  1, -1,  1,  0])
+    """
+    firsts = np.full(groups.max(initial=0) + 2, NONE)  # NONE indexes the last entry
+    rows = np.flatnonzero(groups != NONE)[::-1]
+    firsts[groups[rows]] = rows
+    return firsts[groups]
 
 
 def sizes(groups: np.ndarray) -> np.ndarray:

@@ -8,7 +8,15 @@ import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import some
-from qiskit_qccnn.data.cases import NONE, Labels, effective_count, joined, sizes, spans
+from qiskit_qccnn.data.cases import (
+    NONE,
+    Labels,
+    effective_count,
+    first_members,
+    joined,
+    sizes,
+    spans,
+)
 from qiskit_qccnn.data.patients.clues import Clue, Kind
 from qiskit_qccnn.data.patients.evidence import (
     FEWEST_GROUPS,
@@ -219,11 +227,7 @@ def _distinct(clues: Sequence[Clue]) -> list[Clue]:
     for clue in clues:
         if len(sizes(clue.groups)) < 2:  # an anonymiser may give all the same name
             continue
-        # Two groupings are equal if each image has the same first member of its group in both.
-        first_member = np.full(clue.groups.max() + 2, NONE)
-        first_member[clue.groups[::-1]] = np.arange(len(clue.groups))[::-1]
-        first_member[NONE] = NONE
-        key = first_member[clue.groups].tobytes()
+        key = first_members(clue.groups).tobytes()
         # A counter stays one, even where a pattern takes in the word before its number.
         earlier = best.setdefault(key, clue)
         if merit(clue) > merit(earlier) and earlier.kind is not Kind.COUNTER:

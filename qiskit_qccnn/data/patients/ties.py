@@ -34,15 +34,13 @@ def declared_patients(cases: Cases, settings: DataSettings, findings: Findings) 
     asked = settings.changed(PATIENT_SETTINGS)
     if len(asked) > 1 and not findings.ignore_unread:
         findings.faults.append(f"Give only one of `{'` and `'.join(asked)}`.")
-    is_files = cases.are_files
     with findings.gathering():
-        if settings.patient_pattern is not None and is_files:
-            return _by_pattern(cases.paths, settings.patient_pattern)
-        if settings.patient_folder and is_files:
-            return _by_folder(cases.paths, settings.patient_folder)
-        is_tag = is_files and plain(settings.patient_column or "") in map(plain, IDENTIFYING_TAGS)
+        if cases.are_files and (settings.patient_pattern is not None or settings.patient_folder):
+            return _by_paths(cases.paths, settings)
         if settings.patient_column:
-            return _by_column(cases.columns, settings, may_fail=is_tag or findings.ignore_unread)
+            is_tag = plain(settings.patient_column) in map(plain, IDENTIFYING_TAGS)
+            may_fail = (is_tag and cases.are_files) or findings.ignore_unread
+            return _by_column(cases.columns, settings, may_fail)
     return None
 
 
@@ -115,25 +113,18 @@ def _by_column(columns: Sequence[Column], settings: DataSettings, may_fail: bool
     )
 
 
-def _by_folder(paths: Sequence[str], level: int) -> Clue:
-    source, setting = f"the folders at level {level}", assignment("patient_folder", level)
-    fault = f"For `patient_folder`, these have no folder at level {level}:"
-    return _declared_in_paths(paths, folder_names(paths, level), source, setting, fault)
-
-
-def _by_pattern(paths: Sequence[str], pattern: str) -> Clue:
-    """The pattern is searched in each file's name or, if it is not found there, in its path."""
-    search, setting = re.compile(pattern).search, assignment("patient_pattern", pattern)
-    matches = (search(path.rpartition("/")[2]) or search(path) for path in paths)
-    found = [match and match[1 if match.lastindex else 0] for match in matches]
-    source, fault = "a pattern in the files' names", f"{setting} does not match"
-    return _declared_in_paths(paths, found, source, setting, fault)
-
-
-def _declared_in_paths(
-    paths: Sequence[str], patients: Sequence[str | None], source: str, setting: str, fault: str
-) -> Clue:
-    """The clue of these patients. If a path has none, ``fault`` starts the message."""
+def _by_paths(paths: Sequence[str], settings: DataSettings) -> Clue:
+    """A pattern is searched in each file's name or, if it is not found there, in its path."""
+    pattern, level = settings.patient_pattern, settings.patient_folder or 0
+    if pattern is None:
+        source, setting = f"the folders at level {level}", assignment("patient_folder", level)
+        fault = f"For `patient_folder`, these have no folder at level {level}:"
+        patients = folder_names(paths, level)
+    else:
+        source, setting = "a pattern in the files' names", assignment("patient_pattern", pattern)
+        fault, search = f"{setting} does not match", re.compile(pattern).search
+        matches = (search(path.rpartition("/")[2]) or search(path) for path in paths)
+        patients = [match and match[1 if match.lastindex else 0] for match in matches]
     groups, names = grouped(patients)
     if NONE in groups:
         raise InputError(f"{fault} {some(list(compress(paths, groups == NONE)))}.")
