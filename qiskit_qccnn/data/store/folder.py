@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 import filelock
+import numpy as np
 import platformdirs
 
 from qiskit_qccnn._checks import InputError
@@ -112,7 +113,8 @@ def _room_for(batches: Generator[Decoded], count: int, folder: Path) -> Iterator
     try:
         with closing(batches):  # which ends their threads and their progress bar
             first, free = next(batches), shutil.disk_usage(folder).free
-            needed = count * (first.pixels[0].nbytes + first.sketches[0].nbytes) + SPARE_BYTES
+            one_image = first.pixels[np.arange(1)].nbytes + first.sketches[0].nbytes
+            needed = count * one_image + SPARE_BYTES
             if needed > free:
                 raise InputError(
                     f"These {count:,} images are too large for memory. Decoded, they need "

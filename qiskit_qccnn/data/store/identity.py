@@ -35,19 +35,27 @@ def store_name(
     another state is out of date. ``steps`` spells out how the images are prepared.
     """
     place = os.path.abspath(os.path.expanduser(settings.dataset))
-    dataset = json.dumps([place, settings.model_dump(include=_DECIDING_SETTINGS)])
+    dataset = json.dumps([place, settings.model_dump(include=_DECIDING_SETTINGS)], sort_keys=True)
     state, last_change = hashlib.sha256(_decoder() + steps.encode()), 0.0
     for source in sources:
-        marks: list[object] = [source.name if isinstance(source, ImageArray) else str(source)]
+        marks = [_part_of_file(source)]
         for file in _files_of(source):
             # Unlike the time of modification, that of a change of status cannot be set back.
             found = file.stat()
-            marks += str(file), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+            marks += os.path.abspath(file), found.st_ino, found.st_size
+            marks += found.st_mtime_ns, found.st_ctime_ns
             last_change = max(last_change, found.st_mtime, found.st_ctime)
         state.update(ascii(marks).encode())
     # No file is read until a further change to it would have to alter its time, and so the state.
     time.sleep(min(CLOCK_TICK, max(0, last_change + CLOCK_TICK - time.time())))
     return f"{hashlib.sha256(dataset.encode()).hexdigest()[:16]}-{state.hexdigest()[:32]}"
+
+
+def _part_of_file(source: ImageSource | ImageArray) -> object:
+    """Which array or frame is taken, of a file that has several."""
+    if isinstance(source, ImageArray):
+        return source.key
+    return source.frame if isinstance(source, DicomImage) else None
 
 
 def _files_of(source: ImageSource | ImageArray) -> Iterator[Path]:

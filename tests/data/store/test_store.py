@@ -99,8 +99,9 @@ def test_other_splits_share_a_store_and_another_size_has_its_own(on_disk):
     class_folders("set")
     place = on_disk()
     load()
-    load(train_size=2, split_seed=3, normalisation="unit")
-    assert len(list(place.glob("*.pixels"))) == 1
+    (store,) = place.glob("*.pixels")
+    load(os.path.abspath("set"), train_size=2, split_seed=3, normalisation="unit")
+    assert list(place.glob("*.pixels")) == [store]
     assert load(size=4).train.images.shape[2:] == (4, 4)
     assert len(list(place.glob("*.pixels"))) == 2
 
