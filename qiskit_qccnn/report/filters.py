@@ -7,6 +7,7 @@ import numpy as np
 
 from qiskit_qccnn.analysis import Estimate, Profile
 from qiskit_qccnn.evaluation import holm, rank_correlation
+from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sweep import Variant
 from qiskit_qccnn.report import metrics
 from qiskit_qccnn.report.measures import MEASURES
@@ -67,7 +68,8 @@ def add_metrics(page: Page, models: Sequence[Variant], profiles: Mapping[str, Pr
     page.table("metrics", Table(caption, header, rows))
     add_skipped(page, {label: profiles[label] for label in found})
     if len({id(profiles[label]) for label in found}) > 2:
-        _add_correlations(page, models, found)
+        caveat = leak_caveat(run for model in models for run in model.runs)
+        _add_correlations(page.with_caveat(caveat), models, found)
 
 
 def add_fourier(page: Page, models: Sequence[Variant], profiles: Mapping[str, Profile]) -> None:
