@@ -30,6 +30,11 @@ MAX_PUB_ANGLES = 2**24
 SPSA_LENGTH = 0.5
 """The length of SPSA's step, in radians, over all the angles that it shifts."""
 
+NO_SECOND_DERIVATIVES = (
+    "The shift rule gives no second derivatives, so create_graph=True needs a back end with "
+    "gradient='backprop'."
+)
+
 
 class AngleQNN(EstimatorQNN):
     """A filter as a function of its gate angles, sending each pass as one broadcast PUB."""
@@ -125,10 +130,7 @@ class _ShiftRule(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         if torch.is_grad_enabled():
-            raise RuntimeError(
-                "The shift rule gives no second derivatives, so create_graph=True needs a back end "
-                "with gradient='backprop'."
-            )
+            raise RuntimeError(NO_SECOND_DERIVATIVES)
         (rows,) = ctx.saved_tensors
         jacobian = rows.new_tensor(ctx.qnn.jacobian(rows.numpy(force=True), ctx.columns))
         slopes = torch.zeros_like(rows)

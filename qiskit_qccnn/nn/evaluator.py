@@ -14,6 +14,7 @@ from qiskit_qccnn.circuits.constants import Constant
 from qiskit_qccnn.circuits.patterns import Patterns
 from qiskit_qccnn.nn.connector import AngleConnector
 from qiskit_qccnn.nn.interface import Backend
+from qiskit_qccnn.nn.shots import Shots
 from qiskit_qccnn.simulator import Simulator, chunked
 from qiskit_qccnn.simulator.compiled import NOT_FINITE, Compiled
 from qiskit_qccnn.simulator.costs import Cost, typical
@@ -50,6 +51,7 @@ class Evaluator(Named):
         self.circuit, self.backend = circuit, backend
         self.simulator: Simulator | None = None
         self.connector: AngleConnector | None = None
+        self._shots: Shots | None = None
         self._grid: Grid | Patterns | None = None
         self.exact = self._bounded = self._grid_forced = False
         self._bounds = [Constant(bound[:, None]) for bound in circuit.bounds]
@@ -68,6 +70,10 @@ class Evaluator(Named):
             self.simulator = Simulator(
                 backend.measurements(circuit), circuit.angles, bounds=circuit.bounds
             )
+        # A subclass may get its shots elsewhere, as a device does.
+        if type(backend) is Backend and backend.shots and backend.gradient != "spsa":
+            grid = _usable_grid(circuit, False) if backend.may_interpolate else None
+            self._shots = Shots(circuit, backend, grid)
         if backend.grid is not False:
             self._grid_forced = bool(backend.grid)
             self._grid = _usable_grid(circuit, self._grid_forced)
@@ -190,6 +196,9 @@ class Evaluator(Named):
         return values + (simulated - simulated.detach())
 
     def _on_backend(self, windows: Tensor, weights: Tensor) -> Tensor:
+        if self._shots:
+            return self._shots(windows, weights)
+
         def send(windows: Tensor, weights: Tensor) -> Tensor:
             assert self.connector
             return _by_filter(self.connector(*self._rows(windows, weights)), weights)

@@ -36,6 +36,7 @@ class Backend(PatchScheduler):
         name: The back end's name.
         gradient: ``"backprop"``, ``"shift"`` or ``"spsa"``.
         grid: Whether the grid is used: ``None`` means wherever it saves work.
+        may_interpolate: Whether exact distributions may come from the grid, before any shots.
         payment: Decides whether work may be paid for.
     """
 
@@ -59,6 +60,7 @@ class Backend(PatchScheduler):
         self.gradient = gradient
         # With shots, all windows would share the noise of the grid's nodes, so it is never unasked.
         self.grid = grid if shots is None else bool(grid)
+        self.may_interpolate = grid is not False
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("shots", "device", "gradient", "grid") and name in vars(self):

@@ -20,7 +20,7 @@ from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.scheduler.aer import AerProgram
 from qiskit_qccnn.scheduler.job import FinishedJob
-from qiskit_qccnn.scheduler.steps import Program, Usage, estimate_rows
+from qiskit_qccnn.scheduler.steps import NOT_FINITE, Program, Usage, estimate_rows
 
 Terms = tuple[tuple[str, float], ...]
 """An observable as its Pauli labels and their coefficients."""
@@ -55,6 +55,7 @@ class PatchScheduler(BaseEstimatorV2):
 
     Attributes:
         device: The device whose noise is simulated, if any.
+        runner: Makes the program that runs a measurement.
         usage: The rows, jobs and shots so far.
 
     Example:
@@ -81,7 +82,7 @@ class PatchScheduler(BaseEstimatorV2):
         self.usage = Usage()
         self._rng = np.random.default_rng(seed)
         self._following_torch = self._rng if seed is None else None
-        self._runner = runner
+        self.runner = runner
         self._prepared: deque[_Prepared] = deque(maxlen=_REMEMBERED_CIRCUITS)
 
     @property
@@ -187,7 +188,7 @@ class PatchScheduler(BaseEstimatorV2):
         inputs = torch.from_numpy(values).to(torch.float64).T[None]
         angles = prepared.circuit.angles(inputs, inputs[:, :0, :1])[0].T.numpy()
         if not np.isfinite(angles).all():
-            raise InputError("Gate angles must be finite, but some are NaN or infinite.")
+            raise InputError(NOT_FINITE)
         needed = {m: wanted[:, m.used_outputs].any(1) for m in prepared.programs}
         rows = {m: angles[:, m.angles][own] for m, own in needed.items()}
         shares = self._measure(prepared.programs, rows, shots)
@@ -198,7 +199,7 @@ class PatchScheduler(BaseEstimatorV2):
 
     def _programs(self, circuit: FilterCircuit) -> dict[Measurement, Any]:
         """Each measurement, and whatever ``_measure`` needs to run it."""
-        return {m: self._runner(m) for m in self.measurements(circuit)}
+        return {m: self.runner(m) for m in self.measurements(circuit)}
 
     def _measure(
         self,

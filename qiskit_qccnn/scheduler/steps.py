@@ -1,19 +1,24 @@
 """The scheduler's steps, as plain functions over rows of gate angles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-from qiskit_qccnn._threads import thread_pool
+from qiskit_qccnn._threads import on_threads
 from qiskit_qccnn.circuits.measurements import Measurement
 
 MAX_JOB_ROWS = 100_000
 MAX_JOB_OUTCOMES = 2**24
 """A job has no more rows than ``MAX_JOB_ROWS``, and no more probabilities than this."""
 
-_ROWS_A_STREAM = 1024
+NOT_FINITE = "Gate angles must be finite, but some are NaN or infinite."
+
+_COUNTED_SHOTS, _COUNTED_OUTCOMES = 2**14, 2**12
+"""Past either, NumPy draws the shots: its time does not grow with them, and it needs no tree."""
+
+_ROWS_A_STREAM = 2048
 """Shots are drawn for this many rows from one generator, however many threads there are."""
 
 _SINGLE_SHOTS, _SINGLE_RADIANS = 10**6, 32
@@ -55,19 +60,52 @@ def merge_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[first], places
 
 
+def is_single_enough(shots: int | None, angles: np.ndarray) -> bool:
+    """Whether the rounding of single precision is lost in the noise of these shots."""
+    return bool(
+        shots and shots <= _SINGLE_SHOTS and np.abs(angles).max(initial=0) <= _SINGLE_RADIANS
+    )
+
+
 def sample_shots(probabilities: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
-    """How often each outcome comes up in ``shots`` shots of each row, as a fraction."""
+    """How often each outcome comes up in ``shots`` shots of each row, as a fraction.
 
-    def draw(part: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-        part = part.clip(min=0, dtype=float)
-        return generator.multinomial(shots, part / part.sum(1, keepdims=True)) / shots
+    The last axis runs over the outcomes, and all others are joined into that of the rows.
+    """
+    from qiskit_qccnn.scheduler.counting import replace_by_shares  # importing Numba takes a while
 
-    if len(probabilities) <= _ROWS_A_STREAM:
-        return draw(probabilities, rng)
-    parts = np.split(probabilities, range(_ROWS_A_STREAM, len(probabilities), _ROWS_A_STREAM))
-    streams = map(np.random.default_rng, rng.integers(2**63, size=(len(parts), 2)))
-    with thread_pool() as pool:
-        return np.concatenate(list(pool.map(draw, parts, streams)))
+    columns = np.array(np.moveaxis(probabilities, -1, 0), float, order="C")
+    columns = columns.reshape(len(columns), -1)
+    starts = range(0, columns.shape[1], _ROWS_A_STREAM)
+    seeds = dict(zip(starts, rng.integers(2**63, size=len(starts)).tolist(), strict=True))
+
+    def draw(start: int) -> None:
+        end = start + _ROWS_A_STREAM
+        if shots <= _COUNTED_SHOTS and len(columns) <= _COUNTED_OUTCOMES:
+            replace_by_shares(columns, start, end, shots, seeds[start])
+        else:
+            own, generator = columns.T[start:end].clip(min=0), np.random.default_rng(seeds[start])
+            counts = generator.multinomial(shots, own / own.sum(1, keepdims=True))
+            columns.T[start:end] = counts / shots
+
+    on_threads(draw, starts)
+    return columns.T
+
+
+def run_in_jobs(
+    measurement: Measurement, program: Program, rows: np.ndarray, usage: Usage
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The first row of each job, and the probabilities that the job gave."""
+    size = _job_size(measurement)
+    for start in range(0, len(rows), size):
+        probabilities = program(rows[start : start + size])
+        usage.jobs += 1
+        usage.rows += len(probabilities)
+        yield start, probabilities
+
+
+def _job_size(measurement: Measurement) -> int:
+    return max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES >> len(measurement.qubits)))
 
 
 def estimate_rows(
@@ -82,22 +120,19 @@ def estimate_rows(
 
     Equal rows are simulated once, but each draws shots of its own.
     """
-    if shots and shots <= _SINGLE_SHOTS and np.abs(rows).max(initial=0) <= _SINGLE_RADIANS:
+    if is_single_enough(shots, rows):
         rows = rows.astype(np.float32)
     distinct, places = merge_rows(rows)
     means, variances = np.zeros((2, len(rows), len(measurement.coefficients)))
-    size = max(1, min(MAX_JOB_ROWS, MAX_JOB_OUTCOMES >> len(measurement.qubits)))
-    for start in range(0, len(distinct), size):
-        probabilities = program(distinct[start : start + size])
-        usage.jobs += 1
-        usage.rows += len(probabilities)
+    size = _job_size(measurement)
+    for start, probabilities in run_in_jobs(measurement, program, distinct, usage):
         served = np.flatnonzero((places >= start) & (places < start + size))
         if shots is None:
-            means[served] = _moments(measurement, probabilities, [1])[0][places[served] - start]
+            means[served] = moments(measurement, probabilities, [1])[0][places[served] - start]
             continue
         for part in np.split(served, range(size, len(served), size)):
             frequencies = sample_shots(probabilities[places[part] - start], shots, rng)
-            mean, mean_square = _moments(measurement, frequencies, [1, 2])
+            mean, mean_square = moments(measurement, frequencies, [1, 2])
             means[part] = mean
             variances[part] = (mean_square - mean**2).clip(min=0) / shots
     usage.rows_requested += len(rows)
@@ -105,7 +140,7 @@ def estimate_rows(
     return means, variances
 
 
-def _moments(measurement: Measurement, shares: np.ndarray, powers: list[int]) -> list[np.ndarray]:
+def moments(measurement: Measurement, shares: np.ndarray, powers: list[int]) -> list[np.ndarray]:
     """The mean of each of these powers of each observable, given each outcome's share in a row."""
     if measurement.bit_maps is not None:
         return [measurement.mean_by_bits(shares, power) for power in powers]
@@ -118,4 +153,4 @@ def _moments(measurement: Measurement, shares: np.ndarray, powers: list[int]) ->
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """``left @ right``. NumPy's own threads would go on spinning, and starve the simulator's."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+    return (torch.from_numpy(right.T) @ torch.from_numpy(left.T)).numpy().T

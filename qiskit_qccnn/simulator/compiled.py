@@ -1,10 +1,7 @@
 """The compiled executor: hands a program and torch's memory to a kernel."""
 
 import math
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +9,7 @@ import torch
 from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._threads import on_threads
 from qiskit_qccnn.simulator.chunks import Function
 from qiskit_qccnn.simulator.code import FORWARD, TO_PIXELS, TO_WEIGHTS, Code, assemble
 from qiskit_qccnn.simulator.modes import Named
@@ -147,7 +145,7 @@ def _on_cpu(
 
         if count <= length:
             return run(0)
-        results = _on_threads(run, range(0, count, length))
+        results = on_threads(run, range(0, count, length))
         return sum(results[1:], results[0]) if goes_back else None
 
     return launch
@@ -156,29 +154,3 @@ def _on_cpu(
 def address(tensor: Tensor | None) -> int:
     """Where a tensor's numbers are, or 0 if there is none."""
     return 0 if tensor is None else tensor.data_ptr()
-
-
-def _on_threads(run: Callable, pieces: range) -> list:
-    """``run`` of each piece. This thread takes part, so it never waits for another to start."""
-    results, pending = {}, iter(pieces)
-
-    def work() -> None:
-        for piece in pending:
-            results[piece] = run(piece)
-
-    threads = min(torch.get_num_threads(), len(pieces))
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-    try:
-        work()
-    finally:
-        list(pending)  # after an interruption, the helpers find nothing more to do
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()  # it writes to tensors that must outlive it
-    return [results[piece] for piece in pieces]
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process inherits no threads, so each process has a pool of its own."""
-    return ThreadPoolExecutor(os.cpu_count(), "qiskit_qccnn")

@@ -5,17 +5,12 @@ works on stays in the processor's cache, and its memory does not grow with the b
 pass runs a block forward again, which is quicker than fetching all that from memory.
 """
 
-import inspect
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
-from typing import Any
 
-import numba
 import numpy as np
-from filelock import FileLock
 
+from qiskit_qccnn._jit import compile_once
 from qiskit_qccnn.simulator import code, instructions, lanes, program
 from qiskit_qccnn.simulator.code import Layout
 from qiskit_qccnn.simulator.instructions import run
@@ -134,16 +129,5 @@ def compiled_kernel(itemsize: int, width: int) -> tuple[Callable[..., bool], tup
     blank, short, long = (number(0),) * width, np.zeros(1, np.int32), np.zeros(1, np.int64)
     real, fields = np.zeros(1, number), (0,) * len(Layout._fields)
     fixed = blank, short[None], short, real, short, real[None], long, long, fields, (0,) * 4
-    signature = tuple(map(numba.typeof, [fixed, long, (0,) * 5, 0, 0]))
-    # Numba notices a change to this file alone, so the cache entry is named after the others too.
-    sources = "".join(map(inspect.getsource, [code, instructions, lanes, program]))
-    _convolve.__qualname__ = f"convolve_{zlib.crc32(sources.encode()):08x}"
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    kernel = numba.njit(_convolve, **options)
-    try:
-        kernel.enable_caching()
-    except RuntimeError:  # no folder can be written to, so every process compiles for itself
-        return kernel.compile(signature), blank
-    # Processes that start together wait for the first, and none overwrites another's entry.
-    with FileLock(Path(str(kernel.stats.cache_path), "kernel.lock")):
-        return kernel.compile(signature), blank
+    examples = fixed, long, (0,) * 5, 0, 0
+    return compile_once(_convolve, examples, [code, instructions, lanes, program]), blank
