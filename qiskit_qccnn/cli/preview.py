@@ -44,6 +44,8 @@ def describe_data(data: "DataPreview") -> str:
     shape = f"{'x'.join(map(str, sides))} with {counted(channels, 'channel')}"
     lines = [f"{data.dataset}: {task}, prepared as {shape}. Nothing was trained.", ""]
     lines += [in_columns(rows, [False, True, True, True]), "", f"Split by: {data.split_by}."]
+    if data.folds:
+        lines.append(f"The counts are those of the first of {data.folds} folds.")
     for reason, names in data.left_out.items():
         lines.append(f"Left out ({len(names):,}): {reason}: {some(names)}.")
     lines += [f"Note: {as_flags(note)}" for note in data.notes]

@@ -42,6 +42,7 @@ class DataPreview(Schema):
         input_shape: The channels and sides of a prepared image.
         splits: The counts of each split. An image of no known patient counts as one.
         split_by: What the split was made by.
+        folds: How many folds would run. The counts are then those of the first.
         left_out: For each reason, all the files, rows or classes that are not used.
         notes: The notes that a run would give, but for those on what is left out.
         contact_sheet: The picture of some prepared images, unless it could not be saved.
@@ -54,6 +55,7 @@ class DataPreview(Schema):
     input_shape: tuple[int, ...]
     splits: dict[str, SplitPreview]
     split_by: str
+    folds: int | None
     left_out: dict[str, list[str]]
     notes: list[str]
     contact_sheet: Path | None
@@ -105,6 +107,7 @@ def preview_data(name: str, data: Dataset, out: str | Path) -> DataPreview:
         input_shape=data.train.images.shape[1:],
         splits={split: _count(data, split) for split in SPLITS},
         split_by=data.split_by,
+        folds=len(data.folds) if data.folds else None,
         left_out=data.left_out,
         notes=[note for note in data.notes if note.partition(": ")[0] not in data.left_out],
         contact_sheet=picture if _save_contact_sheet(data, picture) else None,

@@ -70,3 +70,9 @@ def test_the_contact_sheet_shows_each_class_in_its_row(rng, shape, settings, sho
     tiles = [axes.images[0].get_array() for axes in contact_sheet(load("set.npz", **settings)).axes]
     assert {tile.shape for tile in tiles} == {shown}
     assert [round(tile.mean()) for tile in tiles] == [0] * 8 + [1] * 8
+
+
+def test_with_folds_it_says_whose_counts_it_shows(dataset, command):
+    code, out, err = command("run", *dataset, "--dry-run", "--folds", 3)
+    assert code == 0, err
+    assert "The counts are those of the first of 3 folds." in out
