@@ -97,15 +97,15 @@ def _resizing(preprocessing: Preprocessing) -> list[str]:
     method = "by linear interpolation that averages when it shrinks, as Pillow's BILINEAR does"
     if len(preprocessing.size) == 2:
         return [f"Stretch the image to {size} pixels (height x width), {method}."]
-    voxel = "the finest at which the whole volume fits"
+    voxel = "the finest voxels at which it all fits"
     if preprocessing.spacing:
-        voxel = f"{preprocessing.spacing:.9g} mm"
+        voxel = f"voxels of {preprocessing.spacing:.9g} mm"
     elif preprocessing.proportions:
         voxel += f", with sides in the proportions {json.dumps(preprocessing.proportions)}"
     background = "the window's lower end" if preprocessing.window else "the channel's lowest value"
     return [
         f"Stretch an array that has no spacing to {size} voxels, {method}.",
         f"Turn a NIfTI or DICOM volume so that its axes run right, front and up (RAS). Resample it "
-        f"in the same way to a voxel size of {voxel}. Cut or pad it around its middle to {size}, "
+        f"in the same way to {voxel}. Cut or pad it around its middle to {size}, "
         f"with {background}.",
     ]
