@@ -35,6 +35,7 @@ from qiskit_qccnn.experiments.running.epochs import train_epochs
 from qiskit_qccnn.experiments.running.pricing import authorise_run, training_price
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.soundness import sound_run
+from qiskit_qccnn.experiments.stored_grid import save_grid
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.hardware.packing import Price
@@ -235,6 +236,7 @@ def _train_and_test(
         from qiskit_qccnn.report.hardware import save_device_report
 
         save_device_report(report, folder.path / "hardware.json")
+        save_grid(folder.path, model.network, backend, np.random.default_rng([job.seed, 0]))
     scored = save_predictions(folder.path, data, validation_logits(setup, model, backend), logits)
     simulated, layers = backend.local(model.circuit), quantum_layers(model.network)
     noise = simulated.device if layers else None
