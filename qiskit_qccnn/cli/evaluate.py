@@ -14,14 +14,14 @@ from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
 from qiskit_qccnn.cli.report import By, Images
 from qiskit_qccnn.data.settings import FileSettings, ImageSettings, LabelSettings, SplitSettings
 from qiskit_qccnn.evaluation.settings import DATASET_KEYS
-from qiskit_qccnn.hardware.settings import ErrorLimits, Spending
+from qiskit_qccnn.hardware.settings import DeviceSettings, Spending
 from qiskit_qccnn.nn.settings import BackendSettings
 
 if TYPE_CHECKING:
     from qiskit_qccnn.evaluation import Evaluation
 
 
-@with_flags(ErrorLimits, Spending)
+@with_flags(DeviceSettings, Spending)
 @with_flags(BackendSettings, only=BackendSettings.model_fields.keys() - {"gradient"})
 @with_flags(ImageSettings, FileSettings, LabelSettings, SplitSettings, only=DATASET_KEYS)
 def evaluate(

@@ -11,11 +11,11 @@ from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.flags import with_flags
 from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
 from qiskit_qccnn.cli.outputs import reserved
-from qiskit_qccnn.hardware.settings import ErrorLimits, Spending
+from qiskit_qccnn.hardware.settings import DeviceSettings, Spending
 from qiskit_qccnn.nn.settings import BackendSettings
 
 
-@with_flags(ErrorLimits, Spending)
+@with_flags(DeviceSettings, Spending)
 @with_flags(BackendSettings, only=BackendSettings.model_fields.keys() - {"gradient"})
 def export(
     context: typer.Context,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from qiskit_qccnn._text import counted, some
+from qiskit_qccnn.cli.flags import as_flags
 from qiskit_qccnn.noise.names import is_live
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def confirm(question: str) -> bool:
     """Ask at the terminal. Piped input never agrees to spend."""
     if not sys.stdin.isatty():
         return False
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"{as_flags(question)} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
@@ -79,20 +80,25 @@ def _price_table(prices: "PriceList") -> str:
         f"{'Shot error':>12}{'Total error':>13}",
     ]
     for plan in prices.plans:
-        total = "-" if plan.total_error is None else f"{plan.total_error:.4f}"
         lines.append(
             f"{'*' if plan.name == prices.plan else ' '} {plan.name:17}{plan.shots:10,}"
             f"{plan.rows:12,}{plan.tiles:7}{plan.jobs:7,}{plan.qpu_seconds:13,}"
-            f"{plan.shot_error:12.4f}{total:>13}"
+            f"{plan.shot_error:12.4f}{plan.total_error:13.4f}"
         )
+    lines += [f"  {name:17}{as_flags(why)}" for name, why in prices.unavailable.items()]
+    lines.append(f"* is the plan of these settings. Errors are the RMS of the {prices.error_of}.")
+    if prices.training:
+        lines.append("The prices include the epochs on the device.")
+    if not prices.simulated_noise:
+        lines.append("The filter is wide, so the total errors are rough: from gate error rates.")
+    if prices.error_of == "features" and "fitted" not in prices.unavailable:
+        lines.append("The fitted plan's price is an estimate, since it depends on what is learnt.")
     first = prices.plans[0]
-    grid = "The grid (--grid --shots N) sends none." if prices.plans[1:] else ""
-    lines += ["The prices include the epochs on the device."] * prices.training
     lines += [
-        f"* is the plan of these settings. Errors are the RMS of the {prices.error_of}.",
         f"Worst tile: two-qubit gate error {first.worst_gate_error:.1%}, readout error "
         f"{first.worst_readout_error:.1%}.",
-        f"The packed plan sends the images' pixel values to IBM, as angles. {grid}".strip(),
+        "The packed plan sends the images' pixel values to IBM, as angles. The fitted plan sends "
+        "those of its rows, and the grid none.",
     ]
     return "\n".join(lines)
 
@@ -106,24 +112,45 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     """What a device gave, by heading."""
     errors, tiles = report.features, sorted(report.tiles, key=lambda t: t.measured_from_ideal)
     best, worst = tiles[0], tiles[-1]
-    plan = "grid" if report.grid else "packed"
-    plan += f" on {counted(len(tiles), 'tile')}, {counted(report.shots, 'shot')}"
-    share = f" (each has 1/{len(tiles)} of the shots)" * (report.grid and len(tiles) > 1)
+    shots = max((fit.shots for fit in report.fits), default=report.shots)
+    plan = f"{report.plan} on {counted(len(tiles), 'tile')}, {counted(shots, 'shot')}"
+    share = ""
+    if report.plan != "packed" and len(tiles) > 1:
+        share = f" (each has 1/{len(tiles)} of the shots)"
     features = f"{errors.measured_from_ideal:.4f} from ideal"
     if errors.measured_from_simulated is not None:
         features += f", {errors.measured_from_simulated:.4f} from simulated"
     features += f"; shot noise {errors.shot_noise:.4f}"
-    rows = some([str(place + 1) for place in report.changed], 8)
+    rows = ""
+    if report.changed:
+        rows = f": table rows {some([str(place + 1) for place in report.changed], 8)}"
     lines = {
         "Device": f"{report.backend} ({', '.join(report.calibrations)}), {plan}",
         "Feature error (RMS)": features,
         "Error by tile": f"{best.measured_from_ideal:.4f} to {worst.measured_from_ideal:.4f}, "
         f"the worst on qubits {', '.join(map(str, worst.qubits))}{share}",
         "Predictions changed": f"{len(report.changed)} of {report.images:,}, against the ideal "
-        f"simulator (logit error {report.logit_error:.4f})" + f": table rows {rows}" * bool(rows),
+        f"simulator (logit error {report.logit_error:.4f}){rows}",
         "QPU seconds": _describe_bill(report),
     }
-    return lines | _describe_jobs(report)
+    if report.options:
+        lines["Options"] = ", ".join(f"{name}={value}" for name, value in report.options.items())
+    return lines | _describe_fits(report) | _describe_jobs(report)
+
+
+def _describe_fits(report: "DeviceReport") -> dict[str, str]:
+    if not report.fits:
+        return {}
+    nodes, windows = sum(fit.nodes for fit in report.fits), sum(f.windows for f in report.fits)
+    lines = {"Fit": f"{counted(nodes, 'node')} for {counted(windows, 'distinct window')}"}
+    if checked := [fit for fit in report.fits if fit.checks]:
+        worst = max(checked, key=lambda fit: (fit.error or 0) - fit.allowed_error)
+        lines["Fit"] += f", rank {max(fit.rank or 0 for fit in checked)}"
+        lines["Check"] = (
+            f"misfit {worst.misfit:.4f} at {worst.checks} further windows, whose shot noise is "
+            f"{worst.shot_noise:.4f}; error {worst.error:.4f}, allowed {worst.allowed_error:.4f}"
+        )
+    return lines
 
 
 def _describe_bill(report: "DeviceReport") -> str:

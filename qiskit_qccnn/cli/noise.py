@@ -110,8 +110,8 @@ def robustness(
         return
     print("Noise   Shots  Accuracy        Same answer as ideal")
     for strength, count, accuracy, deviation, agreement in trials:
-        score = f"{accuracy:.3f}" + f" ± {deviation:.3f}" * bool(count)
-        mark = "  *" * (count is not None and count == enough[strength])
+        score = f"{accuracy:.3f} ± {deviation:.3f}" if count else f"{accuracy:.3f}"
+        mark = "  *" if count is not None and count == enough[strength] else ""
         print(f"{strength:4g}× {count or 'exact':>7}  {score:16}{agreement:.3f}{mark}")
     which = "* The fewest shots that" if any(enough.values()) else "None of these shot counts"
     print(f"{which} keep accuracy within {TOLERANCE} of that with exact values.")

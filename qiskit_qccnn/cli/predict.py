@@ -14,14 +14,14 @@ from qiskit_qccnn.cli.flags import with_flags
 from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
 from qiskit_qccnn.cli.outputs import reserved
 from qiskit_qccnn.data.settings import FileSettings, ImageSettings
-from qiskit_qccnn.hardware.settings import ErrorLimits, Spending
+from qiskit_qccnn.hardware.settings import DeviceSettings, Spending
 from qiskit_qccnn.nn.settings import BackendSettings
 from qiskit_qccnn.noise.names import is_device
 
 _READING = {"pixel_range", "channel_axis", *FileSettings.model_fields}
 
 
-@with_flags(ErrorLimits, Spending)
+@with_flags(DeviceSettings, Spending)
 @with_flags(BackendSettings, only=BackendSettings.model_fields.keys() - {"gradient"})
 @with_flags(ImageSettings, FileSettings, only=_READING)
 def predict(

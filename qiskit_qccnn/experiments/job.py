@@ -28,7 +28,7 @@ from qiskit_qccnn.experiments.unread import (
     refuse_unread,
     unread_keys,
 )
-from qiskit_qccnn.hardware.settings import ErrorLimits
+from qiskit_qccnn.hardware.settings import DeviceSettings
 from qiskit_qccnn.models.networks import MODELS, find_model, is_quantum
 from qiskit_qccnn.nn import Backend, get_backend
 from qiskit_qccnn.nn.settings import DEFAULT_SHOTS
@@ -139,7 +139,7 @@ class Job(JobSettings):
         """The back end. ``snapshot`` is the job's calibration, if it has been read already."""
         keys = BACKEND_KEYS - {"backend", "device_epochs"}
         if not is_device(self.backend):
-            keys -= ErrorLimits.model_fields.keys()
+            keys -= DeviceSettings.model_fields.keys()
         options = self.model_dump(include=keys, exclude_none=True) | spending
         if snapshot:
             options["calibration"] = snapshot

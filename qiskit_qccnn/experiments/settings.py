@@ -10,7 +10,7 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn._settings import Flag, setting
 from qiskit_qccnn.circuits.settings import CircuitSettings
 from qiskit_qccnn.data.settings import DataSettings
-from qiskit_qccnn.hardware.settings import ErrorLimits
+from qiskit_qccnn.hardware.settings import DeviceSettings
 from qiskit_qccnn.models.settings import ModelSettings, PretrainedSettings
 from qiskit_qccnn.nn.settings import BackendSettings
 
@@ -74,6 +74,6 @@ class JobSettings(
     TrainingSettings,
     BackendSettings,
     PlacementSettings,
-    ErrorLimits,
+    DeviceSettings,
 ):
     """Every key of a job file, each at the default that it is declared with."""

@@ -7,13 +7,13 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._text import listed
 from qiskit_qccnn.circuits.settings import CIRCUITS, CircuitSettings
 from qiskit_qccnn.experiments.sources import load_encoding
-from qiskit_qccnn.hardware.settings import ErrorLimits
+from qiskit_qccnn.hardware.settings import DeviceSettings, unread_values
 from qiskit_qccnn.models.networks import MODEL_KEYS, Model, find_model
 from qiskit_qccnn.nn.settings import BackendSettings
-from qiskit_qccnn.noise.names import is_device
+from qiskit_qccnn.noise.names import is_device, is_live
 
 FILTER_KEYS = set(CircuitSettings.model_fields)
-BACKEND_KEYS = {*BackendSettings.model_fields, *ErrorLimits.model_fields, "device_epochs"}
+BACKEND_KEYS = {*BackendSettings.model_fields, *DeviceSettings.model_fields, "device_epochs"}
 
 _NETWORK_KEYS = MODEL_KEYS | FILTER_KEYS | BACKEND_KEYS
 
@@ -58,7 +58,18 @@ def _unread_by_network(settings: Mapping[str, Any]) -> dict[str, str]:
     if filter_is_first and (has_no_weights or not settings["trainable"]):
         unread["gradient"] = "a filter that needs no gradient"
     if not is_device(settings["backend"]):
-        unread |= dict.fromkeys(ErrorLimits.model_fields, "a simulator, only by ibm_* and fake_*")
+        unread |= dict.fromkeys(
+            DeviceSettings.model_fields, "a simulator, only by ibm_* and fake_*"
+        )
+    else:
+        live = is_live(settings["backend"])
+        unread |= unread_values(settings["plan"], live, settings["hidden_errors"])
+    if settings["plan"] != "packed":
+        unread["grid"] = f"the plan {settings['plan']!r}"
+    if settings["plan"] == "fitted":
+        unread["gradient"] = "the fitted plan, whose gradients are simulated"
+        if settings["fit_error"]:
+            unread["shots"] = "a plan that chooses them for fit_error"
     return unread
 
 

@@ -1,17 +1,21 @@
 """Compares what a device measured with the ideal values, and with its calibration's."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.hardware.extrapolation import extrapolation_weights
 from qiskit_qccnn.hardware.outcomes import Answer, Placement, expand, read_as, read_slots
 from qiskit_qccnn.hardware.packing import Request
 from qiskit_qccnn.hardware.record import Errors, TileRecord
 from qiskit_qccnn.hardware.settings import TileRules
 from qiskit_qccnn.hardware.tiles import Chip, get_chip
 from qiskit_qccnn.scheduler.torch_program import TorchProgram
+from qiskit_qccnn.simulator import Simulator
 
 MAX_NOISY_QUBITS = 6
 """The widest light cone that is simulated with noise unasked. A density matrix has 4ⁿ entries."""
@@ -52,6 +56,36 @@ def compare(answers: Sequence[Answer], rules: TileRules, mitigation: bool) -> di
     }
 
 
+def damped(
+    circuit: FilterCircuit, chip: Chip, noise_factors: Sequence[int]
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """A rough model of the device for a filter of any width, as a function of windows and weights.
+
+    An output keeps its ideal value if no gate in its past fails, and is otherwise that of a fully
+    mixed state. The gates are those of the middle one of the tiles.
+    """
+    kept, shares = np.zeros((2, circuit.num_outputs))
+    for measurement in circuit.measurements:
+        tiles = chip.tiles(measurement)
+        tile = tiles[len(tiles) // 2]
+        terms = (measurement.coefficients != 0).astype(float)
+        patterns, places = np.unique(terms @ measurement.strings > 0, axis=0, return_inverse=True)
+        for factor, weight in extrapolation_weights(noise_factors).items():
+            survivals = np.array([tile.folded(factor).survival(bits) for bits in patterns])
+            kept += weight * survivals[places] * measurement.used_outputs
+        shares += measurement.used_outputs
+    kept /= np.maximum(shares, 1)
+    mixed = 1 / circuit.num_outputs if circuit.probabilities else circuit.bounds.mean(0)
+    simulator = Simulator(circuit.measurements, circuit.angles)
+
+    def outputs(windows: Tensor, weights: Tensor) -> Tensor:
+        ideal = simulator(windows, weights)
+        lost = ideal.new_tensor((1 - kept) * mixed)
+        return ideal * ideal.new_tensor(kept)[:, None] + lost[:, None]
+
+    return outputs
+
+
 def _simulate(
     request: Request, rows: np.ndarray, chip: Chip, placement: Placement, mitigation: bool
 ) -> np.ndarray:
@@ -60,8 +94,8 @@ def _simulate(
     if measurement.num_qubits > MAX_NOISY_QUBITS:
         return np.full((len(rows), len(measurement.coefficients)), np.nan)
     (tile,) = chip.tiles_at(measurement, [placement.qubits])
-    table = read_as(measurement, chip.snapshot, placement, mitigation).table
-    return tile.probabilities(request.rows[rows]) @ table.T
+    table = read_as(request, chip.snapshot, placement, mitigation).table
+    return tile.folded(request.noise_factor).probabilities(request.rows[rows]) @ table.T
 
 
 def _tile_record(qubits: tuple[int, ...], parts: list[np.ndarray]) -> TileRecord:

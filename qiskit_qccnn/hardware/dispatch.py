@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -40,12 +41,14 @@ class Dispatcher:
             ones are. Otherwise the run is not repeating what it did, and would pay again.
     """
 
-    def __init__(self, device: str, rules: TileRules, spending: Spending) -> None:
+    def __init__(
+        self, device: str, rules: TileRules, spending: Spending, cap: Cap, login: Any = None
+    ) -> None:
         self.device, self.rules, self.spending = device, rules, spending
-        self.tracker = Tracker(Journal(spending.journal), spending.account)
+        self.tracker = Tracker(Journal(spending.journal), spending.account, login)
         self.run = spending.run_name
         self.must_reach: str | None = None
-        self._cap = Cap(device, spending)
+        self._cap = cap
         self._forgotten = ForgottenJobs(self.tracker)
         self.planned = 0
         self._opening: Request | None = None  # the request that named the run
@@ -116,23 +119,22 @@ class Dispatcher:
         self._forgotten.check(request, missing, self.run, resubmit=resubmit)
         return pack(request, np.flatnonzero(missing), chip, self.spending.job_seconds)
 
-    def authorise(self, price: Price, *, shots: int, grid: bool) -> float:
+    def authorise(self, price: Price) -> float:
         """Check that ``price`` may be spent, as ``Cap.admit`` does. The journal must be locked."""
         if self.must_reach and self.must_reach not in self._wanted and not self.spending.resubmit:
             raise OSError(
                 f"This run has sent jobs before, and now asks for other rows: the journal lacks "
                 f"its weights, or this machine computes differently. Nothing was sent. Repeat it "
-                f"on the first machine, with the same number of threads and a new --out; or add "
-                f"--resubmit to pay again. 'qiskit-qccnn jobs list {self.run}' shows its jobs."
+                f"on the first machine, with the same number of threads and a new `out`; or add "
+                f"`resubmit` to pay again. 'qiskit-qccnn jobs list {self.run}' shows its jobs."
             )
+        self.tracker.journal.file.require_shared_locks()
         service = self.tracker.service()
         quota = service.remaining_seconds(self.device)
         service.check_instance(self.device)
         self._name_open_jobs(own=True)
         spent = sum(self.tracker.settle(entry, wait=False).charge for entry in self.charged())
-        left = self._cap.admit(
-            price, spent=spent, quota=quota, plan=lambda: service.plan()[0], shots=shots, grid=grid
-        )
+        left = self._cap.admit(price, spent=spent, quota=quota, account=lambda: service.plan()[0])
         self.planned = max(self.planned, self._held() + price.qpu_seconds)
         return left
 
@@ -176,16 +178,17 @@ class Dispatcher:
             )
 
     def _send(self, loads: list[Load]) -> None:
-        request, service = loads[0].request, self.tracker.service()
-        price = Price.of(loads)
+        service, price = self.tracker.service(), Price.of(loads)
         if (ahead := self.planned - self._held()) > price.qpu_seconds:
             price = price.times(ahead / price.qpu_seconds).model_copy(update={"qpu_seconds": ahead})
         # What room the cap has is shared with the jobs still to come.
-        share = self.authorise(price, shots=request.shots, grid=request.spread) / price.qpu_seconds
+        share = self.authorise(price) / price.qpu_seconds
         self._forgotten.accept()
         with service.mode(self.device, loads) as mode:
             for number, load in enumerate(loads, 1):
-                entry = self.tracker.submit(mode, load, self._entry(load, share))
+                entry = self.tracker.submit(
+                    mode, load, self._entry(load, share), private=self.spending.private
+                )
                 self._wanted.add(entry.tag)
                 if entry.state == "doubtful":
                     raise self._stopped([entry])
@@ -251,13 +254,13 @@ class Dispatcher:
             return OSError(
                 f"Job {entry.name} is in doubt: IBM does not list it, and may still run it. It "
                 f"counts as {entry.time_limit} seconds against the cap. Repeat the command later "
-                f"to collect it, or add --resubmit to send its rows again, which may pay for them "
+                f"to collect it, or add `resubmit` to send its rows again, which may pay for them "
                 f"twice.{others} The cause: {entry.reason}."
             )
         what = {"cancelled": "was cancelled", "lost": "has not been listed by IBM for a day"}
         return OSError(
             f"Job {entry.name} {what.get(entry.state, f'failed ({entry.reason})')}. Finished jobs "
-            f"are kept, and nothing is sent again unasked: add --resubmit to pay for the missing "
+            f"are kept, and nothing is sent again unasked: add `resubmit` to pay for the missing "
             f"rows.{others}"
         )
 

@@ -17,20 +17,13 @@ from qiskit_qccnn.noise import Snapshot
 
 
 class Live(Target):
-    """Sends rows to IBM through a dispatcher.
-
-    Args:
-        dispatcher: What sends and collects the jobs.
-        shots: The back end's shots for each row, so that a refusal can say how many would fit.
-        grid: Whether its rows are the grid's.
-    """
+    """Sends rows to IBM through a dispatcher, which sends and collects the jobs."""
 
     needs_cpu = True
 
-    def __init__(self, dispatcher: Dispatcher, *, shots: int, grid: bool) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         self.device, self.dispatcher = dispatcher.device, dispatcher
         self._journal = dispatcher.tracker.journal
-        self._shots, self._grid = shots, grid
 
     def chip(self) -> Chip:
         return self.dispatcher.chip()
@@ -58,7 +51,7 @@ class Live(Target):
     def authorise(self, price: Callable[[], Price]) -> None:
         with self._journal.lock():
             if (total := price()).jobs:
-                self.dispatcher.authorise(total, shots=self._shots, grid=self._grid)
+                self.dispatcher.authorise(total)
 
     def knows_run(self, key: str) -> bool:
         journal, name = self._journal, run_name(key)
@@ -73,7 +66,7 @@ class Live(Target):
         total = price()
         with self._journal.lock():
             if not self._journal.entries(run=dispatcher.run):
-                dispatcher.authorise(total, shots=self._shots, grid=self._grid)
+                dispatcher.authorise(total)
         dispatcher.planned = total.qpu_seconds
 
     def weight_store(self, key: str) -> SentWeights:

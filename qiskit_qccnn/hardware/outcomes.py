@@ -11,10 +11,13 @@ import scipy
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise import Snapshot
-from qiskit_qccnn.noise.mitigation import mitigate_readout
+from qiskit_qccnn.noise.mitigation import confusion, mitigate_readout
+from qiskit_qccnn.noise.names import Twirling
 from qiskit_qccnn.noise.snapshot import Qubit
 
 if TYPE_CHECKING:  # reading the journal should not wait for torch
+    from qiskit.primitives import DataBin
+
     from qiskit_qccnn.hardware.packing import Load, Request
 
 
@@ -86,10 +89,12 @@ def placements(load: "Load") -> list[Placement]:
     return [Placement(qubits=tile.qubits, measured=tuple(tile.measured)) for tile in load.tiles]
 
 
-def count_shots(tiles: Sequence[np.ndarray]) -> np.ndarray:
-    """An outcome's ``counts``, from the ``(bindings, shots, bytes)`` of each tile's bit array."""
-    parts = []
-    for number, packed in enumerate(tiles):
+def count_shots(registers: "DataBin") -> np.ndarray:
+    """An outcome's ``counts``, from a sampler's bits, which has a register for each tile."""
+    parts, tiles = [], len(registers)
+    for number in range(tiles):
+        array = registers[f"tile{number}"].array
+        packed = array.reshape(-1, *array.shape[-2:])  # by binding, shot and byte
         codes = packed[..., 0]
         for place in range(1, packed.shape[2]):
             codes = codes.astype(np.int64) << 8 | packed[..., place]
@@ -97,7 +102,7 @@ def count_shots(tiles: Sequence[np.ndarray]) -> np.ndarray:
         changes = np.ones(codes.shape, dtype=bool)
         changes[:, 1:] = codes[:, 1:] != codes[:, :-1]
         starts = np.flatnonzero(changes)
-        slots = starts // codes.shape[1] * len(tiles) + number
+        slots = starts // codes.shape[1] * tiles + number
         parts.append([slots, codes.ravel()[starts], np.diff(starts, append=codes.size)])
     return np.hstack(parts)
 
@@ -128,14 +133,14 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
         shares[slots, codes] = outcome.counts[2] / outcome.shots
         means, squares = np.empty((2, *shares.shape))
         for tile, placement in enumerate(outcome.placements):
-            reading = read_as(request.measurement, outcome.snapshot, placement, mitigation)
+            reading = read_as(request, outcome.snapshot, placement, mitigation)
             own = slice(tile, None, count)
             means[own], squares[own] = (reading.mean_by_bits(shares[own], k) for k in (1, 2))
         return Slots(rows, wanted % count, means[wanted], (squares - means**2)[wanted].clip(min=0))
     seen, numbers = np.unique(codes, return_inverse=True)
     tables = []
     for placement in outcome.placements:
-        reading = read_as(request.measurement, outcome.snapshot, placement, mitigation)
+        reading = read_as(request, outcome.snapshot, placement, mitigation)
         masks = reading.strings @ (1 << np.arange(len(reading.qubits)))
         signs = 1.0 - 2.0 * (np.bitwise_count(seen[:, None] & masks) & 1)
         tables.append(signs @ reading.coefficients.T)
@@ -149,18 +154,21 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
 
 
 def read_as(
-    measurement: Measurement, snapshot: Snapshot, placement: Placement, mitigation: bool
+    request: "Request", snapshot: Snapshot, placement: Placement, mitigation: bool
 ) -> Measurement:
-    """The measurement, with what is to be made of one tile's bits."""
+    """The request's measurement, with what is to be made of one tile's bits."""
     if not mitigation:
-        return measurement
-    return _mitigated(measurement, tuple(snapshot.qubits[number] for number in placement.measured))
+        return request.measurement
+    qubits = tuple(snapshot.qubits[number] for number in placement.measured)
+    return _mitigated(request.measurement, qubits, request.twirling)
 
 
 @lru_cache(maxsize=256)  # each job of a run has the same tiles
-def _mitigated(measurement: Measurement, qubits: tuple[Qubit, ...]) -> Measurement:
+def _mitigated(
+    measurement: Measurement, qubits: tuple[Qubit, ...], twirling: Twirling
+) -> Measurement:
     flips = [(qubit.prob_meas1_prep0 or 0, qubit.prob_meas0_prep1 or 0) for qubit in qubits]
-    return mitigate_readout(measurement, [np.array([[1 - u, u], [d, 1 - d]]) for u, d in flips])
+    return mitigate_readout(measurement, [confusion(up, down, twirling) for up, down in flips])
 
 
 def expand(

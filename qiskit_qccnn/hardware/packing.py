@@ -8,23 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import RZGate
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.hardware import tariff
 from qiskit_qccnn.hardware.settings import TileRules
-from qiskit_qccnn.hardware.tariff import (
-    EXECUTION_SECONDS,
-    JOB_OVERHEAD,
-    MAX_EXECUTIONS,
-    MAX_JOB_SECONDS,
-    MAX_JOB_VALUES,
-)
-from qiskit_qccnn.hardware.tiles import Chip, Tile, digest
+from qiskit_qccnn.hardware.tile import Tile
+from qiskit_qccnn.hardware.tiles import Chip, digest
+from qiskit_qccnn.noise.names import Twirling
 from qiskit_qccnn.scheduler.steps import merge_rows
 
-_DEFAULT_REPETITION_DELAY = 0.00025
+_RANDOMISATIONS, _SHOTS_A_RANDOMISATION = 32, 64
+"""Runtime's own choice for twirling: up to this many circuits, each with about this many shots."""
+
+_FIRST_RULES = {"max_gate_error", "max_readout_error", "qubits"}
+"""The rules that every task's digest holds. Any other is in it only if it is set."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +36,10 @@ class Request:
         keys: A 64-bit hash of each row, in increasing order, which is also a shuffled order.
         rows: The angles.
         shots: Shots for each row.
-        spread: Whether each row's shots are shared among all tiles, as the grid's must be.
+        spread: Whether each row's shots are shared among all tiles, as those of nodes must be.
         size: How many rows were asked for, before equal ones were merged.
+        noise_factor: How often each two-qubit gate is run.
+        twirling: What is twirled, which changes how its readout is corrected.
     """
 
     measurement: Measurement
@@ -48,6 +49,8 @@ class Request:
     shots: int
     spread: bool
     size: int
+    noise_factor: int
+    twirling: Twirling
 
     def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have any of these keys, and the place of each among ``keys``."""
@@ -70,6 +73,7 @@ def make_request(
     rules: TileRules,
     shots: int,
     spread: bool,
+    noise_factor: int = 1,
 ) -> tuple[Request, np.ndarray]:
     """The request for ``rows``, and the place of each of them in it."""
     # Single precision is far finer than a device's, and hides last digits that vary by machine.
@@ -79,9 +83,22 @@ def make_request(
         np.frombuffer(hashes, "<u8"), return_index=True, return_inverse=True
     )
     limits = rules.max_gate_error, rules.max_readout_error, rules.qubits
-    task = hashlib.sha256(repr((digest(measurement), device, limits, shots, spread)).encode())
-    name = task.hexdigest()[:32]
-    request = Request(measurement, name, keys, distinct[first], shots, spread, len(rows))
+    identity: tuple = digest(measurement), device, limits, shots, spread
+    later = rules.model_dump(exclude={*_FIRST_RULES, "pass_manager"}, exclude_defaults=True)
+    if later or noise_factor > 1:
+        identity += sorted(later.items()), noise_factor
+    task = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    request = Request(
+        measurement,
+        task,
+        keys,
+        distinct[first],
+        shots,
+        spread,
+        size=len(rows),
+        noise_factor=noise_factor,
+        twirling=rules.twirling,
+    )
     return request, ranks[places]
 
 
@@ -111,20 +128,25 @@ class Load:
     @property
     def seconds(self) -> int:
         """Its estimated QPU time."""
-        executions = len(self.slots) * self.shots
-        return math.ceil(JOB_OVERHEAD + executions * execution_seconds(self.chip, self.tiles))
+        overhead, each = _timing(self.chip, self.tiles)
+        return math.ceil(overhead + len(self.slots) * self.shots * each)
+
+    @property
+    def randomisations(self) -> int:
+        """How many twirled circuits share a binding's shots equally."""
+        return _randomisations(self.shots, self.request.twirling)
 
     def pub(self) -> tuple[QuantumCircuit, np.ndarray]:
         """The native circuit for the whole chip, with a register for each tile, and its values."""
-        rows = self.request.rows
-        values = np.hstack(
-            [tile.phases(rows[self.slots[:, k]]) for k, tile in enumerate(self.tiles)]
-        )
-        parameters = iter(ParameterVector("p", values.shape[1]))
+        rows = self.request.rows[self.slots.T]
+        steps = [s for tile, own in zip(self.tiles, rows, strict=True) for s in tile.steps(own)]
+        columns = [angles for _, _, angles in steps if angles is not None]
+        values = np.reshape(columns, (len(columns), len(self.slots))).T
+        parameters = iter(ParameterVector("p", len(columns)))
         circuit = QuantumCircuit(len(self.chip.snapshot.qubits), name="tiles")
-        for operation, qubits in (gate for tile in self.tiles for gate in tile.timed_gates):
-            turning = operation.is_parameterized()
-            circuit.append(RZGate(next(parameters)) if turning else operation, qubits)
+        for operation, qubits, angles in steps:
+            turned = operation if angles is None else operation.base_class(next(parameters))
+            circuit.append(turned, qubits)
         circuit.barrier(sorted({qubit for tile in self.tiles for qubit in tile.qubits}))
         for number, tile in enumerate(self.tiles):
             circuit.add_register(bits := ClassicalRegister(len(tile.measured), f"tile{number}"))
@@ -132,27 +154,46 @@ class Load:
         return circuit, values
 
 
-def execution_seconds(chip: Chip, tiles: list[Tile]) -> float:
-    """The larger of IBM's two rules for the time of one shot."""
-    delay = chip.snapshot.repetition_delay
+def _timing(chip: Chip, tiles: list[Tile]) -> tuple[int, float]:
+    """The QPU seconds of a job without its executions, and those of each execution."""
+    own, chosen = chip.snapshot.repetition_delay, chip.rules.repetition_delay
+    own = tariff.DEFAULT_REPETITION_DELAY if own is None else own
     longest = max(tile.seconds for tile in tiles)
-    return max(EXECUTION_SECONDS, (_DEFAULT_REPETITION_DELAY if delay is None else delay) + longest)
+    each = tariff.execution_seconds(own if chosen is None else chosen, longest)
+    return tariff.job_overhead(own), each
+
+
+def _randomisations(shots: int, twirling: Twirling) -> int:
+    return 1 if twirling == "off" else min(_RANDOMISATIONS, -(-shots // _SHOTS_A_RANDOMISATION))
+
+
+def _most_bindings(tiles: list[Tile], randomisations: int) -> int:
+    """How many bindings IBM's limits on angles and on instructions let a job have."""
+    instructions = randomisations * max(tile.instructions for tile in tiles)
+    if instructions > tariff.MAX_QUBIT_INSTRUCTIONS:
+        raise InputError(
+            f"One row needs {instructions:,} control instructions on one qubit, and IBM's limit is "
+            f"{tariff.MAX_QUBIT_INSTRUCTIONS:,}. Use a shallower circuit."
+        )
+    by_values = tariff.MAX_JOB_VALUES // max(sum(tile.num_angles for tile in tiles), 1)
+    return min(by_values, tariff.MAX_QUBIT_INSTRUCTIONS // instructions)
 
 
 def pack(request: Request, missing: np.ndarray, chip: Chip, job_seconds: float) -> list[Load]:
     """Jobs of about equal size, and about ``job_seconds`` at most, for the ``missing`` rows."""
     if not len(missing):
         return []
-    tiles = chip.tiles(request.measurement)
-    count, each = len(tiles), execution_seconds(chip, tiles)
+    tiles = [tile.folded(request.noise_factor) for tile in chip.tiles(request.measurement)]
+    count, (overhead, each) = len(tiles), _timing(chip, tiles)
     shots = -(-request.shots // count) if request.spread else request.shots
-    most = min(MAX_EXECUTIONS, int((MAX_JOB_SECONDS - JOB_OVERHEAD) / each))
+    randomisations = _randomisations(shots, request.twirling)
+    shots = randomisations * -(-shots // randomisations)
+    most = min(tariff.MAX_EXECUTIONS, int((tariff.MAX_JOB_SECONDS - overhead) / each))
     if shots > most:
         limit = most * (count if request.spread else 1)
         raise InputError(f"A job can give a row at most {limit:,} shots, got {request.shots:,}.")
-    values = sum(len(tile.turning) for tile in tiles)
-    executions = min(most, int((job_seconds - JOB_OVERHEAD) / each))
-    size = max(1, min(executions // shots, MAX_JOB_VALUES // max(values, 1)))
+    executions = min(most, int((job_seconds - overhead) / each))
+    size = max(1, min(executions // shots, _most_bindings(tiles, randomisations)))
     bindings = np.repeat(missing, count) if request.spread else missing
     total = -(-len(bindings) // count)
     jobs = -(-total // size)

@@ -1,13 +1,13 @@
 """The record of a run on a device."""
 
 import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from qiskit_qccnn._files import Schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class JobRecord(Schema):
@@ -59,15 +59,46 @@ class TileRecord(Errors):
     rows: int
 
 
+class FitRecord(Schema):
+    """One filter's fit, and its check. Errors are root mean squares over the outputs.
+
+    Attributes:
+        windows: How many distinct windows it stands for.
+        rank: The size of its basis. Without one, all those windows were measured.
+        nodes: How many windows it was made from.
+        checks: How many further windows were measured to test it.
+        shots: Shots for each of both.
+        misfit: Its difference from the checks.
+        shot_noise: The checks' own noise.
+        error: The part of the misfit that this noise does not explain.
+        allowed_error: The packed plan's shot noise, or the error that was asked for.
+        passed: Whether the error is within that, as far as the checks can tell.
+    """
+
+    windows: int
+    rank: int | None
+    nodes: int
+    checks: int
+    shots: int
+    misfit: float | None
+    shot_noise: float | None
+    error: float | None
+    allowed_error: float
+    passed: bool
+
+
 class DeviceReport(Schema):
     """How a device's results compare with what was expected, as ``hardware.json`` holds it.
 
     Attributes:
         backend: The device, or its rehearsal.
         calibrations: The calibrations that the jobs ran under, and are mitigated with.
-        shots: Shots for each row.
+        shots: Shots for each row; for the fitted plan, those of the packed plan that it matches.
+        plan: The plan that gave the result.
         grid: Whether the rows were the grid's nodes rather than windows.
         mitigation: Whether readout errors were corrected.
+        options: The device's other settings that are not at their defaults.
+        fits: For the fitted plan, each filter's fit.
         jobs: The jobs that the results came from. A rehearsal has none.
         other_jobs: Further jobs with the same rows: failed, cancelled, in doubt or run twice.
         open_jobs: Jobs with other rows, which IBM has not finished.
@@ -88,8 +119,11 @@ class DeviceReport(Schema):
     backend: str
     calibrations: list[str]
     shots: int
+    plan: Literal["packed", "grid", "fitted"]
     grid: bool
     mitigation: bool
+    options: dict[str, Any] = Field(default_factory=dict)
+    fits: list[FitRecord] = Field(default_factory=list)
     jobs: list[JobRecord] = Field(default_factory=list)
     other_jobs: list[OtherJob] = Field(default_factory=list)
     open_jobs: list[OtherJob] = Field(default_factory=list)

@@ -7,7 +7,9 @@ import numpy as np
 from qiskit_qccnn.hardware.outcomes import Answer, Outcome
 from qiskit_qccnn.hardware.packing import Load, Request, pack
 from qiskit_qccnn.hardware.target import Chance, Target
+from qiskit_qccnn.hardware.tile import NO_HIDDEN_ERRORS
 from qiskit_qccnn.hardware.tiles import Chip
+from qiskit_qccnn.noise.effects import HiddenErrors
 from qiskit_qccnn.scheduler.steps import MAX_JOB_OUTCOMES, sample_shots
 
 
@@ -18,11 +20,18 @@ class Rehearsal(Target):
         chip: The calibration.
         job_seconds: The size of a job.
         draws_shots: ``False`` gives the mean over all possible shots.
+        hidden: The errors that the calibration does not show.
     """
 
-    def __init__(self, chip: Chip, job_seconds: float, draws_shots: bool = True) -> None:
-        self.device, self._draws_shots = chip.snapshot.device, draws_shots
-        self._chip, self._job_seconds = chip, job_seconds
+    def __init__(
+        self,
+        chip: Chip,
+        job_seconds: float,
+        draws_shots: bool = True,
+        hidden: HiddenErrors = NO_HIDDEN_ERRORS,
+    ) -> None:
+        self.device, self.draws_shots = chip.snapshot.device, draws_shots
+        self._chip, self._job_seconds, self._hidden = chip, job_seconds, hidden
 
     def chip(self) -> Chip:
         return self._chip
@@ -35,7 +44,7 @@ class Rehearsal(Target):
         answers = []
         for request in requests:
             nothing, loads = self.outstanding(request, request.keys[:0])
-            rng = chance() if self._draws_shots else None
+            rng = chance() if self.draws_shots else None
             answers.append(nothing._replace(outcomes=[self._run(load, rng) for load in loads]))
         return answers
 
@@ -45,7 +54,9 @@ class Rehearsal(Target):
         size = max(1, (MAX_JOB_OUTCOMES >> len(load.request.measurement.qubits)) // len(tiles))
         for start in range(0, len(load.slots), size):
             rows = load.request.rows[load.slots[start : start + size].T]
-            by_tile = [tile.probabilities(own) for tile, own in zip(tiles, rows, strict=True)]
+            by_tile = [
+                tile.probabilities(own, self._hidden) for tile, own in zip(tiles, rows, strict=True)
+            ]
             shares = np.stack(by_tile, 1).reshape(-1, by_tile[0].shape[1])  # a row for each slot
             if rng:
                 shares = sample_shots(shares, load.shots, rng)

@@ -54,7 +54,7 @@ class ForgottenJobs:
                 f"IBM has {counted(len(paid), 'job')} for this work that the journal "
                 f"{journal.path} lacks: {some(paid, 8)}. The journal was lost, is an older copy, "
                 f"or is another machine's. Nothing was sent. Put the right journal in its place, "
-                f"or add --resubmit to pay again; the cap will not count those jobs."
+                f"or add `resubmit` to pay again; the cap will not count those jobs."
             )
         self._overridden += paid
 

@@ -3,28 +3,24 @@
 import hashlib
 import itertools
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import rustworkx
 import scipy
 from qiskit import transpile
 from qiskit.circuit import Barrier, ParameterVector
-from qiskit.transpiler import CouplingMap
+from qiskit.transpiler import CouplingMap, PassManager
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.circuits.expressions import read_expressions
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.hardware.settings import TileRules
-from qiskit_qccnn.noise import Device, Snapshot
-from qiskit_qccnn.noise.channels import split_native, timed_native
-from qiskit_qccnn.noise.delays import delay_seconds
-from qiskit_qccnn.noise.snapshot import Coupling
-from qiskit_qccnn.scheduler.torch_program import TorchProgram
+from qiskit_qccnn.hardware.tile import Tile
+from qiskit_qccnn.noise import Snapshot
+from qiskit_qccnn.noise.channels import split_native
 
 MAX_MEASURED_QUBITS = 63
 """An outcome is stored as one 64-bit integer."""
@@ -34,86 +30,13 @@ _MAX_EMBEDDINGS, _MAX_CANDIDATES = 4000, 700
 Pair = tuple[int, int]
 
 
-class Tile:
-    """A measurement, made native for one place on a chip.
-
-    Attributes:
-        qubits: The chip's qubit for each of the measurement's, then any that routing may use.
-        gates: The native gates and delays, on the chip's qubit numbers.
-        measured: The chip's qubit that each bit is read from.
-        timed_gates: The gates and delays, with the barriers between them.
-        turning: The angle of each parameterised gate, as an expression.
-    """
-
-    def __init__(self, measurement: Measurement, snapshot: Snapshot, qubits: Sequence[int]) -> None:
-        self.qubits, self._snapshot = tuple(qubits), snapshot
-        self._measurement = replace(measurement, wires=tuple(range(measurement.num_qubits)))
-        self._device = Device(snapshot, qubits=qubits)
-        native, self._angles = self._device.route(self._measurement)
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
-        self.gates, self.measured = split_native(native)
-        self.timed_gates = timed_native(native)
-        self.turning = [gate.params[0] for gate, _ in self.gates if gate.is_parameterized()]
-        self._couplings: dict[tuple, Coupling] = {each.qubits: each for each in snapshot.couplings}
-
-    def probabilities(self, rows: np.ndarray) -> np.ndarray:
-        """The probability of each outcome for each row, as the calibration expects it here."""
-        # The grid asks for the same rows again and again.
-        if not (self._last and np.array_equal(self._last[0], rows)):
-            self._last = rows, self._program(rows.astype(float))
-        return self._last[1]
-
-    @cached_property
-    def _program(self) -> TorchProgram:
-        return TorchProgram(self._device.apply(self._measurement))
-
-    def phases(self, rows: np.ndarray) -> np.ndarray:
-        """The angle of each parameterised native gate, for rows of the measurement's angles."""
-        sums = read_expressions(
-            self.turning, [self._angles[k] for k in self._measurement.angles], []
-        )
-        phases = np.zeros((len(sums), len(rows)))
-        for phase, terms in zip(phases, sums, strict=True):
-            for term, factor in terms.items():
-                phase += factor if term is None else factor * rows[:, term.index].astype(float)
-        return phases.T
-
-    @cached_property
-    def seconds(self) -> float:
-        """How long one shot's gates and readout take."""
-        qubits, ends = self._snapshot.qubits, defaultdict[int, float](float)
-        for operation, wires in self.timed_gates:
-            if operation.name in ("rz", "barrier"):
-                length = 0.0
-            elif operation.name == "delay":
-                length = delay_seconds(operation, self._snapshot.device)
-            elif len(wires) == 2:
-                length = self._couplings[wires].length or 0
-            else:
-                length = qubits[wires[0]].gate_length or 0
-            end = max(ends[q] for q in wires) + length
-            ends.update(dict.fromkeys(wires, end))
-        readout = max(qubits[qubit].readout_length or 0 for qubit in self.measured)
-        return max(ends.values(), default=0) + readout
-
-    @cached_property
-    def gate_error(self) -> float:
-        """The largest error among its two-qubit gates."""
-        used = (self._couplings[wires] for _, wires in self.gates if wires[1:])
-        return max((each.error or 0 for each in used), default=0)
-
-    @cached_property
-    def readout_error(self) -> float:
-        """The largest readout error among its measured qubits."""
-        return max(self._snapshot.qubits[qubit].readout_error for qubit in self.measured)
-
-
 class Chip:
     """A calibration, and the tiles that the rules allow on it."""
 
     def __init__(self, snapshot: Snapshot, rules: TileRules) -> None:
         self.snapshot, self.rules = snapshot, rules
-        limit = 1 if rules.qubits else rules.max_gate_error
+        self._placed_by_passes = isinstance(rules.pass_manager, PassManager)
+        limit = 1 if rules.qubits or self._placed_by_passes else rules.max_gate_error
         couplings = [each for each in snapshot.usable_couplings() if (each.error or 0) <= limit]
         self._allowed = snapshot.model_copy(update={"couplings": tuple(couplings)})
         self._layouts: dict[str, list[tuple[int, ...]]] = {}
@@ -126,15 +49,17 @@ class Chip:
             InputError: If not even one fits.
         """
         if (key := digest(measurement)) not in self._layouts:
-            self._layouts[key] = self._find_layouts(measurement)
+            self._layouts[key] = self._find_layouts(measurement)[: self.rules.max_tiles]
         return self.tiles_at(measurement, self._layouts[key])
 
     def tiles_at(self, measurement: Measurement, layouts: Sequence[Sequence[int]]) -> list[Tile]:
         """The tiles with these ``qubits``."""
+        if self._placed_by_passes:  # there is one tile, wherever the pass manager puts it
+            layouts = [()]
         keys = list(zip(itertools.repeat(digest(measurement)), map(tuple, layouts)))
         for key in keys:
             if key not in self._tiles:
-                self._tiles[key] = Tile(measurement, self._allowed, key[1])
+                self._tiles[key] = Tile(measurement, self._allowed, key[1], self.rules)
         return [self._tiles[key] for key in keys]
 
     def _find_layouts(self, measurement: Measurement) -> list[tuple[int, ...]]:
@@ -150,6 +75,8 @@ class Chip:
                 f"The filter measures {len(measurement.qubits)} qubits, and the limit on a device "
                 f"is {MAX_MEASURED_QUBITS}. {smaller}."
             )
+        if self._placed_by_passes:
+            return [()]
         if named := rules.qubits:
             if len(named) <= max(measurement.wires):
                 raise InputError(
@@ -171,7 +98,7 @@ class Chip:
             f"The filter needs {width} connected qubits, and {snapshot.name} has no place for them "
             f"with gate errors up to {rules.max_gate_error:g} and readout errors up to "
             f"{rules.max_readout_error:g} (at most {len(largest)} are connected). {smaller}, or "
-            f"give run or predict a higher --max-gate-error and --max-readout-error."
+            f"give run or predict a higher `max_gate_error` and `max_readout_error`."
         )
 
     def _graph(self) -> rustworkx.PyGraph:

@@ -43,27 +43,32 @@ class Tracker:
     Args:
         journal: The journal.
         account: The name of a saved account. The default is the environment's or the default one.
+        backend: One of Runtime's backends, whose login and instance are used instead.
     """
 
-    def __init__(self, journal: Journal, account: str | None = None) -> None:
+    def __init__(self, journal: Journal, account: str | None = None, backend: Any = None) -> None:
         self.journal, self._account = journal, account
+        self._login = backend.service if backend else None
+        self._instance: str | None = backend._instance if backend else None
         self._services: dict[str | None, Service] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_services": {}}  # they hold the API key
+        return vars(self) | {"_services": {}, "_login": None}  # they hold the API key
 
     def service(self, instance: str | None = None) -> "Service":
         """The connection to an instance, or to the one that the account chooses."""
         from qiskit_qccnn.hardware.ibm.service import Service  # importing Runtime takes a second
 
+        instance = instance or self._instance
         for known in self._services.values():
             if instance and known.instance == instance:
                 return known
         if instance not in self._services:
-            self._services[instance] = Service(self._account, instance)
+            login = self._login if instance == self._instance else None
+            self._services[instance] = Service(self._account, instance, login)
         return self._services[instance]
 
-    def submit(self, mode: Any, load: "Load", draft: Entry) -> Entry:
+    def submit(self, mode: Any, load: "Load", draft: Entry, *, private: bool) -> Entry:
         """Send a job, which comes back as one that IBM has or as ``doubtful``.
 
         It is tried again only if IBM certainly did not take it. The journal must be locked.
@@ -71,14 +76,16 @@ class Tracker:
         from qiskit_qccnn.hardware.ibm.service import InDoubt
 
         journal, service = self.journal, self.service()
-        pub, attempts = service.prepare(draft.device, load), 0
+        (pub, options), attempts = service.prepare(draft.device, load), 0
         while True:
             if len(recent := journal.entries()[-JOBS_A_MINUTE:]) == JOBS_A_MINUTE:
                 time.sleep(min(max(recent[0].created + 62 - time.time(), 0), 62))
             entry = draft._replace(tag=f"qccnn-{uuid.uuid4().hex}", created=time.time())
             tags, announce = job_tags(journal.path, entry, load), partial(journal.add, entry, load)
+            options["max_execution_time"] = entry.time_limit
+            options["environment"] = {"job_tags": tags, "private": private}
             try:
-                job_id = service.submit(mode, pub, tags, entry.time_limit, announce)
+                job_id = service.submit(mode, pub, options, announce)
             except InDoubt as doubt:
                 _log.info("IBM gave no proper answer to a job. Looking for it by its tag.")
                 # The upload may have been slow, so IBM's time to list the job starts now.
@@ -123,7 +130,11 @@ class Tracker:
         if entry.state in (*IN_DOUBT, "lost") or (refused and entry.state == "refused"):
             entry = self._look_up(entry)
         if entry.job_id and entry.state in OPEN:
-            entry = self._record(entry, self.service(entry.instance).status(entry.job_id))
+            # A private result can be read once, so no other process may ask for it meanwhile.
+            with self.journal.file.lock(".results"):
+                if (now := self.journal.current(entry)).state in OPEN:
+                    now = self._record(now, self.service(entry.instance).status(entry.job_id))
+            entry = now
         if entry.job_id and entry.state in ("done", "failed", "cancelled") and entry.billed is None:
             billed = self.service(entry.instance).billed(entry.job_id)
             entry = self.journal.update(entry, billed=billed) if billed is not None else entry

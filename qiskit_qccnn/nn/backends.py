@@ -1,14 +1,16 @@
 """Back ends by name."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 from qiskit.primitives import BaseEstimatorV2
+from qiskit.providers import BackendV2
 from qiskit_aer.noise import NoiseModel
 
 from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn.nn.interface import Backend, Gradient
+from qiskit_qccnn.nn.settings import Plan
 from qiskit_qccnn.noise import Calibration, Device
 from qiskit_qccnn.noise.names import is_device
 from qiskit_qccnn.scheduler.aer import AerProgram
@@ -19,13 +21,14 @@ SIMULATORS = {"torch": TorchProgram, "aer_simulator": AerProgram}
 
 
 def get_backend(
-    name: str,
+    name: str | BackendV2,
     *,
     shots: int | None = None,
     calibration: Calibration | NoiseModel | Device | None = None,
     seed: int | np.random.Generator | None = None,
     gradient: Gradient = "auto",
     grid: bool | None = None,
+    plan: Plan = "packed",
     qubits: Sequence[int] | None = None,
     mitigation: bool | None = None,
     **hardware: Any,
@@ -35,6 +38,7 @@ def get_backend(
     Args:
         name: ``"torch"`` for the built-in simulator, ``"aer_simulator"``, an IBM device such as
             ``"ibm_kingston"``, or ``"fake_kingston"`` to rehearse that device's jobs locally.
+            Any ``BackendV2`` can stand in place of a name.
         shots: Shots for each window. ``None`` means exact values, or 1,024 shots on a device.
         calibration: Simulate a device's noise: a snapshot's name or path, a ``Snapshot``, an Aer
             ``NoiseModel``, or a ``Device`` made from one of these with settings of its own.
@@ -47,6 +51,9 @@ def get_backend(
         grid: Run a few node windows and interpolate the rest exactly. By default this is done
             without shots, wherever the circuit allows it and it saves work. With shots, all windows
             would share the nodes' noise, so it must be asked for.
+        plan: Which windows a device measures. ``"packed"`` is all of them, and ``"grid"`` is
+            ``grid=True``. ``"fitted"`` measures a few hundred of each pass, fits the others to
+            them, and checks the fit; it takes any circuit.
         qubits: The device's qubit for each of the circuit's. The default is the best ones.
         mitigation: Correct for the calibration's readout errors. By default only devices do.
         **hardware: For devices, the options of ``DeviceBackend``. Nothing is sent to IBM without
@@ -56,19 +63,26 @@ def get_backend(
         >>> get_backend("aer_simulator", shots=1024)
         Backend('aer_simulator', shots=1024, gradient='shift')
     """
+    if check_name("plan", plan, get_args(Plan)) != "packed":
+        if grid not in (None, plan == "grid"):
+            raise InputError(f"`plan={plan!r}` contradicts `grid={grid}`.")
+        grid = plan == "grid"
     common: dict[str, Any] = {"shots": shots, "seed": seed, "gradient": gradient, "grid": grid}
-    if is_device(name):
+    if isinstance(name, BackendV2) or is_device(name):
         from qiskit_qccnn.nn.devices import DeviceBackend  # a simulator should not wait for it
 
         return DeviceBackend(
             name,
-            calibration=calibration,
+            calibration=cast(Calibration | None, calibration),  # it refuses the other kinds
+            fitted=plan == "fitted",
             qubits=qubits,
             mitigation=mitigation,
             **common,
             **hardware,
         )
     check_name("backend", name, [*SIMULATORS, "fake_*", "ibm_*"])
+    if plan == "fitted":
+        raise InputError("`plan='fitted'` saves a device's time. It needs an ibm_* or fake_* one.")
     if hardware:
         raise InputError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
     if qubits is not None or mitigation:
@@ -80,14 +94,14 @@ def get_backend(
     return Backend(name, runner=SIMULATORS[name], calibration=calibration, **common)
 
 
-def as_estimator(backend: str | BaseEstimatorV2) -> BaseEstimatorV2:
+def as_estimator(backend: str | BackendV2 | BaseEstimatorV2) -> BaseEstimatorV2:
     """The estimator that a ``backend`` argument stands for."""
-    if isinstance(backend, str):
+    if isinstance(backend, str | BackendV2):
         return get_backend(backend)
     if not isinstance(backend, BaseEstimatorV2):
         raise TypeError(
-            f"backend must be a name, the result of get_backend(), or a BaseEstimatorV2, "
-            f"got {type(backend).__name__}."
+            f"backend must be a name, the result of get_backend(), or a BaseEstimatorV2 "
+            f"or BackendV2, got {type(backend).__name__}."
         )
     return backend
 

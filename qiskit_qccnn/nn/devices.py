@@ -1,34 +1,47 @@
 """IBM devices, and their rehearsals, as back ends."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor
+from qiskit.providers import BackendV2
+from torch import Tensor, nn
 
-from qiskit_qccnn._checks import InputError, unknown_name
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.hardware.comparison import MAX_NOISY_QUBITS, compare
-from qiskit_qccnn.hardware.dispatch import Dispatcher
-from qiskit_qccnn.hardware.live import Live
+from qiskit_qccnn.hardware.extrapolation import extrapolation_weights
+from qiskit_qccnn.hardware.fitted.design import Goal
+from qiskit_qccnn.hardware.opening import open_device
 from qiskit_qccnn.hardware.outcomes import Answer
-from qiskit_qccnn.hardware.packing import Price, Request, make_request
+from qiskit_qccnn.hardware.packing import Price, Request, make_request, pack
 from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.hardware.rehearsal import Rehearsal
-from qiskit_qccnn.hardware.settings import Spending, TileRules
 from qiskit_qccnn.hardware.target import Quote, Target
-from qiskit_qccnn.hardware.tiles import get_chip
-from qiskit_qccnn.nn.interface import Backend, Gradient, Work
-from qiskit_qccnn.nn.settings import DEFAULT_SHOTS
+from qiskit_qccnn.nn.interface import Backend, Filters, Gradient, Work
+from qiskit_qccnn.nn.nodes import FittedLayer, FittedPlan
+from qiskit_qccnn.nn.settings import DEFAULT_SHOTS, Plan
+from qiskit_qccnn.nn.survey import StandIn, at_measured_weights, measure_ahead
 from qiskit_qccnn.noise import Calibration, Device
-from qiskit_qccnn.noise.lookup import offline_snapshot, snapshot_of_device
-from qiskit_qccnn.noise.names import fake_name, is_live
+from qiskit_qccnn.noise.lookup import offline_snapshot
+from qiskit_qccnn.noise.names import fake_name
 from qiskit_qccnn.scheduler import Usage
 
 NOTHING_TO_RUN = "The model has no quantum layer, so there is nothing to run on a device."
+
+Share = tuple[np.ndarray, np.ndarray]
+"""Each row's value of each observable, and its variance."""
+
+
+class Recording(list[Answer]):
+    """The requests of a block with the jobs that answered them, and the ``layers`` it fitted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers: list[FittedLayer] = []
 
 
 class DeviceBackend(Backend):
@@ -37,20 +50,19 @@ class DeviceBackend(Backend):
     IBM is first contacted when a row is missing from the journal. Equal rows run once and share
     their shots, and a row that the journal has, but for rounding, is never sent again.
 
+    It takes the keys of ``DeviceSettings`` and ``Spending``, and these.
+
     Args:
-        max_qpu_seconds: The cap on all jobs of a run, restarts included.
         confirm: Without a cap, it is shown the price, and answers whether that may be spent.
-        journal: The journal's file. The default is ``~/.qiskit_qccnn/journal.sqlite``.
-        account: The name of a saved IBM account.
         run_name: Jobs under one name share the cap. The default is a digest of the first rows.
-        wait: ``False`` raises ``JobsPending`` instead of waiting for IBM's queue.
-        resubmit: Send rows again whose job failed, was cancelled, is in doubt or was forgotten.
-        job_seconds: About the most QPU seconds in one job, and so the most that one failure loses.
-        max_gate_error: Couplings with a larger error are left out. The default is 0.03.
-        max_readout_error: Qubits with a larger readout error are left out. The default is 0.1.
+        max_tiles: The most tiles in a job. A ``BackendV2`` that is not IBM's gets one by default.
+        pass_manager: A ``PassManager`` for the whole chip, which places a single tile; or a
+            function of ``target`` and ``initial_layout`` that makes one for each tile.
+        pass_manager_name: What the journal knows the pass manager by.
 
     Attributes:
         target: Where its rows go: to IBM, to a rehearsal, or to be priced.
+        plan: ``"packed"``, ``"grid"`` or ``"fitted"``.
 
     Example:
         >>> backend = DeviceBackend("ibm_kingston", max_qpu_seconds=60)
@@ -62,31 +74,41 @@ class DeviceBackend(Backend):
 
     def __init__(
         self,
-        name: str,
+        name: str | BackendV2,
         *,
         shots: int | None = None,
         calibration: Calibration | None = None,
         seed: int | np.random.Generator | None = None,
         gradient: Gradient = "auto",
         grid: bool | None = None,
+        fitted: bool = False,
         mitigation: bool | None = None,
         **options: Any,
     ) -> None:
-        self.rules, self.spending = _read_options(options)
-        self._given = None if calibration is None else snapshot_of_device(name, calibration)
         shots = DEFAULT_SHOTS if shots is None else shots
-        self.target: Target
-        if is_live(name):
-            dispatcher = Dispatcher(name, self.rules, self.spending)
-            self.target = Live(dispatcher, shots=shots, grid=bool(grid))
-        else:
-            self._given = self._given or offline_snapshot(name)
-            self.target = Rehearsal(get_chip(self._given, self.rules), self.spending.job_seconds)
+        self.plan: Plan = "fitted" if fitted else "grid" if grid else "packed"
+        if fitted and gradient in ("shift", "spsa"):
+            raise InputError(
+                f"The fitted plan takes its gradients from the simulator, so `gradient` cannot be "
+                f"{gradient!r}."
+            )
+        self._given_gradient = gradient
+        self.trains_on_nodes = self.plan != "packed" and gradient in ("auto", "backprop")
+        opened = open_device(name, calibration, shots, self.plan, options)
+        name, self.target, self._given, self.rules, self.values, self.spending = opened
+        gradient = "backprop" if fitted else gradient
         super().__init__(
             name, shots=shots, calibration=self._given, seed=seed, gradient=gradient, grid=grid
         )
         self.mitigation = mitigation is not False
-        self._recordings: list[list[Answer]] = []
+        self._noise_factors = extrapolation_weights(self.values.zne or (1,))
+        self._recordings: list[Recording] = []
+
+    @property
+    def goal(self) -> Goal:
+        """The error that the fitted plan aims at."""
+        amplification = sum(weight**2 for weight in self._noise_factors.values())
+        return Goal(self.shots, self.values.fit_error, self.values.fit_rank or 1, amplification)
 
     @property
     def payment(self) -> Target:  # type: ignore[override]
@@ -97,15 +119,33 @@ class DeviceBackend(Backend):
         return True
 
     def local(self, circuit: FilterCircuit | None = None) -> Backend:
-        """The exact simulator, with this device's noise for a filter that is narrow enough."""
-        if circuit is None or not is_narrow([circuit]):
+        """The exact simulator, with this device's noise for a filter that is narrow enough.
+
+        Extrapolated values are nearer to the ideal ones than to those, so they get no noise.
+        """
+        if circuit is None or not is_narrow([circuit]) or self.values.zne:
             return Backend("torch")
         snapshot = self._given or self.target.snapshot()
-        noise = Device(snapshot, qubits=self.rules.qubits, mitigation=self.mitigation)
+        options = self.rules.model_dump(include={"qubits", "fractional_gates"})
+        noise = Device(snapshot, mitigation=self.mitigation, **options)
         return Backend("torch", calibration=noise)
 
     def measurements(self, circuit: FilterCircuit) -> list[Measurement]:
+        if self.plan == "fitted":  # it simulates for itself, and making a layer needs no login
+            return circuit.measurements
         return self.local(circuit).measurements(circuit)
+
+    def filters(self, circuit: FilterCircuit) -> Filters | None:
+        return FittedPlan(self, circuit) if self.plan == "fitted" else None
+
+    def for_pass(
+        self, network: nn.Module, batches: Sequence[Tensor], *, aim: bool = True
+    ) -> Backend | Callable[[Any], Backend]:
+        if self.plan != "fitted":
+            return self
+        measured = measure_ahead(network, batches, self, aim=aim)
+        stand_ins = {layer: StandIn(at_measured_weights(own)) for layer, own in measured.items()}
+        return lambda layer: stand_ins.get(layer, self)
 
     def rehearsal(self, *, draws_shots: bool = True, **changes: Any) -> Self:
         """A back end that rehearses this one offline, with any ``changes`` to its arguments.
@@ -113,15 +153,23 @@ class DeviceBackend(Backend):
         Without ``draws_shots``, it gives the mean over all possible shots.
         """
         snapshot = self._given or offline_snapshot(self.name)
-        arguments = dict(self.rules) | {
+        arguments: dict[str, Any] = dict(self.rules) | {
             "shots": self.shots,
-            "gradient": self.gradient,
-            "grid": self.grid,
+            "plan": self.plan,
             "mitigation": self.mitigation,
             "job_seconds": self.spending.job_seconds,
+            **self.values.model_dump(exclude_defaults=True),
+            **changes,
         }
-        twin = type(self)(fake_name(self.name), calibration=snapshot, seed=0, **arguments | changes)
-        twin.target = Rehearsal(twin.target.chip(), twin.spending.job_seconds, draws_shots)
+        plan = arguments.pop("plan")
+        if "grid" in changes:
+            plan = "grid" if changes["grid"] else "packed"
+        if plan != "fitted":
+            arguments |= {"fit_error": None, "fit_rank": None, "gradient": self._given_gradient}
+        arguments |= {"grid": plan == "grid", "fitted": plan == "fitted"}
+        twin = type(self)(fake_name(self.name), calibration=snapshot, seed=0, **arguments)
+        assert isinstance(twin.target, Rehearsal)
+        twin.target.draws_shots = draws_shots
         return twin
 
     def quoting(self, *, journal: bool = True) -> tuple[Self, Quote]:
@@ -144,10 +192,39 @@ class DeviceBackend(Backend):
         work(twin)
         return quote.price
 
+    def packed_seconds(self, circuit: FilterCircuit, rows: int) -> int:
+        """The QPU seconds of so many distinct rows by the packed plan."""
+        seconds, chip = 0, self.target.chip()
+        for measurement in circuit.measurements:
+            one_row = np.zeros((1, len(measurement.angles)))
+            for factor in self._noise_factors:
+                request, _ = self._request(measurement, one_row, self.shots, False, factor)
+                loads = pack(request, np.zeros(rows, dtype=int), chip, self.spending.job_seconds)
+                seconds += sum(load.seconds for load in loads)
+        return seconds
+
+    def measure(
+        self, circuit: FilterCircuit, rows: np.ndarray, shots: int, *, guess: bool = True
+    ) -> Share:
+        """The filter's outputs for rows of its angles, each of which runs on all tiles.
+
+        Without ``guess``, a quote gives NaN for the rows that have no result yet.
+        """
+        if not np.isfinite(rows).all():
+            raise InputError("Gate angles must be finite, but some are NaN or infinite.")
+        own = {each: rows[:, each.angles] for each in circuit.measurements}
+        means, variances = np.sum(self._shares(own, shots, spread=True, guess=guess), axis=0)
+        return means, variances
+
+    def note(self, layer: FittedLayer) -> None:
+        """Add a layer's fits to any recording."""
+        for recording in self._recordings:
+            recording.layers.append(layer)
+
     @contextmanager
-    def recording(self) -> Iterator[list[Answer]]:
-        """A list that is given each request in the block, with the jobs that answered it."""
-        self._recordings.append([])
+    def recording(self) -> Iterator[Recording]:
+        """What is asked for and fitted in the block."""
+        self._recordings.append(Recording())
         try:
             yield self._recordings[-1]
         finally:
@@ -163,13 +240,20 @@ class DeviceBackend(Backend):
         if not answers:
             raise InputError(NOTHING_TO_RUN)
         differs = (decide(logits) != decide(ideal)).reshape(len(logits), -1).any(1)
+        least_noisy = [a for a in answers if a.request.noise_factor == min(self._noise_factors)]
+        options = self.rules.model_dump(exclude={"pass_manager"}, exclude_defaults=True)
         return logits, DeviceReport(
             backend=self.name,
             shots=self.shots,
+            plan=self.plan,
             grid=bool(self.grid),
             mitigation=self.mitigation,
+            options=options | self.values.model_dump(exclude_defaults=True),
+            fits=[
+                fit.check(self.goal, layer.shots) for layer in answers.layers for fit in layer.fits
+            ],
             **self.target.bill(answers),
-            **compare(answers, self.rules, self.mitigation),
+            **compare(least_noisy, self.rules, self.mitigation),
             logit_error=(logits - ideal).square().mean().sqrt().item(),
             images=len(logits),
             changed=differs.nonzero()[:, 0].tolist(),
@@ -186,26 +270,39 @@ class DeviceBackend(Backend):
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         if shots is None:
             raise InputError("A device cannot give exact values: the precision must be above 0.")
-        settings: dict[str, Any] = {"device": self.target.device, "rules": self.rules}
+        return self._shares(rows, shots, spread=bool(self.grid), guess=True)
+
+    def _shares(
+        self, rows: dict[Measurement, np.ndarray], shots: int, *, spread: bool, guess: bool
+    ) -> list[Share]:
+        """Each measurement's share of the observables, extrapolated if that was asked for."""
         asked = {
-            measurement: make_request(
-                measurement, own, shots=shots, spread=bool(self.grid), **settings
-            )
+            (measurement, factor): self._request(measurement, own, shots, spread, factor)
             for measurement, own in rows.items()
+            for factor in self._noise_factors
             if len(own)
         }
-        # A measurement that is wanted for no row has no request, and keeps this empty share.
-        shares = {each: (np.zeros((0, len(each.coefficients))),) * 2 for each in rows}
+        totals = {m: np.zeros((2, len(own), len(m.coefficients))) for m, own in rows.items()}
         answers = self._answer([request for request, _ in asked.values()]) if asked else []
-        for (measurement, (_, places)), answer in zip(asked.items(), answers, strict=True):
-            means, variances = answer.values(self.mitigation)
-            shares[measurement] = means[places], variances[places]
-        return list(shares.values())
+        for (measurement, factor), answer in zip(asked, answers, strict=True):
+            _, places = asked[measurement, factor]
+            known = answer if guess else answer._replace(guesses=None)
+            (means, variances), weight = known.values(self.mitigation), self._noise_factors[factor]
+            totals[measurement] += weight * means[places], weight**2 * variances[places]
+        return [(means, variances) for means, variances in totals.values()]
+
+    def _request(
+        self, measurement: Measurement, rows: np.ndarray, shots: int, spread: bool, factor: int
+    ) -> tuple[Request, np.ndarray]:
+        options: dict[str, Any] = {"shots": shots, "spread": spread, "noise_factor": factor}
+        return make_request(
+            measurement, rows, device=self.target.device, rules=self.rules, **options
+        )
 
     def _answer(self, requests: list[Request]) -> list[Answer]:
         answers = self.target.answer(requests, lambda: self.rng)
         for recording in self._recordings:
-            recording += answers
+            recording.extend(answers)
         for request, _, outcomes, _ in answers:
             self.usage.rows_requested += request.size
             self.usage.rows += len(request.keys)
@@ -217,11 +314,3 @@ class DeviceBackend(Backend):
 def is_narrow(circuits: Iterable[FilterCircuit]) -> bool:
     """Whether the noise of these filters is simulated unasked."""
     return all(m.num_qubits <= MAX_NOISY_QUBITS for each in circuits for m in each.measurements)
-
-
-def _read_options(options: dict[str, Any]) -> tuple[TileRules, Spending]:
-    known = [*TileRules.model_fields, *Spending.model_fields]
-    for name in options.keys() - known:
-        raise InputError(unknown_name("option", name, known))
-    rules = {name: options.pop(name) for name in TileRules.model_fields.keys() & options}
-    return TileRules.checked(rules), Spending.checked(options)

@@ -1,12 +1,11 @@
 """What every back end answers: what to train on, what may be paid for, and what it did."""
 
-from collections.abc import Callable
-from typing import Self, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, Self, get_args
 
 import numpy as np
-from qiskit.primitives import BaseEstimatorV2
 from qiskit_aer.noise import NoiseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from qiskit_qccnn._checks import check_name
 from qiskit_qccnn.circuits import FilterCircuit
@@ -19,7 +18,7 @@ from qiskit_qccnn.scheduler import PatchScheduler
 from qiskit_qccnn.scheduler.steps import Program
 from qiskit_qccnn.scheduler.torch_program import TorchProgram
 
-Work = Callable[[BaseEstimatorV2 | None], Tensor]
+Work = Callable[["Backend | None"], Tensor]
 """Gives a network's logits with its quantum layers on a back end or, for ``None``, as they are."""
 
 Filters = Callable[[Tensor, Tensor], Tensor]
@@ -29,8 +28,8 @@ Filters = Callable[[Tensor, Tensor], Tensor]
 class Backend(PatchScheduler):
     """A scheduler, with the choices that a layer makes on top of it. ``get_backend`` makes one.
 
-    This class is a simulator. A device answers ``local``, ``payment``, ``rehearsal`` and
-    ``classify`` differently, and those are all that the commands ask of a back end.
+    This class is a simulator. A device answers ``local``, ``payment``, ``for_pass``,
+    ``rehearsal`` and ``classify`` differently, and those are all that the commands ask of it.
 
     Attributes:
         name: The back end's name.
@@ -38,9 +37,11 @@ class Backend(PatchScheduler):
         grid: Whether the grid is used: ``None`` means wherever it saves work.
         may_interpolate: Whether exact distributions may come from the grid, before any shots.
         payment: Decides whether work may be paid for.
+        trains_on_nodes: Whether an epoch on it takes one request, and not some for each batch.
     """
 
     payment = Payment()
+    trains_on_nodes = False
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class Backend(PatchScheduler):
         self.may_interpolate = grid is not False
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("shots", "device", "gradient", "grid") and name in vars(self):
+        if name in ("shots", "device", "gradient", "grid", "plan") and name in vars(self):
             raise AttributeError(
                 f"A back end's {name} cannot be changed, because its layers have planned for it. "
                 f"Assign a new one: layer.backend = get_backend(...)."
@@ -81,6 +82,11 @@ class Backend(PatchScheduler):
         """Whether asking for a row again brings nothing new."""
         return self.shots is None
 
+    @property
+    def epoch_gradient(self) -> str:
+        """How the epochs of a run find their gradients on it."""
+        return "backprop" if self.trains_on_nodes else self.gradient
+
     def local(self, circuit: FilterCircuit | None = None) -> "Backend":
         """What to build a network on or, given one of its filters, to train that on."""
         return self
@@ -88,6 +94,12 @@ class Backend(PatchScheduler):
     def filters(self, circuit: FilterCircuit) -> Filters | None:
         """The back end's own way to a layer's outputs, if it does not take them row by row."""
         return None
+
+    def for_pass(
+        self, network: nn.Module, batches: Sequence[Tensor]
+    ) -> "Backend | Callable[[Any], Backend]":
+        """What to place a network's layers on for these images, which may be measured first."""
+        return self
 
     def rehearsal(self) -> Self | None:
         """A back end that runs this one's jobs offline, to price them. Free work has none."""

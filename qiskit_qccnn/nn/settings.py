@@ -8,6 +8,7 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn._settings import COMMA_SEPARATED, Flag, setting
 
 Gradient = Literal["auto", "backprop", "shift", "spsa"]
+Plan = Literal["packed", "grid", "fitted"]
 
 DEFAULT_SHOTS = 1024
 """On a device."""
@@ -42,4 +43,9 @@ class BackendSettings(Schema, title="Where it runs"):
         None,
         "Run a few node windows, and interpolate the others exactly. Unless it is set, this is "
         "done without shots, wherever it saves work.",
+    )
+    plan: Plan = setting(
+        "packed",
+        "Which windows a device measures: all, the nodes of the exact grid, or a few hundred to "
+        "which the others are fitted.",
     )

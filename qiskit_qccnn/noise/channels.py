@@ -77,7 +77,7 @@ def add_noise(
         for qubit, seconds in pauses.items():
             assert clock
             if qubit in active:  # a barrier may also span a qubit that nothing else uses
-                fuser.add_channel(clock.relaxation(qubit, seconds), (qubit,))
+                fuser.add_channel(clock.wait(qubit, seconds), (qubit,))
     for qubit in measured:
         if (error := chip.error("measure", (qubit,))) is not None:
             fuser.add_channel(error, (qubit,))

@@ -29,15 +29,23 @@ class CalibratedChip:
     Args:
         snapshot: The calibration.
         strength: Multiplies every error rate and every rate of relaxation.
+        fractional_gates: Add ``rx`` and ``rzz``, with the errors and lengths of ``sx`` and ``cz``.
     """
 
-    def __init__(self, snapshot: Snapshot, strength: float = 1.0) -> None:
+    def __init__(
+        self, snapshot: Snapshot, strength: float = 1.0, *, fractional_gates: bool = False
+    ) -> None:
         self.snapshot, self._strength = snapshot, strength
-        self._qubits = {n: dict(snapshot.qubits[n]) for n in snapshot.usable_qubits()}
+        self._qubits = {n: vars(snapshot.qubits[n]) for n in snapshot.usable_qubits()}
         self._couplings: dict[tuple[str, tuple[int, ...]], Coupling] = {
             (c.gate, c.qubits): c for c in snapshot.usable_couplings()
         }
-        self.size = len(snapshot.qubits)
+        self.size, self._singles = len(snapshot.qubits), ["rz", "sx", "x", "measure"]
+        if fractional_gates:
+            if any(each.gate != "cz" for each in snapshot.couplings):
+                raise InputError(f"{snapshot.device} has no fractional gates.")
+            self._singles.append("rx")
+            self._couplings |= {("rzz", c.qubits): c for c in snapshot.usable_couplings()}
 
     def region(self, named: Sequence[int] | None, width: int) -> list[int]:
         """The qubits that a circuit of ``width`` may be routed over."""
@@ -66,8 +74,8 @@ class CalibratedChip:
         lifetimes = [QubitProperties(*self._lifetimes(number)) for number in qubits]
         target = Target(num_qubits=len(qubits), qubit_properties=lifetimes)
         rows: dict[str, dict] = defaultdict(dict)
-        for name, own in self._operations(qubits):
-            properties = InstructionProperties(self.length(name, own), self._reported(name, own))
+        for name, own in self.operations(qubits):
+            properties = InstructionProperties(self.length(name, own), self.reported(name, own))
             rows[name][tuple(map(place.get, own))] = properties
         for name, table in rows.items():
             target.add_instruction(GATES[name], table)
@@ -75,7 +83,7 @@ class CalibratedChip:
 
     def noise_model(self, qubits: Sequence[int]) -> NoiseModel:
         """Gate and readout errors for ``qubits``, under their numbers on the chip."""
-        operations = self._operations(qubits)
+        operations = self.operations(qubits)
         model = NoiseModel(sorted({name for name, _ in operations} - {"measure"}))
         for name, own in operations:
             if name == "measure":
@@ -94,7 +102,7 @@ class CalibratedChip:
             return None
         seconds = self.length(name, qubits)
         relaxation = reduce(SuperOp.expand, [self.relaxation(q, seconds) for q in qubits])
-        error = self._strength * self._reported(name, qubits)
+        error = self._strength * self.reported(name, qubits)
         return _depolarised(relaxation, min(error, 1 - 0.5 ** len(qubits)))
 
     def readout(self, qubit: int) -> np.ndarray:
@@ -118,26 +126,33 @@ class CalibratedChip:
 
     def delay_error(self, delay: Delay, qubit: int) -> SuperOp:
         """What a delay does to a qubit."""
-        return self.relaxation(qubit, self.duration(delay, (qubit,)))
+        return self.wait(qubit, self.duration(delay, (qubit,)))
+
+    def wait(self, qubit: int, seconds: float) -> SuperOp:
+        """What a time without gates does to a qubit."""
+        return self.relaxation(qubit, seconds)
 
     def relaxation(self, qubit: int, seconds: float) -> SuperOp:
-        """What waiting does to a qubit."""
+        """What T1 and T2 do to a qubit in this time."""
         alive, coherent = np.exp(-self._strength * seconds / np.array(self._lifetimes(qubit)))
         matrix = np.diag([1, coherent, coherent, alive])
         matrix[0, 3] = 1 - alive
         return SuperOp(matrix)
 
-    def _operations(self, qubits: Sequence[int]) -> list[tuple[str, tuple[int, ...]]]:
+    def operations(self, qubits: Sequence[int]) -> list[tuple[str, tuple[int, ...]]]:
+        """The name and the qubits of each gate and measurement among these qubits."""
         inside = set(qubits)
-        singles = [(name, (q,)) for name in ("rz", "sx", "x", "measure") for q in qubits]
+        singles = [(name, (q,)) for name in self._singles for q in qubits]
         return [*singles, *(key for key in self._couplings if inside.issuperset(key[1]))]
 
-    def _reported(self, name: str, qubits: tuple[int, ...]) -> float:
+    def reported(self, name: str, qubits: tuple[int, ...]) -> float:
+        """The error rate of a gate or a measurement, at a strength of 1."""
         if len(qubits) == 2:
             return self._couplings[name, qubits].error or 0
         if name == "measure":
             return self.snapshot.qubits[qubits[0]].readout_error
-        return 0 if name in VIRTUAL_GATES else self._qubits[qubits[0]][f"{name}_error"]
+        field = "x_error" if name == "x" else "sx_error"
+        return 0 if name in VIRTUAL_GATES else self._qubits[qubits[0]][field]
 
     def _lifetimes(self, qubit: int) -> tuple[float, float]:
         t1, t2 = self._qubits[qubit]["t1"], self._qubits[qubit]["t2"]

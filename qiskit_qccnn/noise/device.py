@@ -1,14 +1,15 @@
 """A noisy device: where a circuit goes on it, and what happens to it there."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import Delay, Parameter, ParameterVector
-from qiskit.transpiler import Target, TranspilerError, generate_preset_pass_manager
+from qiskit.providers import BackendV2
+from qiskit.transpiler import PassManager, Target, TranspilerError, generate_preset_pass_manager
 from qiskit.transpiler.passes import GateDirection
 from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 from qiskit_aer.noise import NoiseModel
@@ -27,6 +28,10 @@ from qiskit_qccnn.noise.user_model import ModelledChip
 _TRIALS, _TRIAL_BUDGET = (12, 3), 3000
 """How often a circuit is transpiled, on free and on named qubits, within this many gates in all."""
 
+OwnPasses: TypeAlias = PassManager | Callable[..., PassManager]
+"""A pass manager for the whole chip, or a function of ``target`` and ``initial_layout`` that makes
+one for a part of it."""
+
 
 class Device:
     """A device to simulate. Circuits are routed and made native for it, as hardware needs them.
@@ -43,6 +48,8 @@ class Device:
             chosen at a strength of 1.
         idle: Whether a snapshot's qubits relax while they wait for others. In a delay they
             always do.
+        fractional_gates: Whether a snapshot's ``rx`` and ``rzz`` may be used.
+        pass_manager: Makes circuits native for a snapshot, in place of the built-in search.
 
     Attributes:
         snapshot: The calibration, unless it is a ``NoiseModel``.
@@ -50,12 +57,14 @@ class Device:
 
     def __init__(
         self,
-        calibration: Calibration | NoiseModel,
+        calibration: Calibration | BackendV2 | NoiseModel,
         *,
         qubits: Sequence[int] | None = None,
         mitigation: bool = False,
         strength: float = 1.0,
         idle: bool = True,
+        fractional_gates: bool = False,
+        pass_manager: OwnPasses | None = None,
     ) -> None:
         self._qubits = None if qubits is None else [check_count("A qubit", q, 0) for q in qubits]
         if self._qubits is not None and len(set(self._qubits)) != max(len(self._qubits), 1):
@@ -67,24 +76,28 @@ class Device:
         if isinstance(calibration, NoiseModel):
             if strength != 1:
                 raise InputError("The noise strength can be changed only for a snapshot.")
+            if fractional_gates or pass_manager:
+                raise InputError("fractional_gates and pass_manager need a snapshot.")
             self._chip = ModelledChip(calibration)
-        elif not isinstance(calibration, Calibration):
+        elif not isinstance(calibration, Calibration | BackendV2):
             raise TypeError(
                 f"calibration must be a name such as 'ibm_fez' or 'fake_manila', a path, a "
-                f"Snapshot or a NoiseModel, got {type(calibration).__name__}."
+                f"Snapshot, a BackendV2 or a NoiseModel, got {type(calibration).__name__}."
             )
         else:
             self.snapshot = load_snapshot(calibration)
-            self._chip = CalibratedChip(self.snapshot, strength)
+            self._chip = CalibratedChip(self.snapshot, strength, fractional_gates=fractional_gates)
         self._chip.region(self._qubits, 0)  # refuses dead qubits at once
         self._calibration = self.snapshot or calibration
         self._mitigation, self._idle = mitigation, idle
+        self._fractional_gates, self._pass_manager = fractional_gates, pass_manager
         self._routed: dict[Hashable, tuple[QuantumCircuit, ParameterVector]] = {}
         self._noisy: dict[Hashable, Measurement] = {}
 
     def at_strength(self, strength: float) -> "Device":
         """The same device with its noise at another strength. Circuits are not routed again."""
         options: dict[str, Any] = {"mitigation": self._mitigation, "idle": self._idle}
+        options |= {"fractional_gates": self._fractional_gates, "pass_manager": self._pass_manager}
         other = Device(self._calibration, qubits=self._qubits, strength=strength, **options)
         other._routed = self._routed
         return other
@@ -154,7 +167,11 @@ class Device:
         if "delay" in logical.count_ops() and "delay" not in target:
             target.add_instruction(Delay(Parameter("t")))
         try:
-            if isinstance(chip, ModelledChip):
+            if isinstance(self._pass_manager, PassManager):
+                return _checked(self._pass_manager.run(logical), chip)
+            if self._pass_manager:
+                placed = self._pass_manager(target=target, initial_layout=layout).run(logical)
+            elif isinstance(chip, ModelledChip):
                 # A user's own model may put noise on any gate, so none is optimised away for it.
                 placed = _transpile(logical, target, layout, level=0, seed=0)
             else:
@@ -172,7 +189,26 @@ class Device:
         if isinstance(chip, ModelledChip):
             for operation, qubits in split_native(native)[0]:
                 chip.check(operation.name, qubits)
-        return native
+        return _checked(native, chip) if self._pass_manager else native
+
+
+def _checked(native: QuantumCircuit, chip: Any) -> QuantumCircuit:
+    """What a user's pass manager gave, if the chip's usable parts can run it."""
+    offered = set(chip.operations(chip.snapshot.usable_qubits()))
+    gates, measured = split_native(native)
+    busy = {*measured, *(q for gate, qubits in gates if gate.name != "delay" for q in qubits)}
+    kept = native.copy_empty_like()
+    for instruction in native.data:
+        name, qubits = instruction.name, tuple(native.find_bit(q).index for q in instruction.qubits)
+        if name not in ("barrier", "delay") and (name, qubits) not in offered:
+            raise InputError(
+                f"The pass manager gave {name} on the qubits {qubits}, which is not among the "
+                f"usable gates of {chip.snapshot.name}."
+            )
+        # A scheduling pass fills the whole chip with delays, which would all have to be simulated.
+        if name != "delay" or qubits[0] in busy:
+            kept.append(instruction)
+    return kept
 
 
 def _key(measurement: Measurement) -> Hashable:

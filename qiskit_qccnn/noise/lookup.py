@@ -1,6 +1,7 @@
 """Finds a snapshot by name or path."""
 
 import re
+from os import PathLike
 from pathlib import Path
 
 from qiskit_qccnn._checks import InputError, did_you_mean, unknown_name
@@ -10,6 +11,7 @@ from qiskit_qccnn.noise.names import FAKE, fake_name, live_name
 from qiskit_qccnn.noise.snapshot import Snapshot, read_snapshot
 
 Calibration = str | Path | Snapshot
+"""A ``BackendV2`` is one too. It is not named here, since listing snapshots needs no Qiskit."""
 
 LOCAL_FOLDER = Path("calibrations")
 """Where ``calibrate`` writes snapshots, and where names are looked for besides the shipped ones."""
@@ -22,11 +24,12 @@ def list_snapshots() -> dict[str, Path]:
 
 
 def load_snapshot(source: Calibration) -> Snapshot:
-    """A snapshot, without contacting IBM.
+    """A snapshot, without logging in to IBM.
 
     Args:
         source: A snapshot, its file or a CSV export; a snapshot's name; a device's name, for its
-            latest snapshot; or the name of one of Runtime's fake backends.
+            latest snapshot; the name of one of Runtime's fake backends; or any ``BackendV2``,
+            which is asked for its calibration.
 
     Example:
         >>> load_snapshot("ibm_brisbane").name
@@ -34,6 +37,10 @@ def load_snapshot(source: Calibration) -> Snapshot:
     """
     if isinstance(source, Snapshot):
         return source
+    if not isinstance(source, str | PathLike):
+        from qiskit_qccnn.noise.targets import backend_snapshot
+
+        return backend_snapshot(source)
     path, name = Path(source).expanduser(), str(source)
     if path.is_file():
         is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx")
@@ -55,7 +62,9 @@ def load_snapshot(source: Calibration) -> Snapshot:
 
 def snapshot_of_device(name: str, calibration: Calibration) -> Snapshot:
     """``load_snapshot``, for a calibration that must be of the device or stand-in ``name``."""
-    if not isinstance(calibration, Calibration):
+    from qiskit.providers import BackendV2
+
+    if not isinstance(calibration, Calibration | BackendV2):
         raise InputError(f"The calibration of {name} must be a snapshot, or its name or path.")
     snapshot, device = load_snapshot(calibration), live_name(name)
     if snapshot.device != device:

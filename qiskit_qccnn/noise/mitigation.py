@@ -8,9 +8,17 @@ import numpy as np
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits.measurements import Measurement
+from qiskit_qccnn.noise.names import Twirling
 
 MAX_MITIGATED_QUBITS = 16
 """Mitigating a Pauli term on this many qubits turns it into 65,536 terms."""
+
+
+def confusion(up: float, down: float, twirling: Twirling = "off") -> np.ndarray:
+    """``[true, read]`` for a qubit that misreads 0 and 1 this often. Twirling evens the two out."""
+    if twirling in ("readout", "all"):
+        up = down = (up + down) / 2
+    return np.array([[1 - up, up], [down, 1 - down]])
 
 
 def mitigate_readout(measurement: Measurement, matrices: Sequence[np.ndarray]) -> Measurement:

@@ -1,6 +1,11 @@
 """The names of devices: ``ibm_fez`` is the live one, and ``fake_fez`` its stand-in."""
 
+from typing import Literal
+
 LIVE, FAKE = "ibm_", "fake_"
+
+Twirling = Literal["off", "gates", "readout", "all"]
+Decoupling = Literal["off", "XX", "XpXm", "XY4"]
 
 
 def is_live(name: str) -> bool:

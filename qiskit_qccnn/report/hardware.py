@@ -20,6 +20,7 @@ def load_device_report(path: str | Path) -> DeviceReport:
     """Read what ``save_device_report`` wrote."""
     fields = read_json(Path(path), "device report", FORMAT_VERSION)
     fields["format_version"] = FORMAT_VERSION  # what format 1 lacks has defaults that say so
+    fields.setdefault("plan", "grid" if fields.get("grid") else "packed")
     return DeviceReport.checked(fields, f"{path} is not a valid device report.")
 
 
@@ -42,11 +43,17 @@ def device_figure(report: DeviceReport) -> Figure:
     if errors[1] is not None:
         expected = [math.hypot(t.simulated_from_ideal or 0, t.shot_noise) for t in tiles]
         bars.plot(places, expected, "k_", markersize=9, label="expected from the calibration")
-    names = [",".join(map(str, t.qubits[:4])) + "…" * (len(t.qubits) > 4) for t in tiles]
+    names = [_first_qubits(tile.qubits) for tile in tiles]
     bars.set_xticks(places, names, rotation=90, fontsize=6)
     bars.set(xlabel="The tile's qubits", ylabel="RMS difference from ideal", ymargin=0.2)
     bars.legend(frameon=False, loc="upper left", ncols=2)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"{report.backend}, {report.shots:,} shots", parse_math=False)
+    title = f"{report.backend}, {report.plan} plan, {report.shots:,} shots"
+    figure.suptitle(title, parse_math=False)
     return figure
+
+
+def _first_qubits(qubits: tuple[int, ...]) -> str:
+    first = ",".join(map(str, qubits[:4]))
+    return f"{first}…" if len(qubits) > 4 else first

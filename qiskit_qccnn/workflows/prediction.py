@@ -13,11 +13,11 @@ from qiskit_qccnn.data.files.listing import SHEETS
 from qiskit_qccnn.data.unlabelled import Images
 from qiskit_qccnn.evaluation import Predictions
 from qiskit_qccnn.experiments import load_model, load_run
-from qiskit_qccnn.experiments.running.classifying import classify
+from qiskit_qccnn.experiments.running.classifying import classify, placed_for
 from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, require_rehearsal
 from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.nn.backends import answering_for, as_estimator
-from qiskit_qccnn.nn.placement import placed, ready_to_pay
+from qiskit_qccnn.nn.placement import ready_to_pay
 
 _CHOOSING_KEYS = ("file_column", "image_folder", "include", "exclude", "series", "missing_files")
 READING_KEYS = ("pixel_range", "channel_axis", *_CHOOSING_KEYS)
@@ -74,10 +74,11 @@ def predict(
     if report:
         result = DevicePredictions(names, logits, classifier.task, report)
         if feature_maps:  # the same batch again gives the very rows that have been paid for
-            with ready_to_pay(classifier.network, chosen), placed(classifier.network, chosen):
+            network = classifier.network
+            with ready_to_pay(network, chosen), placed_for(network, inputs, chosen):
                 maps = classifier.feature_maps(inputs)
     if feature_maps and maps is not None:
-        picture = figures.feature_maps(names, inputs.numpy(), maps.numpy())
+        picture = figures.feature_maps(names, inputs[: figures.MAX_ROWS].numpy(), maps.numpy())
         figures.save_figure(picture, Path(feature_maps))
     return result
 

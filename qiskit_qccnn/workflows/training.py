@@ -1,6 +1,7 @@
 """What ``qiskit-qccnn run`` does with a single job."""
 
 import logging
+import operator
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -38,7 +39,6 @@ from qiskit_qccnn.experiments.soundness import sound_run
 from qiskit_qccnn.experiments.stored_grid import save_grid
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
-from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.hardware.settings import Spending
 from qiskit_qccnn.models.threshold import Threshold
 from qiskit_qccnn.nn import Backend
@@ -120,18 +120,7 @@ def price_setup(
     if backend.rehearsal() is None:  # Free work has no prices, so no fold need be prepared.
         return None
     with working("Pricing", progress):
-        return reduce(_add_prices, filter(None, map(price, parts_of(setup))))
-
-
-def _add_prices(first: PriceList, second: PriceList) -> PriceList:
-    """The prices of two folds together. The errors are those of the first."""
-    plans = []
-    for pair in zip(first.plans, second.plans, strict=True):
-        one, other = (Price(**plan.model_dump(include=set(Price.model_fields))) for plan in pair)
-        plans.append(pair[0].model_copy(update=dict(one + other)))
-    counts = "images", "windows", "qpu_seconds"
-    totals = {key: getattr(first, key) + getattr(second, key) for key in counts}
-    return first.model_copy(update=totals | {"plans": plans})
+        return reduce(operator.add, filter(None, map(price, parts_of(setup))))
 
 
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:

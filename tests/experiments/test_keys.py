@@ -99,6 +99,16 @@ OTHER_VALUES = {
     "device_epochs": [1],
     "max_gate_error": [0.01],
     "max_readout_error": [0.01],
+    "plan": ["fitted"],
+    "twirling": ["all"],
+    "decoupling": ["XX"],
+    "fractional_gates": [True],
+    "repetition_delay": [1e-4],
+    "zne": ["1,3"],
+    "fit_error": [0.01],
+    "fit_rank": [40],
+    "hidden_errors": [1],
+    "hidden_seed": [1],
 }
 """For each key, values of which the first that a job does not have is tried."""
 

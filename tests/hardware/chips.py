@@ -3,12 +3,12 @@ the package's."""
 
 import numpy as np
 import rustworkx
-from qiskit.quantum_info import Operator
+from qiskit.quantum_info import Operator, Pauli
 
 DATE = "2026-12-01T08:00:00Z"
 
 
-def make_device(name, gate, size=20, *, date=DATE, flips=0.01, dead=()):
+def make_device(name, gate, size=20, *, date=DATE, flips=0.01, dead=(), delay=250.0):
     """A line with a branch on every sixth qubit. Each qubit misreads in a way of its own."""
     pairs = [(k - {5: 3, 0: 2}.get(k % 6, 1), k) for k in range(1, size)]
     if gate == "cz":
@@ -27,27 +27,38 @@ def make_device(name, gate, size=20, *, date=DATE, flips=0.01, dead=()):
         parameters = values(gate_error=error, gate_length=length)
         return {"gate": kind, "qubits": qubits, "name": f"{kind}{qubits}", "parameters": parameters}
 
+    # As at IBM, only the devices with CZ have fractional gates.
+    pulses = ["sx", "x", "rx"] if gate == "cz" else ["sx", "x"]
+    couplers = [gate, "rzz"] if gate == "cz" else [gate]
     qubits, gates = [], []
     for k in range(size):
         up, down = flips * (1 + k % 3), 0.4 if k in dead else flips * (2 + k % 5)
         readout = {"prob_meas1_prep0": up, "prob_meas0_prep1": down, "readout_length": 1500}
         qubits.append(values(T1=3000, T2=2000, readout_error=(up + down) / 2, **readout))
-        gates += [calibrated(kind, [k], 1e-5, 30) for kind in ("sx", "x")]
+        gates += [calibrated(kind, [k], 1e-5, 30) for kind in pulses]
         gates.append(calibrated("rz", [k], 0, 0))
-    gates += [calibrated(gate, list(pair), 1e-4 * (1 + sum(pair) % 4), 70) for pair in pairs]
+    for kind in couplers:
+        gates += [calibrated(kind, list(pair), 1e-4 * (1 + sum(pair) % 4), 70) for pair in pairs]
     common = {"backend_name": name, "backend_version": "1.0.0"}
     singles = [[k] for k in range(size)]
     configuration = common | {
         "n_qubits": size,
-        "basis_gates": [gate, "rz", "sx", "x"],
-        "supported_instructions": [gate, "rz", "sx", "x", "measure", "delay"],
+        "basis_gates": [*couplers, "rz", *pulses],
+        "supported_instructions": [*couplers, "rz", *pulses, "measure", "delay"],
         "gates": [
-            {"name": kind, "parameters": ["θ"] * (kind == "rz"), "qasm_def": "", "coupling_map": on}
-            for kind, on in [(gate, pairs), ("rz", singles), ("sx", singles), ("x", singles)]
+            {
+                "name": kind,
+                "parameters": ["θ"] if kind in ("rz", "rx", "rzz") else [],
+                "qasm_def": "",
+                "coupling_map": pairs if kind in couplers else singles,
+            }
+            for kind in [*couplers, "rz", *pulses]
         ],
         "coupling_map": [list(pair) for pair in pairs],
         "online_date": DATE,
-        "default_rep_delay": 250.0,
+        "default_rep_delay": delay,
+        "dynamic_reprate_enabled": True,
+        "rep_delay_range": [0.0, 2000.0],
         "dt": 4.0,
         "memory": True,
         **dict.fromkeys(["local", "simulator", "conditional", "open_pulse"], False),
@@ -67,7 +78,26 @@ def steps(circuit):
             yield each, [circuit.find_bit(qubit).index for qubit in each.qubits]
 
 
-def why_not_native(circuit, configuration):
+def shot_seconds(circuit, configuration):
+    """How long the circuit's longest path takes."""
+    nanoseconds = {"rz": 0, "sx": 30, "x": 30, "rx": 30, "measure": 1500}
+    ends = np.zeros(circuit.num_qubits)
+    for each, qubits in steps(circuit):
+        own = each.params[0] * configuration["dt"] if each.name == "delay" else None
+        ends[qubits] = ends[qubits].max() + (nanoseconds.get(each.name, 70) if own is None else own)
+    return 1e-9 * ends.max()
+
+
+def most_instructions(circuit):
+    """The control instructions of the busiest qubit, by IBM's weights. A start counts as 50."""
+    weights = {"rz": 1, "delay": 1, "sx": 2, "x": 2, "rx": 2, "measure": 10}
+    counts = np.full(circuit.num_qubits, 50)
+    for each, qubits in steps(circuit):
+        counts[qubits] += weights.get(each.name, 5)
+    return counts.max()
+
+
+def why_not_native(circuit, values, configuration):
     for each, qubits in steps(circuit):
         if each.name not in (*configuration["basis_gates"], "measure", "delay"):
             return f"{each.name} is not a native gate"
@@ -77,6 +107,12 @@ def why_not_native(circuit, configuration):
             return f"{qubits} are not coupled in that direction"
         if each.is_parameterized() and not each.params[0].is_symbol():
             return f"{each.params[0]} is not a plain parameter"
+        if each.name == "rzz":
+            angles = each.params[0]
+            if each.is_parameterized():
+                angles = values[:, list(circuit.parameters).index(angles)]
+            if not 0 <= np.min(angles) <= np.max(angles) <= np.pi / 2:
+                return "an rzz angle is not between 0 and π/2"
     return None
 
 
@@ -114,12 +150,16 @@ def _evolve(circuit, group, values):
     state[:, 0] = 1
     state = state.reshape(-1, *[2] * len(group))
     for each, qubits in steps(circuit):
-        if qubits[0] not in group or each.name == "measure":
+        if qubits[0] not in group or each.name in ("measure", "delay"):
             continue
         axes = [1 + group.index(qubit) for qubit in reversed(qubits)]
-        if each.is_parameterized():
+        if each.name == "rz" and each.is_parameterized():
             phase = np.exp(1j * values[:, column[each.params[0]]])
             np.moveaxis(state, axes[0], 0)[1].T[...] *= phase
+        elif each.is_parameterized():
+            half = values[:, column[each.params[0]]].reshape(-1, *[1] * len(group)) / 2
+            turned = _apply(Pauli(each.name[1:].upper()).to_matrix(), state, axes)
+            state = np.cos(half) * state - 1j * np.sin(half) * turned
         else:
             state = _apply(Operator(each.operation).data, state, axes)
     return state

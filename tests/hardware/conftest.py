@@ -87,6 +87,19 @@ def dataset(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def smooth_dataset(tmp_path_factory):
+    """Images like ``dataset``'s but smoother, and so many that the fitted plan needs a basis."""
+    rng, arrays = np.random.default_rng(0), {}
+    for split, count in ("train", 80), ("val", 10), ("test", 100):
+        labels = np.arange(count) % 2
+        levels = rng.integers(0, 130, (count, 1, 1)) + 100 * labels[:, None, None]
+        pixels = levels + rng.integers(0, 20, (count, 4, 4))
+        arrays |= {f"{split}_images": pixels.astype(np.uint8), f"{split}_labels": labels[:, None]}
+    np.savez(path := tmp_path_factory.mktemp("data") / "smooth.npz", **arrays)
+    return path
+
+
+@pytest.fixture(scope="session")
 def model(dataset, tmp_path_factory):
     out = tmp_path_factory.mktemp("model")
     return workflows.run(dataset=dataset, epochs=8, learning_rate=0.05, out=out).folder
@@ -96,7 +109,7 @@ def model(dataset, tmp_path_factory):
 def predict(command, model, dataset):
     """``predict`` on a device. With the default arguments, it is five jobs of four seconds."""
 
-    def call(*flags, cap=60, backend="ibm_heron", size=3.5, images=dataset):
+    def call(*flags, cap=60, backend="ibm_heron", size=3.1, images=dataset):
         capped = [] if cap is None else ["--max-qpu-seconds", cap]
         options = ["--backend", backend, "--job-seconds", size, *capped, *flags]
         code, out, err = command("predict", model, images, "--json", *options)

@@ -14,12 +14,13 @@ import threading
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
-from hardware.chips import make_device, sample, why_not_native
+from hardware.chips import make_device, most_instructions, sample, shot_seconds, why_not_native
 from ibm_quantum_schemas.common import CompressedTensorModel
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
@@ -64,15 +65,36 @@ class Job:
     started: str | None = None
     billed: int = 0
     result: str = ""
+    ends: float = 0
+
+    @cached_property
+    def drawn(self):
+        """The circuit's values ``(…, parameters)`` and, if it is twirled, the bits to flip back."""
+        (item,) = self.program.items
+        if not hasattr(item, "samplex"):
+            return {"parameter_values": item.circuit_arguments}
+        item.samplex.finalize()
+        count, arguments = item.shape[0], item.samplex_arguments
+        rows = np.atleast_2d(arguments["parameter_values"])
+        draws = [
+            item.samplex.sample({"parameter_values": row}, num_randomizations=count, rng=number)
+            for number, row in enumerate(rows)
+        ]
+        return {name: np.stack([draw[name] for draw in draws], 1) for name in draws[0]}
+
+    @property
+    def values(self):
+        values = self.drawn["parameter_values"]
+        return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
 
     @property
     def bindings(self):
-        return len(np.atleast_2d(self.program.items[0].circuit_arguments))
+        return len(self.values)
 
     @property
     def rows(self):
         """The angles of each binding, which is one row if the job has one tile."""
-        return {tuple(row) for row in self.program.items[0].circuit_arguments.round(4).tolist()}
+        return {tuple(row) for row in self.values.round(4).tolist()}
 
     def view(self):
         request = self.request
@@ -94,6 +116,13 @@ class Ibm(ThreadingTCPServer):
         listing_seconds: How long a new job takes to be listed.
         holding: Whether jobs stay in the queue.
         slowness: Multiplies the time that a job takes.
+        running_seconds: How long a job is seen running before it ends.
+        failure_seconds: What a job is billed that fails or is cancelled while it runs.
+        sub_job_executions: A job pays its overhead again for each so many executions.
+        units: Whether usage is given in ``"seconds"``, in resource units (``"ru"``), or in both.
+        seconds_a_unit: The rate between the two.
+        allocation: The instance's share of its plan, which is no limit.
+        distort: Changes the angles that a job runs, as a faulty device would.
         rng: Draws shots. Without it, outcomes get their exact shares.
     """
 
@@ -112,6 +141,9 @@ class Ibm(ThreadingTCPServer):
         self.instances = [CRN]
         self.key, self.token_seconds, self.revoked = KEY, 3600, False
         self.holding, self.billing, self.slowness, self.listing_seconds = False, True, 1, 0
+        self.running_seconds, self.failure_seconds, self.sub_job_executions = 0, 0, 10**7
+        self.units, self.seconds_a_unit, self.allocation = {"seconds", "ru"}, 60, None
+        self.distort = lambda values: values
         self.rng, self.lock, self.tls = None, threading.Lock(), None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -169,10 +201,7 @@ class Ibm(ThreadingTCPServer):
             case "GET", ["backends", name, part] if name in self.devices:
                 return 200, self._device(name, part, query.get("updated_before", ["9"])[0])
             case "GET", ["instances", "usage"]:
-                limit = {"usage_limit_seconds": self.quota} if self.quota else {}
-                reached = bool(self.quota) and self.billed >= self.quota
-                used = {"usage_consumed_seconds": self.billed, "usage_limit_reached": reached}
-                return 200, limit | used
+                return 200, self._usage()
             case "POST", ["sessions"]:
                 self.sessions.append(json.loads(body))
                 return 200, {"id": f"session{len(self.sessions) - 1}"}
@@ -182,26 +211,53 @@ class Ibm(ThreadingTCPServer):
             case "POST", ["jobs"]:
                 return self._accept(json.loads(body))
             case "GET", ["jobs"]:
-                listed = [j for j in self.jobs if self.clock.time() >= j.listed]
-                tags = set(query.get("tags", []))
-                found = [j.view() for j in listed if tags <= set(j.request["tags"])]
-                found = found if query.get("sort") == ["ASC"] else found[::-1]
-                return 200, {"jobs": found, "count": len(found)}
+                return 200, self._page(query)
             case "GET", ["jobs", _] if job:
                 self.advance(job)
                 return 200, job.view()
             case "GET", ["jobs", _, "results"] if job:
-                return 200, job.result
+                result = job.result
+                if job.request.get("private"):
+                    job.result = ""
+                return 200, result
             case "GET", ["jobs", _, "metrics"] if job:
-                status = "complete" if self.billing else "pending"
-                usage = {"qpu_charge_time_seconds": job.billed, "status": status}
-                return 200, {"usage": usage, "timestamps": {"running": job.started}}
+                return 200, {"usage": self._bill(job), "timestamps": {"running": job.started}}
             case "POST", ["jobs", _, "cancel"] if job:
-                if job.state["status"] != "Queued":
+                if job.state["status"] not in ("Queued", "Running"):
                     return 409, {}
+                if job.state["status"] == "Running":
+                    job.billed = min(self.failure_seconds, job.request["cost"])
                 job.state = {"status": "Cancelled"}
                 return 200, {}
         return 404, {"errors": [{"message": f"There is no {path}"}]}
+
+    def _usage(self):
+        usage = {"usage_limit_reached": bool(self.quota) and self.billed >= self.quota}
+        amounts = {"limit": self.quota, "allocation": self.allocation, "consumed": self.billed}
+        for name, seconds in amounts.items():
+            for unit in self.units if seconds is not None else ():
+                usage[f"usage_{name}_{unit}"] = seconds / {"ru": self.seconds_a_unit}.get(unit, 1)
+        return usage
+
+    def _bill(self, job):
+        usage = {"status": "complete" if self.billing else "pending"}
+        if "seconds" in self.units:
+            usage["qpu_charge_time_seconds"] = job.billed
+        if "ru" in self.units:
+            units = {"value": job.billed / self.seconds_a_unit, "unit": "resource_units"}
+            usage |= units | {"details": [units | {"metric": {"id": "qpu", "value": job.billed}}]}
+        return usage
+
+    def _page(self, query):
+        """Pages are short, so that a client must turn them."""
+        tags = set(query.get("tags", []))
+        found = [j for j in self.jobs if self.clock.time() >= j.listed]
+        found = [j for j in found if tags <= set(j.request["tags"])]
+        if query.get("pending") == ["false"]:
+            found = [j for j in found if j.state["status"] not in ("Queued", "Running")]
+        found = found if query.get("sort") == ["ASC"] else found[::-1]
+        start, size = int(query.get("offset", [0])[0]), min(int(query.get("limit", [200])[0]), 3)
+        return {"jobs": [j.view() for j in found[start : start + size]], "count": len(found)}
 
     def _token(self, key):
         if key != self.key or self.revoked:
@@ -230,9 +286,11 @@ class Ibm(ThreadingTCPServer):
         now, queued = self.clock.time(), {"status": "Queued"}
         job = Job(f"job{number}", request, program, now, fate, queued, now + self.listing_seconds)
         (item,) = program.items
-        fault = why_not_native(item.circuit, self.devices[request["backend"]][-1][0])
+        fault = why_not_native(item.circuit, job.values, self.devices[request["backend"]][-1][0])
         if job.bindings * program.shots > 10**7:
             fault = "more than ten million executions"
+        if job.bindings * most_instructions(item.circuit) > 26_800_000:
+            fault = "too many control instructions for one qubit"
         if len(request.get("tags", [])) > 8 or any(len(t) > 86 for t in request.get("tags", [])):
             fault = "too many tags, or too long a one"
         if fault:
@@ -247,24 +305,54 @@ class Ibm(ThreadingTCPServer):
                 self.advance(job)
 
     def advance(self, job):
-        if self.holding or job.state["status"] != "Queued":
-            return
-        seconds = math.ceil(self.slowness * (2 + 0.00026 * job.bindings * job.program.shots))
-        limit = job.request.get("cost") or math.inf
-        job.state, job.started = job.fate, self.clock.spelt()
+        now = self.clock.time()
+        if job.state["status"] == "Queued" and not self.holding:
+            if now > self._end_of_batch(job):
+                job.state = {"status": "Failed", "reason": "The batch has expired"}
+                return
+            job.state, job.started = {"status": "Running"}, self.clock.spelt()
+            job.ends = now + self.running_seconds
+        if job.state["status"] == "Running" and now >= job.ends:
+            self._finish(job)
+
+    def _end_of_batch(self, job):
+        """A batch lives from its first job's start: ten minutes if it is free, or eight hours."""
+        batch = job.request.get("session_id")
+        starts = [j.started for j in self.jobs if j.request.get("session_id") == batch]
+        if not batch or not any(starts):
+            return math.inf
+        first = datetime.fromisoformat(min(filter(None, starts))).timestamp()
+        return first + (600 if self.plan[1] == "free" else 8 * 3600)
+
+    def _seconds(self, job):
+        """IBM's formula, with the time for a reset and the overheads that bills have shown."""
+        configuration = self.devices[job.request["backend"]][-1][0]
+        usual = 1e-6 * configuration["default_rep_delay"]
+        chosen = job.request["params"]["options"].get("rep_delay")
+        circuit = shot_seconds(job.program.items[0].circuit, configuration)
+        executions = job.bindings * job.program.shots
+        overhead = (2 if usual > 1e-5 else 3) * math.ceil(executions / self.sub_job_executions)
+        each = (usual if chosen is None else chosen) + circuit + 8e-6
+        return math.ceil(self.slowness * (overhead + executions * each))
+
+    def _finish(self, job):
+        seconds, limit = self._seconds(job), job.request.get("cost") or math.inf
+        job.state = job.fate
         if job.state["status"] != "Completed":
+            job.billed = min(self.failure_seconds, limit)
             return
         job.billed = min(seconds, limit)
         if seconds > limit:
             job.state = {"status": "Cancelled", "reason": "RAN TOO LONG", "reason_code": 1305}
             return
         (item,), properties = job.program.items, self.devices[job.request["backend"]][-1][1]
-        bits = sample(item.circuit, item.circuit_arguments, job.program.shots, properties, self.rng)
+        values, shape = self.distort(job.values), job.drawn["parameter_values"].shape[:-1]
+        bits = sample(item.circuit, values, job.program.shots, properties, self.rng)
+        arrays = {name: array.reshape(*shape, *array.shape[1:]) for name, array in bits.items()}
+        arrays |= {name: flips for name, flips in job.drawn.items() if "flips" in name}
         tensors = {
-            name: CompressedTensorModel.from_numpy(
-                array if item.circuit.parameters else array[0]
-            ).model_dump(mode="json")
-            for name, array in bits.items()
+            name: CompressedTensorModel.from_numpy(array).model_dump(mode="json")
+            for name, array in arrays.items()
         }
         sent = job.request["params"]["quantum_program"]
         job.result = json.dumps(

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from hardware.server import DAMAGE, DROP, NONSENSE
 
-SEEDS = int(os.environ.get("QCCNN_CHAOS_SEEDS", 2))
+SEEDS = int(os.environ.get("QCCNN_CHAOS_SEEDS", 3))
 STORMY_COMMANDS, MOST_COMMANDS = 5, 12
 KILL = "kill the client"
 
@@ -68,28 +68,32 @@ def check_no_row_went_twice_unasked(ibm, first_new, began, resubmit):
 
 
 def most_that_can_be_billed(ibm):
-    waiting = [job for job in ibm.jobs if job.state["status"] == "Queued"]
+    waiting = [job for job in ibm.jobs if job.state["status"] in ("Queued", "Running")]
     return ibm.billed + sum(job.request["cost"] for job in waiting)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_kills_and_faults(ibm, tls, fork, model, dataset, seed):
-    rng, training = np.random.default_rng(seed), seed % 4 == 1
+def test_kills_and_faults(ibm, tls, fork, model, dataset, smooth_dataset, seed):
+    rng, training, fitted = np.random.default_rng(seed), seed % 2 == 1, seed % 4 in (1, 2)
     storm, cap = Storm(ibm, rng), 30
     ibm.quota, ibm.slowness = None, rng.choice([1, 1, 1.3])
+    ibm.running_seconds, ibm.failure_seconds = rng.choice([0, 5]), int(rng.choice([0, 2]))
+    ibm.units = [{"seconds"}, {"ru"}, {"seconds", "ru"}][rng.integers(3)]
     if rng.random() < 0.3:
         ibm.plan = "Premium", "subscription"
     # With one tile, the service can tell rows apart by itself.
     work = ["--backend", "ibm_heron", "--qubits", "0,1,2,3", "--shots", 256, "--json"]
+    if fitted:
+        work, dataset, cap = [*work, "--plan", "fitted"], smooth_dataset, 60
     if training:
         work = ["run", "--dataset", dataset, "--epochs", 2, "--device-epochs", 1, *work]
-        work += ["--gradient", "backprop", "--batch-size", 8]
+        work += [] if fitted else ["--gradient", "backprop", "--batch-size", 8]
     else:
         work = ["predict", model, dataset, *work]
 
     def attempt(*flags):
         first_new, began = len(ibm.jobs), ibm.clock.time()
-        size = "--job-seconds", 100 if training else rng.choice([4, 5, 100])
+        size = "--job-seconds", 100 if training else rng.choice([8, 100] if fitted else [4, 5, 100])
         code, out, err = storm.command(fork, [*work, *size, "--max-qpu-seconds", cap, *flags])
         check_no_row_went_twice_unasked(ibm, first_new, began, "--resubmit" in flags)
         assert most_that_can_be_billed(ibm) <= cap
@@ -119,6 +123,7 @@ def test_kills_and_faults(ibm, tls, fork, model, dataset, seed):
     storm.raging = ibm.holding = False
     ibm.work()
     ibm.clock.sleep(2 * 86_400)
+    ibm.work()
     code, last, err = attempt()
     assert code == 0, err
     assert last["hardware"]["run_seconds"] == ibm.billed

@@ -78,7 +78,7 @@ def test_a_service_that_never_accepts_is_given_up(ibm, predict, check):
 
 
 def test_submissions_keep_to_five_a_minute(ibm, predict, check):
-    check(predict(size=3.1))
+    check(predict(size=2.9))
     assert ibm.requests.count("POST jobs") == len(ibm.jobs) == 7
 
 
@@ -171,7 +171,7 @@ def test_a_quota_that_is_too_small_or_used_up(ibm, predict, check):
     assert len(ibm.jobs) == 5
 
 
-@pytest.mark.parametrize(("size", "batches"), [(3.5, 1), (100, 0)])
+@pytest.mark.parametrize(("size", "batches"), [(3.1, 1), (100, 0)])
 def test_a_paid_plan_gets_a_batch_and_never_a_session(ibm, predict, check, size, batches):
     ibm.plan, ibm.quota = ("Premium", "subscription"), None
     check(predict(size=size))

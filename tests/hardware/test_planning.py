@@ -55,9 +55,9 @@ def test_tiles_on_a_line(size, count):
     assert len(get_chip(line(size), TileRules()).tiles(MEASUREMENT)) == count
 
 
-def test_the_price_is_the_larger_of_ibms_two_rules():
+def test_the_price_is_ibms_formula():
     (quick,) = loads(line(9), 100, 1000)
-    assert quick.seconds == np.ceil(2 + 50_000 * 0.00035)
+    assert quick.seconds == np.ceil(2 + 50_000 * 0.000262)
     (slow,) = loads(line(9).model_copy(update={"repetition_delay": 0.002}), 100, 1000)
     assert 1e-6 + 8e-7 * 0.5 < slow.tiles[0].seconds < 3e-6  # readout, then eight two-qubit gates
     assert slow.seconds == 103
@@ -110,8 +110,8 @@ def test_the_dry_runs_logit_error_is_that_of_the_formula(predict, model, dataset
         "--dry-run", "--calibration", "line.json", backend="ibm_line", size=120
     )
     assert code == 0, err
-    packed, grid, matched = out["plans"]
-    assert (out["qpu_seconds"], packed["rows"], packed["tiles"], packed["jobs"]) == (13, 60, 2, 1)
+    packed, grid, matched, _ = out["plans"]
+    assert (out["qpu_seconds"], packed["rows"], packed["tiles"], packed["jobs"]) == (11, 60, 2, 1)
     assert (grid["rows"], grid["executions"]) == (81, 81 * 512)
     assert (
         matched["shot_error"]
@@ -140,7 +140,23 @@ def test_breastmnist_fits_the_free_plan(real_data, command):
     assert code == 0, err
     estimate = json.loads(out)
     assert (estimate["windows"], estimate["error_of"]) == (30_576, "features")
-    assert 500 < estimate["qpu_seconds"] <= 600
+    assert 400 < estimate["qpu_seconds"] <= 420
+    assert estimate["plans"][-1]["name"] == "fitted"
+    assert estimate["plans"][-1]["qpu_seconds"] <= 20
+
+
+def test_a_dry_run_says_why_a_plan_does_not_apply_and_gives_a_wide_filters_error(
+    command, dataset, monkeypatch
+):
+    options = {"dataset": dataset, "backend": "fake_manila", "encoding": "higher_order"}
+    simulated = workflows.price_run(**options)
+    monkeypatch.setattr("qiskit_qccnn.nn.devices.MAX_NOISY_QUBITS", 3)
+    rough = workflows.price_run(**options)
+    assert (simulated.simulated_noise, rough.simulated_noise) == (True, False)
+    assert 0.5 < rough.plans[0].total_error / simulated.plans[0].total_error < 2
+    assert rough.plans[0].total_error > 1.5 * rough.plans[0].shot_error
+    flags = [word for key, value in options.items() for word in (f"--{key}", value)]
+    assert "grid             It needs inputs" in command("run", "--dry-run", *flags)[1]
 
 
 def test_a_dry_run_needs_a_device_and_a_quantum_layer(dataset):

@@ -38,7 +38,7 @@ def kill_at(ibm, spawn, when, request, number, size):
 
 
 def test_killed_after_job_3_of_5_was_accepted(ibm, spawn, predict, check):
-    kill_at(ibm, spawn, "after", "POST jobs", 3, 3.5)
+    kill_at(ibm, spawn, "after", "POST jobs", 3, 3.1)
     assert [entry.state for entry in Journal().entries()] == ["queued", "queued", "sending"]
     resumed = check(predict())
     assert ibm.requests.count("POST jobs") == len(ibm.jobs) == 5
@@ -75,7 +75,7 @@ def test_killed_between_the_journal_and_ibm(ibm, spawn, predict, check):
 
 
 def test_two_processes_on_one_journal(ibm, spawn, check):
-    pids, wait = spawn(3.5, copies=2)
+    pids, wait = spawn(3.1, copies=2)
     assert wait() == [0, 0]
     first, second = (json.loads(Path(f"{pid}.json").read_text()) for pid in pids)
     assert check((0, first, ""))["logits"] == second["logits"]

@@ -156,7 +156,8 @@ def test_counting_shots(rng, width):
         for tile, binding in itertools.product(range(2), range(3))
         for code, count in arrays[tile].get_int_counts(binding).items()
     ]
-    assert sorted(map(tuple, count_shots([a.array for a in arrays]).T.tolist())) == sorted(expected)
+    registers = {f"tile{number}": array for number, array in enumerate(arrays)}
+    assert sorted(map(tuple, count_shots(registers).T.tolist())) == sorted(expected)
 
 
 @pytest.mark.parametrize(

@@ -215,8 +215,8 @@ def test_what_a_users_model_cannot_do_is_refused():
 
 
 def test_a_calibration_of_the_wrong_type_is_refused():
-    with pytest.raises(TypeError, match=r"calibration must be.*got FakeManilaV2"):
-        Device(FakeManilaV2())
+    with pytest.raises(TypeError, match=r"calibration must be.*got Target"):
+        Device(FakeManilaV2().target)
 
 
 def test_every_fake_backend_takes_a_filter_or_says_why_not():

@@ -2,32 +2,18 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
-from torch import nn
 
 from qiskit_qccnn.experiments.classifier import Classifier
 from qiskit_qccnn.experiments.run_folder import RunFolder
 from qiskit_qccnn.experiments.running.checkpoints import Checkpoints
+from qiskit_qccnn.experiments.running.device_training import device_trainer
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import Epoch, Trainer
 from qiskit_qccnn.nn import Backend
-from qiskit_qccnn.nn.placement import placed, placed_locally, quantum_layers, ready_to_pay
-
-
-class DeviceTrainer(Trainer):
-    """Goes on from a run's local epochs, and chooses among its own, which the device validated."""
-
-    def __init__(self, network: nn.Sequential, setup: Setup, history: list[Epoch]) -> None:
-        # The local epochs have used up any schedule, and a changed image would be a new row to buy.
-        arguments = setup.trainer_arguments
-        arguments.update(schedule="constant", augment=False)
-        super().__init__(network, **arguments)
-        self.history, self._first = list(history), setup.job.epochs - setup.job.device_epochs
-
-    @property
-    def best(self) -> Epoch:
-        return max(self.history[self._first :], key=self._rank)
+from qiskit_qccnn.nn.placement import placed_locally, quantum_layers, ready_to_pay
 
 
 def train_epochs(
@@ -50,7 +36,9 @@ def train_epochs(
         for number in range(len(trainer.history) + 1, epochs + 1):
             if trainer.has_stalled:
                 break
-            with checkpoints.pinned_steps(network, number):
+            # An epoch on nodes asks for all its rows at once, with the checkpoint's weights.
+            steps = checkpoints.pinned_steps(network, number)
+            with nullcontext() if backend.trains_on_nodes else steps:
                 epoch = trainer.run_epoch()
             checkpoints.save(trainer, backend.usage, time.perf_counter() - start)
             if on_epoch:
@@ -69,8 +57,10 @@ def train_epochs(
             train(trainer, local_epochs)
         if device_epochs:
             backend.rng = np.random.default_rng([job.seed, 0, 1])
-            with ready_to_pay(network, backend), placed(network, backend):
-                trainer = DeviceTrainer(network, setup, trainer.history)
+            with (
+                ready_to_pay(network, backend),
+                device_trainer(network, setup, trainer.history, backend) as trainer,
+            ):
                 if len(trainer.history) > local_epochs:
                     checkpoints.resume(trainer)
                 train(trainer, job.epochs)

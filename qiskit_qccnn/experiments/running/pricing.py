@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +13,20 @@ from qiskit_qccnn.evaluation.scores import loss
 from qiskit_qccnn.experiments.batches import batch_sizes
 from qiskit_qccnn.experiments.folds import parts_of
 from qiskit_qccnn.experiments.run_key import RunKey
-from qiskit_qccnn.experiments.running.epochs import DeviceTrainer
+from qiskit_qccnn.experiments.running.classifying import in_batches
+from qiskit_qccnn.experiments.running.device_training import (
+    DeviceTrainer,
+    rows_change,
+    seen_in_training,
+)
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import apply, seeded
 from qiskit_qccnn.hardware.packing import Price
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.devices import DeviceBackend
+from qiskit_qccnn.nn.nodes import FittedLayer
 from qiskit_qccnn.nn.placement import placed, quantum_layers
+from qiskit_qccnn.nn.survey import measure_ahead
 
 _PRICED_BATCHES = 6
 """An epoch is priced from this many of its batches."""
@@ -40,15 +47,28 @@ def run_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend) -> P
     """The price of one model's epochs on the device and of its test."""
     images = setup.data.test.images
     with unsettled(network, images):
-        return pass_price(network, images, backend)[0] + training_price(network, setup, backend)
+        test = quote_pass(network, images, backend, trained=False)
+        return test.price + training_price(network, setup, backend)
 
 
-def pass_price(network: nn.Module, images: Tensor, backend: DeviceBackend) -> tuple[Price, int]:
-    """The price of one pass over ``images``, whatever the journal holds, and its windows."""
+class QuotedPass(NamedTuple):
+    """A pass's price, its windows times its filters, and any layers that it would fit."""
+
+    price: Price
+    windows: int
+    fitted: list[FittedLayer]
+
+
+def quote_pass(
+    network: nn.Module, images: Tensor, backend: DeviceBackend, *, trained: bool
+) -> QuotedPass:
+    """Price one pass over ``images``, whatever the journal holds."""
     twin, quote = backend.quoting(journal=False)
-    with placed(network, twin):
-        apply(network, images, next(network.parameters()).device)
-    return quote.price, twin.usage.windows
+    with twin.recording() as recording:
+        placement = twin.for_pass(network, in_batches(network, images), aim=trained)
+        with placed(network, placement):
+            apply(network, images, next(network.parameters()).device)
+    return QuotedPass(quote.price, twin.usage.windows, recording.layers)
 
 
 def training_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend) -> Price:
@@ -56,6 +76,10 @@ def training_price(network: nn.Sequential, setup: Setup, backend: DeviceBackend)
     job, train, home = setup.job, setup.data.train, next(network.parameters()).device
     if not job.device_epochs:
         return Price()
+    if backend.trains_on_nodes:
+        twin, quote = backend.quoting(journal=False)
+        measure_ahead(network, seen_in_training(network, setup), twin, aim=False)
+        return quote.price.times(job.device_epochs if rows_change(network) else 1)
     state = copy.deepcopy(network.state_dict())
 
     def step(batch: Tensor) -> None:

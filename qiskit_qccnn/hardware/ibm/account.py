@@ -12,7 +12,7 @@ from qiskit.exceptions import QiskitError
 from qiskit.providers.exceptions import QiskitBackendNotFoundError
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
-from qiskit_ibm_runtime.exceptions import IBMNotAuthorizedError
+from qiskit_ibm_runtime.exceptions import IBMInputValueError, IBMNotAuthorizedError
 from requests import RequestException
 
 from qiskit_qccnn._checks import InputError
@@ -23,6 +23,7 @@ from qiskit_qccnn.noise.runtime import fake_backends, from_properties
 from qiskit_qccnn.noise.snapshot import Snapshot
 
 _ACCOUNTS = "~/.qiskit/qiskit-ibm.json"
+_CREDENTIALS = "channel", "token", "url", "proxies", "verify", "private_endpoint"
 _SOURCE = "IBM Quantum Platform"
 _SAVE = "QiskitRuntimeService.save_account, or set QISKIT_IBM_TOKEN"
 _REMEDIES = {
@@ -39,26 +40,47 @@ class Refusal(OSError):
     status = 0
 
 
+class _Runtime(qiskit_ibm_runtime.QiskitRuntimeService):
+    """Runtime's service, with ``transport`` under each of its clients from the first request on.
+
+    It has no public setting for its retries, and would wait for ever for the list of devices.
+    """
+
+    def __init__(self, transport: Transport, **account: Any) -> None:
+        self._transport = transport
+        super().__init__(**account)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_active_api_client":
+            for prefix in "http://", "https://":
+                value._session.mount(prefix, self._transport)
+        super().__setattr__(name, value)
+
+
 class Account:
     """A connection to IBM, whose errors are one sentence and never hold the API key.
 
     Args:
         name: A saved account. The default is that of the environment, or else the default one.
         instance: The instance to use instead of the account's own.
+        login: A ``QiskitRuntimeService`` whose credentials are used instead. It is left as it is.
     """
 
-    def __init__(self, name: str | None = None, instance: str | None = None) -> None:
-        self._backends: dict[str, Any] = {}
+    def __init__(
+        self, name: str | None = None, instance: str | None = None, login: Any = None
+    ) -> None:
+        self._backends: dict[tuple[str, bool], Any] = {}
         self._instance, self._transport = instance, Transport()
+        source = {"name": name, "filename": _ACCOUNTS}
+        if login:
+            source = {key: getattr(login._account, key) for key in _CREDENTIALS}
         try:
             with warnings.catch_warnings(action="ignore"):
-                self.service = qiskit_ibm_runtime.QiskitRuntimeService(
-                    name=name, instance=instance, filename=_ACCOUNTS
-                )
+                self.service = _Runtime(self._transport, instance=instance, **source)
         except AccountNotFoundError:
             missing = f"No IBM account is saved as {name!r}" if name else "No IBM account was found"
             raise InputError(
-                f"{missing}. Store one with {_SAVE}. --dry-run, fake_* backends and the shipped "
+                f"{missing}. Store one with {_SAVE}. Dry runs, fake_* backends and the shipped "
                 f"snapshots need none."
             ) from None
         except json.JSONDecodeError:
@@ -74,17 +96,19 @@ class Account:
         """The instance in use. Where the account names none, it is that of its device."""
         return self._instance or self.service.active_instance()
 
-    def backend(self, name: str) -> Any:
+    def backend(self, name: str, fractional_gates: bool = False) -> Any:
         """A device of the account, and never another one in its place."""
-        if name not in self._backends:
+        if (key := (name, fractional_gates)) not in self._backends:
             with self.calling():
                 try:
-                    self._backends[name] = self.service.backend(name)
-                    self._instance = self.service.active_instance()
+                    found = self.service.backend(name, use_fractional_gates=fractional_gates)
                 except QiskitBackendNotFoundError:
                     self.service.usage()  # the client takes a failed request for an empty list
                     raise InputError(_not_listed(name, self.devices())) from None
-        return self._backends[name]
+                except IBMInputValueError:
+                    raise InputError(f"{name} has no fractional gates.") from None
+                self._backends[key], self._instance = found, self.service.active_instance()
+        return self._backends[key]
 
     def devices(self) -> str:
         """The names of the account's devices."""
@@ -99,7 +123,8 @@ class Account:
         with self.calling():
             properties = backend.properties(refresh, date)
         if properties is None:
-            raise InputError(f"IBM has no calibration of {name}{' for that date' * bool(date)}.")
+            when = " for that date" if date else ""
+            raise InputError(f"IBM has no calibration of {name}{when}.")
         return from_properties(backend, properties, _SOURCE, [])
 
     def snapshot_of(self, job: Any) -> Snapshot | None:
@@ -116,11 +141,6 @@ class Account:
     @contextmanager
     def calling(self) -> Iterator[None]:
         """Turn the client's errors into a ``Refusal``, or a ``ConnectionError`` if in doubt."""
-        # The client has no public setting for its retries. It may add a client during a call, but
-        # jobs and batches go through the one that found their backend, in an earlier call.
-        for client in self.service._get_api_clients().values():
-            for prefix in "http://", "https://":
-                client._session.mount(prefix, self._transport)
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 yield
@@ -142,12 +162,12 @@ class Account:
 
 
 def _not_listed(name: str, devices: str) -> str:
-    retired = " IBM retired it on 2025-11-03." * (name == "ibm_brisbane")
+    retired = " IBM retired it on 2025-11-03." if name == "ibm_brisbane" else ""
     fake = fake_name(name)
     if any(stem.startswith(f"{name}_") for stem in shipped("calibrations", ".json")):
-        retired += f" To simulate its snapshot, use: --backend torch --calibration {name}."
+        retired += f" To simulate its snapshot, use: `backend='torch'` `calibration={name!r}`."
     if fake in fake_backends():
-        retired += f" To rehearse its jobs, use: --backend {fake}."
+        retired += f" To rehearse its jobs, use: `backend={fake!r}`."
     return f"Your IBM account has no device {name!r}. It has: {devices}.{retired}"
 
 

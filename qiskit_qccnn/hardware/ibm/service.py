@@ -12,6 +12,8 @@ from qiskit_ibm_runtime.executor_sampler import Sampler
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.hardware.ibm.account import Account, Refusal
+from qiskit_qccnn.hardware.ibm.options import sampler_options
+from qiskit_qccnn.hardware.ibm.usage import SECONDS_A_UNIT, billed_seconds, remaining_seconds
 from qiskit_qccnn.hardware.journal.store import NO_RESULT, State
 from qiskit_qccnn.hardware.outcomes import count_shots
 from qiskit_qccnn.hardware.packing import Load
@@ -70,9 +72,16 @@ class Service(Account):
                 f"{device} is offline ({status.status_msg}), and nothing was sent. Repeat the "
                 f"command later, or choose from your devices: {self.devices()}."
             )
-        return (
-            0 if usage.get("usage_limit_reached") else usage.get("usage_remaining_seconds", np.inf)
-        )
+        return remaining_seconds(usage, lambda: self._seconds_a_unit(device))
+
+    def _seconds_a_unit(self, device: str) -> float:
+        """The QPU seconds that a resource unit bought in the instance's latest job there."""
+        with self.calling():
+            for job in self.service.jobs(1, 0, device, pending=False, instance=self.instance):
+                usage = job.metrics().get("usage") or {}
+                if (seconds := billed_seconds(usage)) and usage.get("value"):
+                    return seconds / usage["value"]
+        return SECONDS_A_UNIT
 
     def plan(self) -> tuple[str, bool]:
         """The name of the instance's plan, and whether it is a paid one."""
@@ -100,7 +109,8 @@ class Service(Account):
     @contextmanager
     def mode(self, device: str, loads: list[Load]) -> Iterator[Any]:
         """A batch where it helps, or else the backend. A free plan's batch dies in ten minutes."""
-        backend, seconds = self.backend(device), sum(load.seconds for load in loads)
+        backend = self.backend(device, loads[0].chip.rules.fractional_gates)
+        seconds = sum(load.seconds for load in loads)
         if len(loads) == 1 or seconds > _MAX_BATCH_SECONDS or not self.plan()[1]:
             yield backend
             return
@@ -113,33 +123,29 @@ class Service(Account):
             with suppress(OSError), self.calling():
                 batch.close()
 
-    def prepare(self, device: str, load: Load) -> tuple:
-        """A load's PUB. Runtime's client would send gates that the device does not have."""
-        backend, (circuit, values) = self.backend(device), load.pub()
+    def prepare(self, device: str, load: Load) -> tuple[tuple, dict[str, Any]]:
+        """A load's PUB and options. Runtime's client would send gates that the device lacks."""
+        backend = self.backend(device, load.chip.rules.fractional_gates)
+        circuit, values = load.pub()
         with self.calling():
             target = backend.target
         for operation, qubits in (gate for tile in load.tiles for gate in tile.gates):
             if not target.instruction_supported(operation.name, qubits):
                 raise InputError(
                     f"{device} lists a calibration for {operation.name} on qubits {qubits}, but "
-                    f"does not offer that gate. Choose other qubits with --qubits."
+                    f"does not offer that gate. Choose other qubits with `qubits`."
                 )
-        return delays_in_steps(circuit, target), values, load.shots
+        pub = delays_in_steps(circuit, target), values, load.shots
+        return pub, sampler_options(load, backend)
 
     def submit(
-        self,
-        mode: Any,
-        pub: tuple,
-        tags: list[str],
-        time_limit: int,
-        announce: Callable[[], object],
+        self, mode: Any, pub: tuple, options: dict[str, Any], announce: Callable[[], object]
     ) -> str:
         """Send one job, once, and return its id. ``announce`` is called just before it leaves.
 
         Raises:
             InDoubt: If IBM may have the job. After any other ``OSError`` it has not.
         """
-        options = {"max_execution_time": time_limit, "environment": {"job_tags": tags}}
         with self._transport.one_post(announce) as post:
             try:
                 with self.calling():
@@ -167,17 +173,15 @@ class Service(Account):
             if state != "done":
                 reason = job.error_message() if state == "failed" else None
                 return Status(state, reason and self.redact(reason).rstrip(":"))
-            result = job.result()
-        if not result:
-            return Status("running", NO_RESULT)
-        bits = result[0].data
-        arrays = [bits[f"tile{number}"].array for number in range(len(bits))]
-        counts = count_shots([array.reshape(-1, *array.shape[-2:]) for array in arrays])
-        snapshot = self._calibration(job)
+        snapshot, started = self._calibration(job), self._started(job)
         if snapshot is None and self._transport.faults > faults:
             # The client takes a device whose description did not arrive for a retired one.
             raise ConnectionError(f"IBM did not send {job_id}'s calibration. Repeat the command.")
-        return Status(state, None, counts, snapshot, self._started(job))
+        with self.calling():
+            result = job.result()  # last, because a private job gives it only once
+        if not result:
+            return Status("running", NO_RESULT)
+        return Status(state, None, count_shots(result[0].data), snapshot, started)
 
     def _calibration(self, job: Any) -> Snapshot | None:
         try:
@@ -198,11 +202,10 @@ class Service(Account):
         """A job's QPU seconds, once IBM has counted them."""
         with self.calling():
             try:
-                usage = self.service.job(job_id).metrics().get("usage", {})
+                usage = self.service.job(job_id).metrics().get("usage") or {}
             except RuntimeJobNotFound:
                 return None
-        counted = usage.get("status", "pending") != "pending"
-        return usage.get("qpu_charge_time_seconds") if counted else None
+        return billed_seconds(usage)
 
     def cancel(self, job_id: str) -> None:
         """Cancel a job, unless it has ended."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
+import psutil
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic, check_version
@@ -17,6 +18,10 @@ from qiskit_qccnn.hardware.journal import tables
 from qiskit_qccnn.hardware.journal.tables import APPLICATION_ID, FORMAT_VERSION, Database, Row
 
 _NOT_THE_FILES_FAULT = "BUSY", "LOCKED", "FULL", "CANTOPEN", "IOERR", "PERM", "READONLY", "NOMEM"
+
+_UNSHARED_LOCKS = {"nolock", "nobrl", "local_lock=all", "local_lock=flock", "local_lock=posix"}
+_UNSHARED_LOCKS |= {"localflock", "noflock", "fuse.sshfs", "fuse.rclone", "fuse.s3fs"}
+"""The mount options and file systems with which one machine does not see another's locks."""
 
 
 class Repair(NamedTuple):
@@ -50,6 +55,18 @@ class JournalFile:
     def lock(self, purpose: str = "") -> filelock.BaseFileLock:
         """A lock among processes, which its holder may take again. A killed one lets go of it."""
         return filelock.FileLock(f"{self.path}{purpose}.lock", is_singleton=True)
+
+    def require_shared_locks(self) -> None:
+        """Refuse a network folder on which two machines could both decide to send a row."""
+        mounts = psutil.disk_partitions(all=True)
+        own = [each for each in mounts if self.path.is_relative_to(each.mountpoint)]
+        mount = max(reversed(own), key=lambda each: len(each.mountpoint), default=None)
+        if mount and (found := _UNSHARED_LOCKS & {mount.fstype, *mount.opts.split(",")}):
+            raise InputError(
+                f"The journal {self.path} is on a network file system whose locks do not reach "
+                f"other machines ({min(found)}), so rows could be paid for twice. Nothing was "
+                f"sent. Copy any journal there to a local disk, and name that file as `journal`."
+            )
 
     def read(self, query: str, values: Any = ()) -> list[tuple]:
         """The rows that a query gives. A journal that has not been made has none."""

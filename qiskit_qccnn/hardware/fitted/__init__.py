@@ -1,0 +1,1 @@
+"""The fitted plan: a few hundred measured windows stand for all the others."""
