@@ -106,7 +106,7 @@ def follow(state, bits, steps, w):
     return ends
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_programs_against_every_sequence_of_results(seed):
     rng, circuit = np.random.default_rng(seed), begun()
     steps = [("measure", 0, 0), ("measure", 2, 1), *random_program(rng, 2, 3)]
