@@ -38,12 +38,14 @@ class Replacement(NamedTuple):
         quantum_size: The number of weights in the quantum layers.
         kept: The share of the test predictions that it keeps, if one was found.
         scores: The test scores of the model and of the stand-in, likewise.
+        caveat: What must stand beside those scores, if the splits overlap.
     """
 
     stand_in: StandIn
     quantum_size: int
     kept: float | None = None
     scores: tuple[Scores, Scores] | None = None
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -143,9 +145,11 @@ def add_learned(page: Page, learned: Learned) -> None:
 def _add_formulas(page: Page, learned: Learned) -> None:
     rows: list[list[object]] = []
     for channel, (few, shares) in enumerate(learned.leading):
-        rows.append([channel, len(learned.formulas[channel]), _signs(f"{few.constant:.3g}"), 0.0])
+        start = channel, len(learned.formulas[channel])
+        if few.constant or not shares:
+            rows.append([*start, _signs(f"{few.constant:.3g}"), 0.0])
         for term, share in zip(few.spelt_terms(3), shares, strict=True):
-            rows.append([channel, len(learned.formulas[channel]), _signs(_rounded(term)), share])
+            rows.append([*start, _signs(_rounded(term)), share])
     divided = "Each term but the constant is divided by the sum of the squared pixels."
     page.table(
         "largest-terms",
@@ -197,7 +201,9 @@ def _add_replacement(page: Page, found: Replacement) -> None:
         names = "The quantum model", "Its stand-in"
         rows = [[n, own.accuracy, own.auc] for n, own in zip(names, found.scores, strict=True)]
         caption = "Both on the test images, without noise."
-        page.table("stand-in-scores", Table(caption, ["Model", "Accuracy", "AUC"], rows))
+        page.table(
+            "stand-in-scores", Table(caption, ["Model", "Accuracy", "AUC"], rows, found.caveat)
+        )
 
 
 def _finding(found: Replacement) -> tuple[str, str]:
@@ -228,4 +234,5 @@ def _rounded(text: str) -> str:
 
 def _signs(text: str) -> str:
     """A formula's text with the signs of print."""
-    return re.sub(r"(?<!e)-", "−", text).replace("**2", "²").replace("*", "·")
+    spaced = re.sub(r"\*(?=[a-z]+\()", " ", text)  # so that a long product can wrap
+    return re.sub(r"(?<!e)-", "−", spaced).replace("**2", "²").replace("*", "·")

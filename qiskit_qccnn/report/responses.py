@@ -79,7 +79,7 @@ def extremes_figure(extremes: Extremes) -> Figure:
             left, top = place * step[0], channel * step[1]
             corners = left, left + columns, top + rows, top
             window = extremes.windows[channel, side, place]
-            shown = axes.imshow(window, "grey", extent=corners, interpolation="none", norm=norm)
+            shown = axes.imshow(window, "grey", extent=corners, interpolation="nearest", norm=norm)
             xs, ys = np.array(corners)[[[0, 1, 1, 0, 0], [2, 2, 3, 3, 2]]]
             axes.plot(xs, ys, color="0.5", lw=0.4)
         axes.set(xlim=(-0.1, count * step[0]), ylim=(channels * step[1], -0.1), title=title)

@@ -15,6 +15,7 @@ from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
 from qiskit_qccnn.data.layouts.built_in import is_built_in
 from qiskit_qccnn.evaluation.scores import score
 from qiskit_qccnn.experiments import Classifier, Run, load_model, load_run
+from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sources import load_builder
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.models import build_network
@@ -78,6 +79,7 @@ def what_was_learned(
         extremes = _extremes(seen, _picture_shape(model, layer), shows_singles)
     else:
         skipped["strongest_windows"] = "With so few images, they are shown only with `images=True`."
+    replacement = _replacement(model, training, data, agreement, max_seconds)
     return Learned(
         f"the windows of {count:,} training images",
         channels,
@@ -85,7 +87,7 @@ def what_was_learned(
         _leading(formulas, sample),
         _change(_initial_layer(model, record, model_code), layer, sample),
         extremes,
-        _replacement(model, training, data, agreement, max_seconds),
+        replacement._replace(caveat=leak_caveat([record])),
         skipped,
     )
 

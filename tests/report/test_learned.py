@@ -46,11 +46,13 @@ def test_a_frozen_filter_is_the_same_before_and_after(model, rng):
     for split in "train", "val", "test":
         arrays[f"{split}_images"] = rng.integers(256, size=(12, *shape), dtype=np.uint8)
         arrays[f"{split}_labels"] = np.arange(12) % 2
+    arrays["test_images"][0] = arrays["train_images"][0]
     np.savez("own.npz", **arrays)
     run = workflows.run(dataset="own.npz", model=model, trainable=False, epochs=1, seed=5)
     learned = workflows.analyze(run.folder, max_seconds=0.2).learned
     np.testing.assert_array_equal(learned.change.before, learned.change.after)
     assert learned.extremes.windows.shape[2] == 1  # only means of the user's own images
+    assert "flatters" in learned.replacement.caveat
     if model == "qccnn":
         assert workflows.analyze(run.folder, images=True).learned.extremes.windows.shape[2] == 6
 
