@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample
 
-TURN = math.radians(15)
+TURN = math.radians(10)
 """The largest turn in each plane."""
 
-SHIFT = 0.1
+SHIFT = 0.08
 """The largest shift along each axis, as a share of the side."""
 
-ZOOM = 0.15
+ZOOM = 0.1
 LIGHT = 0.2
 """The largest relative change in size and in contrast. Brightness moves by as much of half the
 image's range."""

@@ -1,17 +1,18 @@
 """The network for one's own data: quantum filters with convolutions after them, or a backbone."""
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.models.architecture import Architecture, Estimator
 from qiskit_qccnn.models.backbone import Backbone
 from qiskit_qccnn.models.stack import Stack
 
-_CHANNELS = 24, 32, 48
-"""The channels of the ordinary convolutions. Any that a larger image needs have the last number."""
+_CONVOLUTIONS = (24, 2), (32, 1), (48, 2)
+"""The channels and the stride of each ordinary convolution."""
 
 _LAST_SIDE = 4
-"""Convolutions are added until no side of the maps is longer."""
+"""More convolutions like the last are added until no side of the maps is longer."""
 
 _HEAD_INPUTS = 4
 """How many values a backbone's features are narrowed to for the filter."""
@@ -20,28 +21,26 @@ _HEAD_INPUTS = 4
 def hybrid(architecture: Architecture, circuit: FilterCircuit, backend: Estimator) -> nn.Module:
     """Quantum filters, then convolutions that halve the maps, pooling and a linear layer.
 
-    In a volume the filters see windows within a slice, so the circuit is as small as for an image.
+    In a volume, neighbouring slices are averaged and a window lies within one such slice, so the
+    circuit is as small as for an image.
     """
     stack = Stack(architecture)
     if architecture.backbone:
         _add_backbone(stack, architecture, architecture.backbone, circuit, backend)
         return stack.finish()
+    if architecture.dims == 3:
+        stack.average_slices(architecture.stride)
     filters = architecture.convolution(stack.channels, circuit, backend, within_slices=True)
     stack.convolve(filters, "features")
     if architecture.classical and not architecture.random_features:
         stack.add(architecture.twin_activation())
     stack.normalise()
-    first, *later = map(architecture.scaled, _CHANNELS)
-    if architecture.dims == 3:
-        across_slices = architecture.stride, 1, 1
-        _add_block(stack, first, across_slices, across_slices, padding=0)
-    else:
-        _add_block(stack, first)
-    for channels in later:
-        _add_block(stack, channels, stride=2)
+    for channels, stride in _CONVOLUTIONS:
+        _add_convolution(stack, architecture.scaled(channels), stride)
     while max(stack.sides) > _LAST_SIDE:
-        _add_block(stack, later[-1], stride=2)
-    stack.average()
+        _add_convolution(stack, stack.channels, stride=2)
+    stack.add(_MeanAndMaximum())
+    stack.channels, stack.sides = 2 * stack.channels, []
     return stack.finish()
 
 
@@ -50,14 +49,16 @@ def window_size(architecture: Architecture) -> int:
     return _HEAD_INPUTS if architecture.backbone else architecture.kernel_size**2
 
 
-def _add_block(
-    stack: Stack,
-    channels: int,
-    kernel_size: int | tuple[int, ...] = 3,
-    stride: int | tuple[int, ...] = 1,
-    padding: int = 1,
-) -> None:
-    stack.conv(channels, kernel_size, stride, padding, bias=False)
+class _MeanAndMaximum(nn.Module):
+    """Two features for each map. The maximum keeps a small finding from being averaged away."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        maps = input.flatten(2)
+        return torch.cat([maps.mean(2), maps.amax(2)], dim=1)
+
+
+def _add_convolution(stack: Stack, channels: int, stride: int) -> None:
+    stack.conv(channels, 3, stride, padding=1, bias=False)
     stack.normalise()
     stack.add(nn.ReLU())
 

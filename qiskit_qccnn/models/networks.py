@@ -75,11 +75,11 @@ MODELS = {
         hybrid.hybrid,
         reads=_CONVOLUTION | BACKBONE_KEYS | {"width"},
         twin_reads=_CONVOLUTION | BACKBONE_KEYS | {"width", "activation"},
-        presets={"encoding": "ry", "layers": 2, "filters": 4, "batch_size": 32}
-        | {"optimiser": "adamw", "learning_rate": 0.005, "weight_decay": 0.05}
+        presets={"encoding": "ry", "layers": 2, "filters": 4, "batch_size": 16}
+        | {"optimiser": "adamw", "learning_rate": 0.005, "weight_decay": 0.3}
         | {"schedule": "one_cycle", "best_by": "last", "augment": True, "class_weights": True}
         | {"fit_threshold": True},
-        steps=2500,
+        steps=3000,
         window_size=hybrid.window_size,
         filter_is_first=True,
     ),

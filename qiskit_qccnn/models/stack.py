@@ -3,7 +3,6 @@
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +36,7 @@ class Stack:
         self.channels = layer.out_channels  # type: ignore[assignment]
 
     def conv(
-        self, channels: int, kernel_size: Any, stride: Any = 1, padding: int = 0, bias: bool = True
+        self, channels: int, kernel_size: int, stride: int = 1, padding: int = 0, bias: bool = True
     ) -> None:
         """Add an ordinary convolution."""
         kind = nn.Conv3d if len(self.sides) == 3 else nn.Conv2d
@@ -48,11 +47,11 @@ class Stack:
         kinds = {0: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
         self.add(kinds[len(self.sides)](self.channels))
 
-    def average(self) -> None:
-        """Turn each map into one feature, its mean."""
-        self.add(nn.AdaptiveAvgPool3d(1) if len(self.sides) == 3 else nn.AdaptiveAvgPool2d(1))
-        self.sides = []
-        self.flatten()
+    def average_slices(self, count: int) -> None:
+        """Replace each ``count`` neighbouring slices of a volume by their mean."""
+        count = min(count, self.sides[0])
+        self.add(nn.AvgPool3d((count, 1, 1)))
+        self.sides[0] //= count
 
     def pool(self) -> None:
         """Halve each side by max pooling."""

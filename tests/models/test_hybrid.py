@@ -39,7 +39,7 @@ def test_it_learns_the_digits():
 
 
 @pytest.mark.parametrize(
-    ("settings", "epochs"), [({}, 63), ({"train_size": 20}, 200), ({"epochs": 3}, 3)]
+    ("settings", "epochs"), [({}, 38), ({"train_size": 20}, 200), ({"epochs": 3}, 3)]
 )
 def test_a_small_dataset_gets_more_epochs_unless_they_are_given(settings, epochs):
     job = load_job(model="hybrid", **settings)
