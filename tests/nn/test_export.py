@@ -1,6 +1,7 @@
 """Exported files, in ONNX Runtime. It has no wheel for every Python, and these tests then skip."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,7 +24,8 @@ from qiskit_qccnn import (
     reuploading_circuit,
     workflows,
 )
-from qiskit_qccnn.experiments import load_job
+from qiskit_qccnn.data import DataSettings, load_dataset
+from qiskit_qccnn.experiments import load_job, load_model
 from qiskit_qccnn.models import Architecture, build_network, window_size
 from qiskit_qccnn.models.networks import MODELS
 
@@ -118,14 +120,31 @@ def test_the_file_alone_classifies_a_picture(command, rng, tmp_path):
 def test_a_devices_grid_gives_what_predict_gives(command):
     run = workflows.run(epochs=1, train_size=20)
     flags = "--backend", "fake_fez", "--shots", 64, "--seed", 2
-    code, _, errors = command("export", run.folder, *flags)
-    assert (code, "plan" in errors, Path("model.onnx").exists()) == (1, True, False)
-    assert "on fake_fez, with 64 shots" in command("export", run.folder, *flags, "--grid")[1]
+    for plan in "packed", "fitted":
+        code, _, errors = command("export", run.folder, *flags, "--plan", plan)
+        assert (code, "--plan" in errors, Path("model.onnx").exists()) == (1, True, False)
+    assert (
+        "on fake_fez, with 64 shots" in command("export", run.folder, *flags, "--plan", "grid")[1]
+    )
     pixels = np.random.default_rng(0).integers(256, size=(3, 8, 8), dtype=np.uint8)
     backend = get_backend("fake_fez", shots=64, seed=2, grid=True)
     expected = workflows.predict(run.folder, pixels, backend=backend).logits
     found = exported("model.onnx", torch.tensor(pixels[:, None]) / 127.5 - 1)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_run_on_a_grid_exports_as_it_was_measured(command):
+    run = workflows.run(
+        epochs=1, train_size=20, test_size=10, backend="fake_fez", plan="grid", shots=64
+    )
+    assert "measured on fake_fez" in workflows.export(run.folder, "m.onnx").description
+    images = load_dataset(DataSettings.among(run.settings)).test.images
+    tested = run.predictions().predictions.logits
+    np.testing.assert_allclose(exported("m.onnx", images), tested, atol=1e-5)
+    assert abs(load_model(run.folder).logits(images) - tested).max() > 0.01
+    other = workflows.run(epochs=1, train_size=20, seed=1)
+    shutil.copy(run.folder / "grid.safetensors", other.folder)
+    assert "not measured with the model" in command("export", other.folder)[2]
 
 
 class Own(nn.Module):
