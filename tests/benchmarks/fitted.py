@@ -3,6 +3,7 @@
 python tests/benchmarks/fitted.py [encodings] [models] [white_noise] [epochs] [mitigation]
 """
 
+import copy
 import itertools
 import math
 import sys
@@ -16,9 +17,11 @@ from torch.nn.functional import cross_entropy
 
 from qiskit_qccnn import QuantumConv2d, get_backend, reuploading_circuit, workflows
 from qiskit_qccnn.data import DataSettings, load_dataset
-from qiskit_qccnn.experiments import load_model
+from qiskit_qccnn.experiments import Trainer, load_job, load_model
 from qiskit_qccnn.experiments.running.classifying import placed_for
+from qiskit_qccnn.experiments.running.device_training import device_trainer
 from qiskit_qccnn.experiments.running.pricing import quote_pass
+from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.nn.nodes import FitError
 from qiskit_qccnn.nn.placement import placed, quantum_layers
 from qiskit_qccnn.nn.survey import StandIn, at_measured_weights
@@ -137,27 +140,47 @@ def white_noise(_):
         print_row(name, str(record.rank), str(backend.usage.rows), error, record.allowed_error)
 
 
-def epochs(folder, seeds=range(5)):
-    """Test losses on the digits, of a filter with three higher-order uploads."""
+def epochs_of_seed(seed):
+    settings = {"backend": "fake_kingston", "plan": "fitted", "encoding": "higher_order"}
+    settings |= {"layers": 3, "epochs": 15, "device_epochs": 5, "hidden_errors": 1}
+    job = load_job(**settings, seed=seed, hidden_seed=seed)
+    setup, backend = Setup.of(job, load_dataset(job)), job.make_backend()
+    model, test = setup.build(backend.local()), setup.data.test
+    network, local = model.network, backend.local(setup.circuit)
+
+    def loss_on(device):
+        with placed_for(network, test.images, device):
+            return cross_entropy(model.logits(test.images), test.labels).item()
+
+    def train(trainer, count):
+        for _ in range(count):
+            trainer.run_epoch()
+
+    with placed(network, local):
+        trainer = Trainer(network, **setup.trainer_arguments)
+        train(trainer, 10)
+        history, last = list(trainer.history), copy.deepcopy(network.state_dict())
+        trainer.restore_best()
+        best, losses = copy.deepcopy(network.state_dict()), [loss_on(local), loss_on(backend)]
+        network.load_state_dict(last)
+        train(trainer, 5)
+        trainer.restore_best()
+        losses.append(loss_on(backend))
+    network.load_state_dict(best)
+    with backend.recording() as answers:
+        with device_trainer(network, setup, history, backend) as trainer:
+            train(trainer, 5)
+            trainer.restore_best()
+        losses.append(loss_on(backend))
+    print_row(str(seed), *losses, str(backend.target.bill(answers)["estimated_seconds"]))
+    return losses
+
+
+def epochs(_):
+    """Test losses on the digits. Both continuations start from the same ten local epochs."""
     titles = "Simulated", "On the device", "5 more local epochs", "5 device epochs", "QPU seconds"
     print_header("Seed", *titles)
-    test, rows = load_dataset(DataSettings()).test, []
-    common = {"backend": "fake_kingston", "plan": "fitted", "encoding": "higher_order", "layers": 3}
-    for seed in seeds:
-        settings = common | {"seed": seed, "hidden_errors": 1, "hidden_seed": seed}
-        lengths = {"epochs": 20}, {"epochs": 25}, {"epochs": 25, "device_epochs": 5}
-        runs = [
-            workflows.run(out=folder / f"epochs{seed}-{number}", **settings, **length)
-            for number, length in enumerate(lengths)
-        ]
-        local = get_backend("torch", calibration="ibm_kingston", mitigation=True)
-        logits = [load_model(runs[0].folder, local).logits(test.images)]
-        logits += [run.predictions().predictions.logits for run in runs]
-        rows.append([cross_entropy(each, test.labels).item() for each in logits])
-        usage = runs[-1].execution.usage
-        # Each job has 3 s of overhead and rounding at most, and 20 tiles share 0.265 ms a shot.
-        seconds = math.ceil(3 * usage.jobs + usage.shots / 20 * 265e-6)
-        print_row(str(seed), *rows[-1], f"at most {seconds}")
+    rows = [epochs_of_seed(seed) for seed in range(5)]
     simulated, device, longer, adapted = means = np.mean(rows, axis=0)
     print_row("Mean", *means.tolist(), "")
     print(f"Won back: {(device - adapted) / (device - simulated):.0%} by device epochs, ", end="")
