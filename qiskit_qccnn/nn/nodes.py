@@ -16,10 +16,13 @@ from qiskit_qccnn.hardware.fitted.neighbours import Neighbours
 from qiskit_qccnn.hardware.fitted.windows import Windows
 from qiskit_qccnn.hardware.record import FitRecord
 from qiskit_qccnn.hardware.settings import MAX_RANK
-from qiskit_qccnn.simulator import Simulator
+from qiskit_qccnn.nn.evaluator import Evaluator
+from qiskit_qccnn.simulator import Simulator, chunked
 
 if TYPE_CHECKING:
     from qiskit_qccnn.nn.devices import DeviceBackend
+
+_NUMBERS_AT_A_TIME = 2**24
 
 
 class FitError(InputError):
@@ -47,14 +50,17 @@ class MeasuredGrid:
     """The exact grid, with the device's values at its nodes."""
 
     def __init__(self, backend: "DeviceBackend", circuit: FilterCircuit, weights: Tensor) -> None:
+        Evaluator(circuit, backend)  # it refuses a circuit whose grid is missing or too large
         grid = find_grid(circuit)
-        assert grid  # the layer's evaluator has refused a circuit without one
+        assert grid
         rows = _angles(circuit, grid.nodes.like(weights), weights)
         means = torch.from_numpy(backend.measure(circuit, rows, backend.shots)[0])
         self._grid, self._values = grid, means.unflatten(0, (len(weights), -1)).transpose(1, 2)
 
     def __call__(self, windows: Tensor) -> Tensor:
-        return self._grid.interpolate(windows, self._values.to(windows))
+        filters, outputs, _ = self._values.shape
+        size = 1 + _NUMBERS_AT_A_TIME // (filters * self._grid.footprint(outputs))
+        return chunked(self._grid.interpolate, windows, self._values.to(windows), size)
 
     def anchors(self, windows: Tensor) -> Tensor:
         return windows
@@ -114,7 +120,7 @@ class FittedPlan:
         if not designs:
             raise FitError(
                 f"The fitted plan needs a basis of more than {MAX_RANK} functions for these "
-                f"windows, so they were not sent. {self._packed_remedy(windows, weights)}"
+                f"windows, so they were not sent. {self._packed_remedy(windows, weights, goal)}"
             )
         shots = choose_shots(designs, goal)
         means, variances = self._run(backend, designs, weights, shots)
@@ -129,7 +135,7 @@ class FittedPlan:
         for record in (fit.check(goal, shots) for fit in layer.fits):
             if not record.passed:
                 larger = self._larger(windows, weights, goal, images, record.rank or MAX_RANK)
-                packed = self._packed_remedy(windows, weights)
+                packed = self._packed_remedy(windows, weights, goal)
                 raise FitError(f"{_describe_failure(record)} {larger}{packed}")
         return layer
 
@@ -177,9 +183,9 @@ class FittedPlan:
         price = self._backend.price(lambda twin: self._run(twin, designs, weights, shots))
         return f"`fit_rank={goal.least_rank}` would cost about {price.qpu_seconds:,} QPU seconds. "
 
-    def _packed_remedy(self, windows: Tensor, weights: Tensor) -> str:
+    def _packed_remedy(self, windows: Tensor, weights: Tensor, goal: Goal) -> str:
         groups = by_filter(windows, len(windows))
-        rows = sum(Windows.of(self._circuit, own).size for own in groups)
+        rows = goal.stride * sum(Windows.of(self._circuit, own).size for own in groups)
         seconds = self._backend.packed_seconds(self._circuit, rows * len(weights) // len(groups))
         return f"`plan='packed'` would cost about {seconds:,} QPU seconds for this layer."
 

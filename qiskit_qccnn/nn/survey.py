@@ -1,5 +1,7 @@
 """Measures a network's filters ahead of a pass, with one request for each layer."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 
 _PROBED_WINDOWS, _LEAST_IMAGES, _MOST_IMAGES = 3000, 4, 32
 """The logits' slopes are found for evenly spaced images with about this many windows in all."""
+
+_MOST_WINDOWS = 2**21
+"""Nodes and checks are chosen among evenly spaced windows, if a pass has more than this."""
 
 _PROBES = 4
 """How many random sums of an image's logits stand for all of them."""
@@ -66,16 +71,18 @@ def measure_ahead(
     """
     survey, measured = _Survey(network), dict[QuantumLayer, Measured]()
     with placed(network.eval(), survey.stand_ins.__getitem__):
-        for layer in survey.called_once(batches[0][:1]):
-            weights = layer.weight.detach()[..., None]
-            windows = survey.windows(layer, batches)
-            backend.usage.windows += len(weights) * windows.shape[2]
+        for layer, each in survey.called_once(batches[0][:1]).items():
+            weights, total = layer.weight.detach()[..., None], each * sum(map(len, batches))
+            backend.usage.windows += len(weights) * total
             if backend.grid:
                 measured[layer] = MeasuredGrid(backend, layer.circuit, weights)
             else:
-                each = max(1, windows.shape[2] // sum(map(len, batches)))
+                # A stride that shares no factor with an image's windows visits every place alike.
+                strides = itertools.count(-(-total // _MOST_WINDOWS))
+                stride = next(own for own in strides if math.gcd(own, each) == 1)
+                windows = survey.windows(layer, batches, stride)
                 images = survey.sensitivities(layer, batches, each) if aim else []
-                goal = backend.goal._replace(image_windows=each)
+                goal = backend.goal._replace(image_windows=each, stride=stride)
                 plan = FittedPlan(backend, layer.circuit)
                 measured[layer] = plan.measure(windows, weights, goal, images)
             survey.stand_ins[layer].function = at_measured_weights(measured[layer])
@@ -92,19 +99,22 @@ class _Survey:
         for layer, stand_in in self.stand_ins.items():
             stand_in.function = partial(self._watch, layer, stand_in.function)
 
-    def called_once(self, image: Tensor) -> list[QuantumLayer]:
-        """The layers that a pass calls once, in its order."""
+    def called_once(self, image: Tensor) -> dict[QuantumLayer, int]:
+        """The layers that a pass calls once, in its order, each with its windows in one image."""
         with torch.no_grad():
             self._pass(image)
-        return [layer for layer, calls in self._calls.items() if len(calls) == 1]
+        once = {layer: calls[0] for layer, calls in self._calls.items() if len(calls) == 1}
+        return {layer: windows.shape[2] for layer, (windows, _) in once.items()}
 
     @torch.no_grad()
-    def windows(self, layer: QuantumLayer, batches: Sequence[Tensor]) -> Tensor:
-        """All the windows that the layer sees."""
-        found = []
+    def windows(self, layer: QuantumLayer, batches: Sequence[Tensor], stride: int) -> Tensor:
+        """Every so many of the windows that the layer sees."""
+        found, seen = [], 0
         for batch in batches:
             self._pass(batch[:])  # indexing reads images that are kept on disk
-            found += [windows.cpu() for windows, _ in self._calls[layer]]
+            for windows, _ in self._calls[layer]:
+                found.append(windows[..., -seen % stride :: stride].to("cpu", copy=True))
+                seen += windows.shape[2]
         return torch.cat(found, dim=2)
 
     @torch.enable_grad()

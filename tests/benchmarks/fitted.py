@@ -52,7 +52,7 @@ def mean_over_tiles(backend, circuit):
     return StandIn(outputs)
 
 
-def compare(name, model, images, *, sample=12, draws=24, **options):
+def compare(name, model, images, *, sample=8, draws=24, **options):
     """Both plans' prices for all images, and their errors on a sample of those.
 
     The fitted plan's error is against the device's mean over tiles and shots. The packed plan's is
@@ -188,14 +188,14 @@ def epochs(_):
 
 
 def mitigation(folder):
-    """Five higher-order uploads: each remedy's distance from the ideal features, and its price."""
+    """Five higher-order uploads: each remedy's price, and its error on the four best tiles."""
     settings = {"encoding": "higher_order", "layers": 5, "epochs": 10}
     model, data = trained(folder, "mitigation", dataset="breastmnist", **settings)
     images, (layer,) = data.test.images, quantum_layers(model.network)
-    few = images[::40]
+    few = images[::80]
     with torch.no_grad():
         ideal = layer(few)
-    titles = "Calibrated errors", "With hidden ones", "The same, one tile", "QPU seconds"
+    titles = "Calibrated errors", "With hidden ones", "QPU seconds"
     print_header("Option", *titles, "For an error of 0.02")
     remedies = [
         {"mitigation": False},
@@ -203,18 +203,16 @@ def mitigation(folder):
         {"twirling": "gates"},
         {"twirling": "all"},
         {"decoupling": "XX"},
-        {"decoupling": "XY4"},
         {"fractional_gates": True},
         {"zne": (1, 3)},
         {"zne": (1, 3, 5)},
         {"zne": (1, 3), "twirling": "all"},
-        {"zne": (1, 3, 5), "twirling": "all"},
         {"repetition_delay": 100e-6},
     ]
     for options in remedies:
         errors = []
-        for device in {}, {"hidden_errors": 1}, {"hidden_errors": 1, "max_tiles": 1}:
-            backend = get_backend("fake_kingston", **options, **device)
+        for hidden in None, 1:
+            backend = get_backend("fake_kingston", max_tiles=4, hidden_errors=hidden, **options)
             with placed(layer, mean_over_tiles(backend, layer.circuit)), torch.no_grad():
                 errors.append(rms(layer(few) - ideal))
         seconds = []

@@ -219,6 +219,26 @@ def test_epochs_on_nodes_learn_what_the_snapshot_hides():
     assert loss_of(on_device) < 0.9 * loss_of(local)
 
 
+def test_a_large_pass_is_planned_from_a_sample_which_must_not_miss_a_pattern(
+    model, smooth_dataset, monkeypatch
+):
+    monkeypatch.setattr("qiskit_qccnn.nn.survey._MOST_WINDOWS", 150)
+    backend = get_backend("fake_manila", plan="fitted", seed=0)
+    with pytest.raises(ValueError, match="missed a rare one"):
+        workflows.predict(model, smooth_dataset, backend=backend)
+    images = np.tile(np.load(smooth_dataset)["train_images"], (3, 1, 1))
+    images += np.arange(240, dtype=np.uint8)[:, None, None] // 80
+    monkeypatch.setattr("qiskit_qccnn.nn.survey._MOST_WINDOWS", 400)
+    (fit,) = workflows.predict(model, images, backend=backend).hardware.fits
+    assert (fit.windows <= 320, fit.passed) == (True, True)
+
+
+def test_epochs_on_the_grid_need_a_circuit_that_has_one(dataset):
+    options = {"backend": "fake_manila", "plan": "grid", "epochs": 1, "device_epochs": 1}
+    with pytest.raises(ValueError, match="have no grid"):
+        workflows.run(dataset=dataset, encoding="higher_order", **options)
+
+
 def test_the_hybrid_model_trains_and_is_tested_on_nodes(smooth_dataset):
     options = {"backend": "fake_manila", "plan": "fitted", "epochs": 2, "device_epochs": 1}
     result = workflows.run(dataset=smooth_dataset, model="hybrid", filters=2, **options)

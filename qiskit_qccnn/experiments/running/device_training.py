@@ -63,6 +63,11 @@ class NodeTrainer(DeviceTrainer):
         self._measured_weights: dict[nn.Parameter, Tensor] = {}
         self._optimiser.register_step_post_hook(lambda *_: self._hold_filters())
 
+    @property
+    def best(self) -> Epoch:
+        """The last epoch. An earlier one was validated at weights that the device had not run."""
+        return self.history[-1]
+
     def run_epoch(self) -> Epoch:
         changing = rows_change(self.network)
         if changing or not self._measured_weights:

@@ -42,6 +42,7 @@ class Goal(NamedTuple):
         least_rank: The smallest basis to try.
         amplification: By how much mitigation multiplies a variance.
         image_windows: How many windows an image has, or is taken to have.
+        stride: The windows at hand are every so many of the pass's.
     """
 
     shots: int
@@ -49,6 +50,7 @@ class Goal(NamedTuple):
     least_rank: int = 1
     amplification: float = 1
     image_windows: int = 196
+    stride: int = 1
 
 
 class Slopes(NamedTuple):

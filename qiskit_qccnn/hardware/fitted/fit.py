@@ -5,12 +5,16 @@ import math
 import numpy as np
 import scipy
 
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.hardware.fitted.design import Design, Goal
 from qiskit_qccnn.hardware.fitted.windows import circuit_inputs, find_distinct
 from qiskit_qccnn.hardware.record import FitRecord
 
 _WINDOWS_AT_A_TIME = 2**14
+
+_SAME_WINDOW = 1e-3
+"""Windows that are nearer to each other differ only by rounding."""
 
 _STANDARD_ERRORS = 2
 """A fit fails if its error passes the limit by more than this many of the check's own."""
@@ -39,7 +43,13 @@ class Fit:
         """The windows' values, if the nodes have ``values (nodes, any)``."""
         basis = self.design.basis
         if basis is None:
-            return values[self._nearest_nodes(windows)]
+            distances, places = self._nearest_nodes(windows)
+            if distances.max(initial=0) > _SAME_WINDOW:
+                raise InputError(
+                    "The fitted plan saw a sample of these windows, which missed a rare one. Use "
+                    "`plan='packed'`, which is cheap where so few windows differ."
+                )
+            return values[places]
         first, places = find_distinct(self.circuit, windows)
         coefficients = self.design.solver @ values
         parts = np.array_split(windows[first], 1 + len(first) // _WINDOWS_AT_A_TIME)
@@ -47,7 +57,7 @@ class Fit:
 
     def anchors(self, windows: np.ndarray) -> np.ndarray:
         """The windows whose values these get: themselves or, without a basis, the nearest nodes."""
-        return windows if self.design.basis else self.design.nodes[self._nearest_nodes(windows)]
+        return windows if self.design.basis else self.design.nodes[self._nearest_nodes(windows)[1]]
 
     def check(self, goal: Goal, shots: int) -> FitRecord:
         """Hold the fit against the windows that were measured and that it has not seen."""
@@ -74,8 +84,9 @@ class Fit:
             passed=passed,
         )
 
-    def _nearest_nodes(self, windows: np.ndarray) -> np.ndarray:
-        if len(self.design.nodes) == 1:
-            return np.zeros(len(windows), dtype=int)
+    def _nearest_nodes(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each window is from a node, and from which."""
+        if not self.circuit.num_inputs:
+            return np.zeros(len(windows)), np.zeros(len(windows), dtype=int)
         tree = scipy.spatial.KDTree(circuit_inputs(self.circuit, self.design.nodes))
-        return tree.query(circuit_inputs(self.circuit, windows))[1]
+        return tree.query(circuit_inputs(self.circuit, windows))
