@@ -85,6 +85,16 @@ def built_in(num_inputs, encoding, layers=1, **options):
     return lambda: reuploading_circuit(num_inputs, encoding=encoding, layers=layers, **options)
 
 
+def probabilities(num_inputs, layers):
+    def make():
+        own = reuploading_circuit(num_inputs, encoding="ry", layers=layers)
+        parameters = own.input_params, own.weight_params
+        # Qubit 0 comes last, and so is the highest bit of an outcome, as it is for the peers.
+        return FilterCircuit(own.circuit, *parameters, probabilities=range(num_inputs)[::-1])
+
+    return make
+
+
 def controlled_rotations():
     x, w = ParameterVector("x", 4), ParameterVector("w", 24)
     circuit, weights = QuantumCircuit(4), iter(w)
@@ -137,8 +147,23 @@ FURTHER = [
     Case("RY, 2 layers, 256 images", built_in(4, "ry", 2), (256, 1, 28, 28)),
     Case("RY, 2 layers, input gradients", built_in(4, "ry", 2), input_gradients=True),
     Case("RY, 2 layers, 8 filters", built_in(4, "ry", 2), filters=8),
+    Case("RY, 2 layers, 4 filters, 32 images", built_in(4, "ry", 2), (32, 1, 28, 28), filters=4),
     volume(1),
     volume(2),
+]
+PROBABILITIES = [
+    Case(
+        f"Probabilities, {n} qubits",
+        probabilities(n, 2),
+        (8, 1, 28, 7 * n),
+        (2, n // 2),
+        (2, n // 2),
+    )
+    for n in (4, 6, 8, 10)
+]
+WIDE = [
+    Case(f"Ten layers, {n} qubits", built_in(n, "ry", 10), (count, 1, 1, n), (1, n))
+    for n, count in [(14, 8), (16, 4), (18, 2), (20, 1)]
 ]
 MELANOMA = [
     Case("Melanoma, 9 qubits", lambda: pooling_circuit(9), (1, 1, 64, 64), (3, 3), 1),

@@ -40,9 +40,15 @@ def measured_qubits(circuit):
 
 
 def z_signs(circuit):
-    """(outcomes, outputs), with qubit 0 as the most significant bit."""
+    """(outcomes, outputs), with qubit 0 as the most significant bit, or None for probabilities."""
+    if circuit.probabilities:
+        return None
     shifts = circuit.num_qubits - 1 - np.array(measured_qubits(circuit))
     return (1 - 2 * (np.arange(2**circuit.num_qubits)[:, None] >> shifts & 1)).astype("float32")
+
+
+def read(probabilities, signs):
+    return probabilities if signs is None else probabilities @ signs
 
 
 def tensorcircuit(work, count, contract=False):
@@ -54,7 +60,7 @@ def tensorcircuit(work, count, contract=False):
     tc.set_backend("jax")
     jax.config.update("jax_default_matmul_precision", "highest")
     circuit = work.circuit
-    gates, signs = translate(circuit, "jax"), jnp.array(z_signs(circuit))
+    gates, signs = translate(circuit, "jax"), z_signs(circuit)
 
     def one(x, w):
         state = x / jnp.linalg.norm(x) if circuit.pixel_map else None
@@ -66,7 +72,7 @@ def tensorcircuit(work, count, contract=False):
             zs = [c.expectation_ps(z=[q], reuse=False) for q in measured_qubits(circuit)]
             return jnp.stack(zs).real
         state = c.state()
-        return (state.real**2 + state.imag**2) @ signs
+        return read(state.real**2 + state.imag**2, signs)
 
     shared = work.case.images[1] == 1
 
@@ -113,7 +119,11 @@ def pennylane(work, count, device="default.qubit"):
     names = {"h": "Hadamard", "cx": "CNOT", "rxx": "IsingXX", "ryy": "IsingYY", "rzz": "IsingZZ"}
     method = "adjoint" if device == "lightning.qubit" else "backprop"
 
-    @qml.qnode(qml.device(device, wires=circuit.num_qubits), interface="torch", diff_method=method)
+    # With device_vjp, lightning.qubit makes one adjoint pass for all outputs, not one for each.
+    options = {"c_dtype": np.complex64} if method == "adjoint" else {}
+    own = qml.device(device, wires=circuit.num_qubits, **options)
+
+    @qml.qnode(own, interface="torch", diff_method=method, device_vjp=method == "adjoint")
     def node(x, w):
         if circuit.pixel_map:
             qml.AmplitudeEmbedding(x, range(circuit.num_qubits), normalize=True)
@@ -122,9 +132,16 @@ def pennylane(work, count, device="default.qubit"):
             getattr(qml, names.get(name, name.upper()))(
                 *([angle(x, w)] if angle else []), wires=qubits
             )
+        if circuit.probabilities:
+            return qml.probs()
         return [qml.expval(qml.Z(qubit)) for qubit in measured_qubits(circuit)]
 
-    return _torch_step(work, count, lambda x, w: torch.stack(list(node(x, w)), 1))
+    def run(x, w):
+        if circuit.probabilities:
+            return node(x, w)
+        return torch.stack(list(node(x, w)), -1).reshape(len(x), -1)
+
+    return _torch_step(work, count, run)
 
 
 def deepquantum(work, count):
