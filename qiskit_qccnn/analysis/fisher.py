@@ -77,7 +77,8 @@ def fisher_information(
     ):
         variances = 1 - values.square()
         scales = (variances * values.shape[2]).rsqrt().where(variances > _CERTAIN, 0)
-        scores = (slopes * scales[:, None]).flatten(2)
+        # The scores are written straight into the order that the product needs.
+        scores = torch.mul(slopes, scales[:, None], out=slopes.new_empty(slopes.shape)).flatten(2)
         matrices.append(scores @ scores.mT)
     return torch.cat(matrices).numpy()
 
@@ -212,14 +213,21 @@ def scaled_slopes(
     centre, radius = (high + low) / 2, ((high - low) / 2).where(high > low, 1)
     draws = draw("weights", weights, samples, circuit.num_weights, rng)
     for part in np.array_split(draws, min(samples, math.ceil(samples * windows / size))):
-        pixels = np.vstack([draw("inputs", inputs, windows, circuit.num_inputs, rng) for _ in part])
+        if np.shape(inputs) == (windows, circuit.num_inputs):  # each draw sees all of them
+            pixels = np.tile(
+                draw("inputs", inputs, windows, circuit.num_inputs, rng), (len(part), 1)
+            )
+        else:
+            pixels = draw("inputs", inputs, len(part) * windows, circuit.num_inputs, rng)
         rows = (columns(each).split(2 * size, 2) for each in (pixels, part.repeat(windows, 0)))
         found = [_differentiate(function, *own) for own in zip(*rows, strict=True)]
-        values, slopes = (torch.cat(each, -1) for each in zip(*found, strict=True))
+        values, slopes = found[0]
+        if len(found) > 1:
+            values, slopes = (torch.cat(each, -1) for each in zip(*found, strict=True))
         shape = len(part), windows
         yield (
             ((values - centre) / radius).unflatten(1, shape).movedim(1, 0),
-            (slopes / radius).unflatten(2, shape).movedim(2, 0),
+            slopes.div_(radius).unflatten(2, shape).movedim(2, 0),
         )
 
 
@@ -230,9 +238,14 @@ def _differentiate(function: Function, windows: Tensor, weights: Tensor) -> tupl
     """
     with torch.inference_mode(False), torch.enable_grad():
         leaf = weights.clone().requires_grad_()
-        # Adding an empty sum ties the outputs to the weights even where no weight reaches them.
-        values = function(windows.clone(), leaf)[0] + leaf[:, :0].sum()
-        slopes = [torch.autograd.grad(row.sum(), leaf, retain_graph=True)[0][0] for row in values]
+        values = function(windows.clone(), leaf)[0]
+        if not values.requires_grad:  # no weight reaches the outputs
+            return values, values.new_zeros(leaf.shape[1], *values.shape)
+        totals = values.sum(1).unbind()
+        slopes = [
+            torch.autograd.grad(total, leaf, retain_graph=True, materialize_grads=True)[0][0]
+            for total in totals
+        ]
     return values.detach(), torch.stack(slopes, 1)
 
 

@@ -119,7 +119,7 @@ def per_window_angles(circuit: FilterCircuit) -> AngleMap:
 def joint_terms(circuit: FilterCircuit, windows: Tensor, weights: Tensor) -> Tensor:
     """All the terms, for windows ``(1, K, W)`` that each have their own weights ``(1, P, W)``."""
     terms = torch.cat(circuit.angles.terms(windows, weights), 1)
-    if not terms.isfinite().all():
+    if not math.isfinite(terms.detach().sum()):
         raise InputError(
             "A gate angle is not finite for some of the values drawn. Give ranges of inputs and "
             "weights on which the circuit's expressions are defined."

@@ -47,6 +47,7 @@ class Code(NamedTuple):
         factors: A real number for each product or wave.
         outputs: The register of each output or, in a backward pass, of its slope.
         layout: Where the parts lie.
+        operations: About how many multiplications it takes, once for a filter and for each window.
     """
 
     rows: np.ndarray
@@ -54,13 +55,7 @@ class Code(NamedTuple):
     factors: np.ndarray
     outputs: np.ndarray
     layout: Layout
-
-    def operations(self) -> tuple[float, float]:
-        """About how many multiplications it takes, once for a filter and for each window."""
-        kinds, counts = self.rows[:, 0], self.rows[:, 3]
-        each = np.select([kinds == PRODUCTS, kinds == WAVES, kinds < 0], [3, 25, 20], 7) * counts
-        moving = each[self.layout.first_moving_row : self.layout.end_of_moving_rows].sum()
-        return float(each.sum() - moving), float(moving + self.layout.num_registers)
+    operations: tuple[float, float]
 
 
 def assemble(program: Program, which_pass: int) -> Code:
@@ -109,12 +104,17 @@ def assemble(program: Program, which_pass: int) -> Code:
             program.spread,
         ]
     )
+    table = np.array(rows, np.int32).reshape(-1, 5)
+    kinds, sizes = table[:, 0], table[:, 3]
+    work = np.select([kinds == PRODUCTS, kinds == WAVES, kinds < 0], [3, 25, 20], 7) * sizes
+    each_window = work[ends[0] : ends[1]].sum()
     return Code(
-        np.array(rows, np.int32).reshape(-1, 5),
+        table,
         np.concatenate([np.zeros(0, np.int32), *numbers]),
         np.concatenate([np.zeros(0), *factors]),
         renumbered[outputs],
         layout,
+        (float(work.sum() - each_window), float(each_window + len(order))),
     )
 
 

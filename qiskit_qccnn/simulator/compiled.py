@@ -129,7 +129,7 @@ def _on_cpu(
     # Two threads must not add to the slope of one pixel.
     unit = len(starts) if which_pass == TO_PIXELS and sliding.overlaps else width // layout.spread
     count = len(images) * len(starts)
-    time = count * len(weights) * code.operations()[1] * NANOSECONDS_AN_OPERATION * itemsize / 4
+    time = count * len(weights) * code.operations[1] * NANOSECONDS_AN_OPERATION * itemsize / 4
     pieces = max(1, min(time / _SHORTEST_PIECE, _MOST_PIECES), time / _LONGEST_PIECE)
     length = unit * max(1, math.ceil(count / unit / 2 ** int(math.log2(pieces))))
 

@@ -19,6 +19,9 @@ _inlined = register_jitable(forceinline=True)
 _GENERAL, _LIKE_RY, _LIKE_RX, _LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
 """Shapes of a turn: which of Re a, Im a, Re b and Im b, from the lowest bit up, may be non-zero."""
 
+_FIRST = 0b11111
+"""The shape of a qubit's first turn, before which the qubit is 0."""
+
 
 @register_jitable
 def run(code: tuple, first: int, end: int, values: Any, state: Any, pull: Any, spread: int) -> None:
@@ -41,6 +44,8 @@ def run(code: tuple, first: int, end: int, values: Any, state: Any, pull: Any, s
             # Half of the work goes with the zeros of these shapes, which are the commonest.
             if spread > 1:
                 _turn(turn, values, state, pull, _GENERAL, spread)
+            elif shape > _GENERAL:
+                _turn(turn, values, state, pull, _FIRST, 1)
             elif shape == _LIKE_RY:
                 _turn(turn, values, state, pull, _LIKE_RY, 1)
             elif shape == _LIKE_RX:
@@ -81,8 +86,8 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
     """
     undo, matrix, slopes, flip, read, size = turn
     a = Complex(values[matrix] * (shape & 1), values[matrix + 1] * (shape >> 1 & 1))
-    b = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3))
-    of_a = of_b = Complex(0 * a.re, 0 * a.re)
+    b = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3 & 1))
+    about_z = about_xy = Complex(0 * a.re, 0 * a.re)
     highest = size
     while highest > flip:
         highest >>= 1
@@ -94,20 +99,25 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
         x, y = _get(state, i, spread), _get(state, i ^ flip, spread)
         if undo:
             g, h = _get(pull, i, spread), _get(pull, i ^ flip, spread)
-            x, y = _star(a) * x + _star(b) * y, a * y - b * x
-            of_a = of_a + (g * _star(x) + _star(h) * y)
-            of_b = of_b + (h * _star(x) - _star(g) * y)
+            about_z = about_z + (g * _star(x) + _star(h) * y)
+            about_xy = about_xy + (h * _star(x) - _star(g) * y)
             _set(pull, i, spread, _star(a) * g + _star(b) * h)
-            _set(pull, i ^ flip, spread, a * h - b * g)
+            _set(state, i, spread, _star(a) * x + _star(b) * y)
+            if shape != _FIRST:
+                _set(pull, i ^ flip, spread, a * h - b * g)
+                _set(state, i ^ flip, spread, a * y - b * x)
         else:
-            x, y = a * x - _star(b) * y, b * x + _star(a) * y
-        _set(state, i, spread, x)
-        _set(state, i ^ flip, spread, y)
+            _set(state, i, spread, a * x if shape == _FIRST else a * x - _star(b) * y)
+            _set(state, i ^ flip, spread, b * x if shape == _FIRST else b * x + _star(a) * y)
     if undo:
-        values[slopes] += share * (of_a.re * (shape & 1))
-        values[slopes + 1] += share * (of_a.im * (shape >> 1 & 1))
-        values[slopes + 2] += share * (of_b.re * (shape >> 2 & 1))
-        values[slopes + 3] += share * (of_b.im * (shape >> 3))
+        # These are the slopes by a further small turn about each axis. A matrix that keeps its
+        # shape can turn about only one of them, unless that shape is general.
+        z_part, x_part = int(shape >= _GENERAL), int(shape >= _GENERAL or shape == _LIKE_RX)
+        about_z = Complex(0 * a.re, about_z.im * z_part)
+        about_xy = Complex(about_xy.re * int(shape != _LIKE_RX), about_xy.im * x_part)
+        of_a, of_b = about_z * a - _star(about_xy) * b, about_xy * a - about_z * b
+        for k, slope in enumerate((of_a.re, of_a.im, of_b.re, of_b.im)):
+            values[slopes + k] += share * slope
 
 
 @_inlined

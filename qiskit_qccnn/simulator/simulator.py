@@ -127,7 +127,7 @@ class Executors:
         if self._may_use_network(times.get("plan", math.inf)):
             times["torch"] = self._network.cost.nanoseconds(rows)
             if self._network_kernel:
-                once, each = self._network_kernel.code(FORWARD).operations()
+                once, each = self._network_kernel.code(FORWARD).operations
                 times["network"] = (
                     4 * NANOSECONDS_AN_OPERATION * (16 * once * filters + each * rows)
                 )
@@ -240,7 +240,7 @@ class Executors:
         if self._plan and fits and self._plan.operations <= spread * _MOST_GPU_OPERATIONS:
             lengths[self._plan_kernel(spread)] = self._plan.operations
         if self._may_use_network(math.inf) and (compiled := self._network_kernel):
-            length = sum(compiled.code(FORWARD).operations())
+            length = sum(compiled.code(FORWARD).operations)
             if length <= _MOST_GPU_OPERATIONS:
                 lengths[compiled] = length
         return min(lengths, key=lengths.__getitem__, default=None)

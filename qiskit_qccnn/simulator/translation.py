@@ -116,7 +116,8 @@ class Translation:
                     is_growing = number < plan.width and not self._is_loaded
                     live = max(spread, 2 << qubit) if is_growing else size
                     block, shape = self._matrix(factors, reads[qubit] % spread)
-                    own.write(program.TURN, block, live, [flips[qubit], reads[qubit], shape])
+                    numbers = flips[qubit], reads[qubit], shape + 16 * is_growing
+                    own.write(program.TURN, block, live, numbers)
                 case Phases():
                     own_reads = [reads[qubit] // spread for qubit in step.qubits]
                     changes = _parities(2 ** np.arange(1, plan.width + 2) - 1, own_reads)
