@@ -127,7 +127,9 @@ def on_gpu(
     source = write_source(code, scales, which_pass, len(places[1]), images.dtype)
     context, function = _load(source, device.index)
     # Pinned memory is copied without stalling the GPU.
-    starts, offsets = (torch.tensor(p).pin_memory().to(device, non_blocking=True) for p in places)
+    starts, offsets = (
+        torch.from_numpy(p).pin_memory().to(device, non_blocking=True) for p in places
+    )
     count, group_size = len(images) * len(starts), images.shape[1:].numel() // sliding.groups
     blocks = -(-count * code.layout.spread // _THREADS)
     sizes = len(starts), len(weights), sliding.groups, group_size

@@ -11,13 +11,24 @@ from numba.extending import register_jitable
 
 from qiskit_qccnn.circuits.pixel_maps import NEGLIGIBLE
 from qiskit_qccnn.simulator import program
-from qiskit_qccnn.simulator.lanes import Complex, count_bits, larger, root, swap_lanes, wave
+from qiskit_qccnn.simulator.lanes import (
+    Complex,
+    count_bits,
+    larger,
+    prefetch,
+    root,
+    swap_lanes,
+    wave,
+)
 
 # A function that is inlined is compiled anew for the constants that it is given.
 _inlined = register_jitable(forceinline=True)
 
 _GENERAL, _LIKE_RY, _LIKE_RX, _LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
 """Shapes of a turn: which of Re a, Im a, Re b and Im b, from the lowest bit up, may be non-zero."""
+
+_AHEAD = 16
+"""How many vectors early an amplitude is asked for."""
 
 _FIRST = 0b11111
 """The shape of a qubit's first turn, before which the qubit is 0."""
@@ -95,6 +106,10 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
     skipped, share = (highest, 1.0) if spread == 1 or flip >= spread else (0, 0.5)
     for number in range(0, size >> 1 if skipped else size, spread):
         i = number + (number & -skipped)
+        if spread > 1:  # a wide state is not in the cache, and no processor foresees this order
+            ahead = (i + _AHEAD * spread ^ flip) >> count_bits(spread - 1)
+            prefetch(state, ahead)
+            prefetch(pull if undo else state, ahead)
         i ^= flip * (count_bits(i & read) & 1)
         x, y = _get(state, i, spread), _get(state, i ^ flip, spread)
         if undo:

@@ -4,8 +4,8 @@ A ``Lanes`` value is a row of floats, one for each window, that the compiler kee
 register. It adds and multiplies like a float, so the kernel reads as if it ran a single window.
 LLVM cuts the row to fit whatever registers the processor has.
 
-The Python bodies of ``larger``, ``root``, ``wave``, ``swap_lanes`` and ``count_bits`` run only when
-the instructions are traced for a GPU. Numba uses the definitions that follow each of them.
+The Python bodies of ``larger``, ``root``, ``wave`` and the like run only when the instructions
+are traced for a GPU. Numba uses the definitions that follow them.
 """
 
 import math
@@ -95,8 +95,8 @@ def _instruction(name: str) -> Callable[..., Any]:
     return lambda builder, *values: getattr(builder, name)(*values, flags=flags)
 
 
-def _call(builder: Any, name: str, *values: Any) -> Any:
-    kind = ir.FunctionType(values[0].type, [value.type for value in values])
+def _call(builder: Any, name: str, *values: Any, result: Any = None) -> Any:
+    kind = ir.FunctionType(result or values[0].type, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
@@ -218,6 +218,21 @@ def count_bits(number: int) -> int:
 
 type_callable(count_bits)(lambda context: lambda number: types.intp)
 lower_builtin(count_bits, types.intp)(lambda context, builder, _, values: builder.ctpop(values[0]))
+
+
+def prefetch(pointer: Any, index: int) -> None:
+    """Start to bring ``pointer[index]`` into the cache. It may lie outside any array."""
+
+
+type_callable(prefetch)(lambda context: lambda pointer, index: types.none)
+
+
+@lower_builtin(prefetch, types.CPointer, types.intp)
+def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
+    options = map(ir.IntType(32), [0, 3, 1])  # to read, for every level of cache, and as data
+    _call(builder, "llvm.prefetch.p0", address, *options, result=ir.VoidType())
+    return context.get_dummy_value()
 
 
 def swap_lanes(x: Any, mask: int) -> Any:

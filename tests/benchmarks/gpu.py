@@ -25,7 +25,7 @@ def main(words):
     print(torch.cuda.get_device_name(), jax.devices())
     titles = "Circuit", "Windows", "First step (s)", "qiskit_qccnn (ms)", "TensorCircuit-NG"
     print_header(*titles, "Ratio")
-    for case in [*MILLION, CORE[0], CORE[3], *WIDER]:
+    for case in [*MILLION, *WIDER, CORE[0], CORE[3]]:
         if not any(word in case.name for word in words or [""]):
             continue
         start = time.perf_counter()
