@@ -22,7 +22,8 @@ from qiskit_qccnn.evaluation.matching import match_classes
 from qiskit_qccnn.evaluation.settings import DATASET_KEYS
 from qiskit_qccnn.evaluation.subgroups import Groups, find_column, group_by
 from qiskit_qccnn.experiments.classifier import Classifier
-from qiskit_qccnn.experiments.run_folder import Run, load_run
+from qiskit_qccnn.experiments.run_data import find_run
+from qiskit_qccnn.experiments.run_folder import Run
 
 
 @dataclass(frozen=True)
@@ -136,10 +137,8 @@ def claim_new_folder(out: Path | None, default: Path) -> Iterator[Path]:
 
 def _run_on(model: str | Path, dataset: str | Path) -> Run | None:
     """The run that trained the model, if its record is at hand and this is its dataset."""
-    folder = Path(model) if Path(model).is_dir() else Path(model).parent
-    if not (folder / "run.json").is_file():
+    if not (run := find_run(model)):
         return None
-    run = load_run(folder)
     own, given = (Path(path).expanduser().resolve() for path in (run.settings["dataset"], dataset))
     return run if own == given else None
 

@@ -24,6 +24,7 @@ from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.experiments import load_job
 from qiskit_qccnn.experiments.classifier import load_filter
 from qiskit_qccnn.experiments.job import Job
+from qiskit_qccnn.experiments.run_data import find_run
 from qiskit_qccnn.experiments.sources import load_circuit, source_file
 from qiskit_qccnn.experiments.sweep import label
 from qiskit_qccnn.hardware.packing import Price
@@ -33,7 +34,7 @@ from qiskit_qccnn.noise import Calibration, Device, Snapshot
 from qiskit_qccnn.noise.names import fake_name
 from qiskit_qccnn.report.circuit import CircuitFacts, circuit_page
 from qiskit_qccnn.report.page import check_folder
-from qiskit_qccnn.workflows.learning import find_run, what_was_learned
+from qiskit_qccnn.workflows.learning import what_was_learned
 from qiskit_qccnn.workflows.reporting import DEFAULT_DEVICE, PIXEL_RANGES
 
 _IMAGE, _IMAGES = 196, 100

@@ -11,10 +11,11 @@ from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.analysis import Formula, Response, classical_stand_in, closed_form, response
 from qiskit_qccnn.analysis.responses import outputs_for, require_layers, run
 from qiskit_qccnn.analysis.stand_in import kept_share
-from qiskit_qccnn.data import Dataset, DataSettings, load_dataset
+from qiskit_qccnn.data import Dataset
 from qiskit_qccnn.data.layouts.built_in import is_built_in
 from qiskit_qccnn.evaluation.scores import score
-from qiskit_qccnn.experiments import Classifier, Run, load_model, load_run
+from qiskit_qccnn.experiments import Classifier, Run, load_model
+from qiskit_qccnn.experiments.run_data import dataset_of, find_run
 from qiskit_qccnn.experiments.run_folder import leak_caveat
 from qiskit_qccnn.experiments.sources import load_builder
 from qiskit_qccnn.experiments.training import seeded
@@ -26,13 +27,6 @@ from qiskit_qccnn.report.responses import Change, Extremes
 _TRAINING_IMAGES, _WINDOWS, _DOTS = 1000, 2000, 500
 _LEVELS, _SINGLE_WINDOWS, _FEWEST_IN_A_MEAN = 101, 5, 10
 _NEEDS_DATA = "response", "strongest_windows", "stand_in"
-
-
-def find_run(model: str | Path) -> Run | None:
-    """The run that a run folder or a model file belongs to, unless the file has left its folder."""
-    path = Path(model)
-    folder = path.parent if path.name == "model.safetensors" else path
-    return load_run(folder) if (folder / "run.json").is_file() else None
 
 
 def what_was_learned(
@@ -95,13 +89,7 @@ def what_was_learned(
 def _run_and_data(path: str | Path) -> tuple[Run, Dataset]:
     if not (record := find_run(path)):
         raise InputError("That takes the run's folder, which says what it was trained on.")
-    try:
-        data = load_dataset(DataSettings.among(record.settings), ignore_unread=True)
-    except (InputError, OSError):
-        raise InputError("The run's dataset cannot be read from here.") from None
-    if data.digest != record.data_digest:
-        raise InputError("The dataset has changed since the run.")
-    return record, data
+    return record, dataset_of(record)
 
 
 def _leading(formulas: list[Formula], sample: Response) -> list[LeadingTerms]:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.data import Dataset, DataSettings, load_dataset, read_columns
+from qiskit_qccnn.data import Dataset, DataSettings, read_columns
 from qiskit_qccnn.data.layouts.built_in import is_built_in
 from qiskit_qccnn.evaluation import Answers
 from qiskit_qccnn.evaluation.scores import class_flags
 from qiskit_qccnn.evaluation.subgroups import find_column
 from qiskit_qccnn.experiments import Classifier, Run, load_model
+from qiskit_qccnn.experiments.run_data import dataset_of
 from qiskit_qccnn.experiments.sources import source_file
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.report.diagnostic_figures import Errors
@@ -35,8 +36,8 @@ class RunSources:
 
     def __init__(self, by: Sequence[str], images: bool) -> None:
         self._by, self._images = by, images
-        self._load_model, self._load_dataset = cache(load_model), cache(_load_dataset)
-        self._read_columns = cache(read_columns)
+        self._load_model, self._read_columns = cache(load_model), cache(read_columns)
+        self._datasets: dict[Path, Dataset] = {}
 
     def model(self, run: Run) -> Classifier:
         """The run's model, or its first fold's."""
@@ -88,20 +89,12 @@ class RunSources:
         return explain_errors(answers, source, stand_in)
 
     def _data(self, run: Run) -> Dataset:
-        data = self._load_dataset(DataSettings.among(run.settings))
-        if data.digest != run.data_digest:
-            raise InputError("The dataset has changed since the run.")
-        return data
+        if run.folder not in self._datasets:
+            self._datasets = {run.folder: dataset_of(run)}  # An earlier one is needed no more.
+        return self._datasets[run.folder]
 
     def _is_public(self, run: Run) -> bool:
         return self._images or is_built_in(run.settings["dataset"])
-
-
-def _load_dataset(settings: DataSettings) -> Dataset:
-    try:
-        return load_dataset(settings, ignore_unread=True)
-    except (InputError, OSError):  # The message may name files.
-        raise InputError("The run's dataset cannot be read from here.") from None
 
 
 def _examples(data: Dataset, single: bool) -> tuple[list[str], Tensor, str]:
