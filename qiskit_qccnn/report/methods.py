@@ -8,7 +8,8 @@ from typing import Any
 from qiskit_qccnn._text import counted, listed
 from qiskit_qccnn.data import Preprocessing
 from qiskit_qccnn.experiments import Classifier, Run, Variant, augmentation
-from qiskit_qccnn.noise.names import is_device, is_live
+from qiskit_qccnn.noise.names import is_device
+from qiskit_qccnn.report.back_ends import noise, on_device, sampling
 from qiskit_qccnn.report.checklist import add_checklist
 from qiskit_qccnn.report.model_description import describe_model, layers_table
 from qiskit_qccnn.report.page import Page
@@ -175,22 +176,19 @@ def _execution(run: Run) -> list[str]:
     if not run.quantum:
         return []
     settings, execution = run.settings, run.execution
-    noise = f"the noise of {execution.calibration}" if execution.calibration else "no noise"
-    shots = f"{settings['shots']:,} shots" if settings.get("shots") else "exact expectation values"
-    if is_device(backend := settings["backend"]):
-        where = backend if is_live(backend) else f"{backend}, a local rehearsal of a device"
+    if is_device(settings["backend"]):
         epochs = settings.get("device_epochs")
         last = f" and the last {counted(epochs, 'epoch')}" if epochs else ""
         sentences = [
-            f"The test images{last} ran on {where}, with {shots}. Other epochs were simulated with "
-            f"{noise}."
+            f"The test images{last} ran {on_device(settings)}.",
+            f"Other epochs were simulated, with {noise(execution.calibration)}.",
         ]
     else:
-        sentences = [f"Circuits were simulated, with {noise} and {shots}."]
-    if settings.get("mitigation"):
-        sentences.append("Readout errors were mitigated.")
+        how = f"{noise(execution.calibration)} and {sampling(settings.get('shots'))}"
+        mitigated = " Readout errors were mitigated." if settings.get("mitigation") else ""
+        sentences = [f"Circuits were simulated, with {how}.{mitigated}"]
     if execution.gradients:
-        sentences.append(f"Their gradients came from {_GRADIENTS[execution.gradients]}.")
+        sentences.append(f"Gradients came from {_GRADIENTS[execution.gradients]}.")
     return sentences
 
 

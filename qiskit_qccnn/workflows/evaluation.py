@@ -23,7 +23,7 @@ from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.backends import answering_for, as_estimator
 from qiskit_qccnn.nn.placement import quantum_layers
-from qiskit_qccnn.noise.names import is_live
+from qiskit_qccnn.report.back_ends import noise, on_device, sampling
 from qiskit_qccnn.report.diagnostic_figures import Errors
 from qiskit_qccnn.report.external import PREDICTIONS, evaluation_page
 from qiskit_qccnn.report.hardware import save_device_report
@@ -150,11 +150,10 @@ def _ran_on(model: Classifier, backend: Backend, hardware: DeviceReport | None) 
     if not quantum_layers(model.network):
         return ""
     if hardware:
-        rehearsal = "" if is_live(backend.name) else ", a local rehearsal of a device,"
-        return f"Its filters ran on {backend.name}{rehearsal} with {hardware.shots:,} shots."
-    noise = "no noise"
-    if backend.device:
-        snapshot = backend.device.snapshot
-        noise = f"the noise of {snapshot.name}" if snapshot else "a noise model"
-    shots = f"{backend.shots:,} shots" if backend.shots else "exact expectation values"
-    return f"Its filters ran on “{backend.name}”, with {noise} and {shots}."
+        record = hardware.model_dump()
+        settings = {**record, **record.get("options", {}), "backend": backend.name}
+        return f"Its filters ran {on_device(settings)}."
+    snapshot = backend.device.snapshot if backend.device else None
+    source = snapshot.name if snapshot else "a noise model"
+    how = f"{noise(source if backend.device else None)} and {sampling(backend.shots)}"
+    return f"Its filters ran on “{backend.name}”, with {how}."

@@ -23,7 +23,7 @@ def test_evaluate_keeps_the_cap_and_shares_jobs_with_predict(
     code, out, errors = command(*evaluate, "--max-qpu-seconds", 60)
     assert (code, len(ibm.jobs)) == (0, paid), errors  # Grad-CAM sends nothing either.
     result = json.loads(out)
-    assert "ran on ibm_heron with 1,024 shots" in result["ran_on"]
+    assert "ran on ibm_heron, with 1,024 shots a window" in result["ran_on"]
     assert Path(result["folder"], "hardware.json").is_file()
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.evaluation import assess
+from qiskit_qccnn.report.back_ends import on_device
 from qiskit_qccnn.report.findings import findings
 from qiskit_qccnn.report.sections import read_answers
 from qiskit_qccnn.workflows.run_sources import RunSources
@@ -89,3 +90,17 @@ def test_a_column_of_patients_stops_the_report(study):
     with pytest.raises(ValueError, match="would name them"):
         workflows.report(study.folder, by="patient", out="page")
     assert not Path("page").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"backend": "fake_fez"}, "on fake_fez, a local rehearsal of a device, with 64 shots a"),
+        ({"grid": True}, "with 64 shots for each node of a grid"),
+        ({"plan": "fitted"}, "for the error of 64 shots a window"),
+        ({"plan": "fitted", "shots": None, "fit_error": 0.02}, "for an RMS error of 0.02"),
+        ({"zne": [1, 3], "twirling": "off", "mitigation": True}, "readout mitigation and zero-no"),
+    ],
+)
+def test_a_devices_plan_and_options_are_named(settings, words):
+    assert words in on_device({"backend": "ibm_fez", "shots": 64} | settings)
