@@ -13,6 +13,7 @@ from qiskit import QuantumCircuit, qasm3, qpy
 from qiskit.circuit import Instruction, Parameter
 from torch import nn
 
+from qiskit_qccnn import circuits
 from qiskit_qccnn._checks import InputError, check_name, unknown_name
 from qiskit_qccnn._files import read_text
 from qiskit_qccnn.circuits import Encoding, FilterCircuit
@@ -41,7 +42,8 @@ def load_circuit(
     """A filter from a ``.py``, ``.qpy`` or OpenQASM 3 file.
 
     A Python file is run. Its ``circuit``, or the ``NAME`` in ``FILE.py:NAME``, is a
-    ``FilterCircuit``, a ``QuantumCircuit``, or a function from the pixels in a ``window`` to one.
+    ``FilterCircuit``, a ``QuantumCircuit``, an ``EstimatorQNN`` or ``SamplerQNN``, or a function
+    from the pixels in a ``window`` to one of those.
     In a ``QuantumCircuit``, parameters named ``x`` or ``input``, with or without an index, are the
     inputs and the others the weights, each in the order of their numbers. Measurements at its end
     are dropped.
@@ -58,6 +60,8 @@ def load_circuit(
         circuit = _calling(path, _parse_qasm, read_text(path))
     if isinstance(circuit, FilterCircuit):
         return circuit
+    if hasattr(circuit, "weight_params"):  # Naming the QNNs' classes would import their package.
+        return circuits.from_qnn(circuit)
     if not isinstance(circuit, QuantumCircuit):
         raise InputError(f"{spec} gives a {type(circuit).__name__}, not a circuit.")
     circuit = circuit.remove_final_measurements(inplace=False)

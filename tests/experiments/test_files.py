@@ -185,3 +185,15 @@ def test_each_shipped_job_trains(name, rng):
             network, setup.data.train, setup.data.val, batch_size=2, learning_rate=0.01, seed=0
         ).run_epoch()
         assert any(not torch.equal(a, b) for a, b in zip(before, network.parameters(), strict=True))
+
+
+def test_a_circuits_file_may_give_a_stock_qnn():
+    Path("own.py").write_text(
+        "from qiskit.circuit.library import real_amplitudes, z_feature_map\n"
+        "from qiskit_machine_learning.neural_networks import EstimatorQNN\n"
+        "features, ansatz = z_feature_map(4, parameter_prefix='p'), real_amplitudes(4, reps=1)\n"
+        "circuit = EstimatorQNN(circuit=features.compose(ansatz),\n"
+        "    input_params=features.parameters, weight_params=ansatz.parameters)\n"
+    )
+    circuit = load_job(circuit="own.py").make_circuit(4)
+    assert (circuit.num_inputs, circuit.num_weights, circuit.num_outputs) == (4, 8, 1)
