@@ -3,9 +3,45 @@
 import pytest
 
 from qiskit_qccnn.data import load_dataset
-from qiskit_qccnn.experiments import load_job
+from qiskit_qccnn.experiments import Job, load_job
 from qiskit_qccnn.experiments.run_key import RunKey, run_key
 from qiskit_qccnn.experiments.setup import Setup
+
+FIRST_DEFAULTS = {
+    "hidden_seed": 0,
+    "max_gate_error": 0.03,
+    "max_readout_error": 0.1,
+    "twirling": "off",
+    "decoupling": "off",
+    "fractional_gates": False,
+    "device_epochs": 0,
+    "backend": "torch",
+    "mitigation": False,
+    "gradient": "auto",
+    "plan": "packed",
+    "epochs": 20,
+    "batch_size": 8,
+    "optimiser": "adam",
+    "learning_rate": 0.001,
+    "schedule": "constant",
+    "class_weights": False,
+    "augment": False,
+    "flips": True,
+    "best_by": "accuracy",
+    "seed": 0,
+    "model": "qccnn",
+    "classical": False,
+    "random_features": False,
+    "trainable": True,
+    "filters": 1,
+    "kernel_size": 2,
+    "stride": 2,
+    "activation": "relu",
+    "width": 1,
+    "fine_tune": False,
+    "fit_threshold": False,
+    "normalisation": "symmetric",
+}
 
 
 def key_of(**settings):
@@ -38,3 +74,9 @@ def test_stored_work_keeps_the_key_that_it_has():
     key = RunKey("new", "old")
     stores = [], ["old"], ["new"], ["old", "new"]
     assert [key.stored_as(store.__contains__) for store in stores] == ["new", "old", "new", "new"]
+
+
+def test_no_declared_default_has_changed():
+    """A key leaves out a setting at its default, so another default would rename stored runs."""
+    defaults = {key: Job.model_fields[key].default for key in FIRST_DEFAULTS}
+    assert defaults == FIRST_DEFAULTS
