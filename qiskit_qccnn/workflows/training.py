@@ -231,7 +231,7 @@ def _train_and_test(
     noise = simulated.device if layers else None
     qubits = sorted({q for each in layers for q in noise.qubits(each.circuit)}) if noise else None
     learns = any(layer.trainable and layer.weight.numel() for layer in layers)
-    gradients = backend.gradient if job.device_epochs else simulated.gradient
+    gradients = backend.epoch_gradient if job.device_epochs else simulated.gradient
     execution = Execution(
         device=str(next(model.network.parameters()).device),
         calibration=noise.snapshot.name if noise and noise.snapshot else None,
