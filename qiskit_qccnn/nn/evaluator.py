@@ -138,15 +138,12 @@ class Evaluator(Named):
     def _kernel(self, images: Tensor, filters: int, sliding: Sliding) -> Compiled | None:
         """The program that does all the work, unless there is none or the grid is quicker."""
         shape = images.shape if is_ordinary(images) else None
-        is_strict = torch.are_deterministic_algorithms_enabled()
-        key = shape, images.dtype, images.device, is_strict, filters, sliding
+        key = shape, images.dtype, images.device, filters, sliding
         if key not in self._kernels:
             count = typical(math.prod([images.shape[0], *sliding.positions(images.shape[2:])]))
             compiled = None
-            if self.simulator and not self.connector and not self._grid_forced:
+            if self.simulator and not self.connector and not self._uses_grid(filters, count):
                 compiled = self.simulator.whole_kernel(filters, count, images)
-            if compiled and images.is_cpu and self._uses_grid(filters, count):
-                compiled = None
             if len(self._kernels) == _REMEMBERED_SHAPES:
                 self._kernels.clear()
             self._kernels[key] = compiled
@@ -225,8 +222,9 @@ class Evaluator(Named):
             return True
         if grid is None or grid.size >= count:
             return False
-        if not self.simulator or self.connector:
+        if self.connector:
             return True
+        assert self.simulator
         interpolation = self._interpolation_cost(grid).nanoseconds(filters * count)
         with_grid = self.simulator.nanoseconds(grid.size, filters) + interpolation
         return with_grid < self.simulator.nanoseconds(count, filters)

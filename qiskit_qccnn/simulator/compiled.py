@@ -1,4 +1,4 @@
-"""The compiled executor: hands a program and torch's memory to a kernel."""
+"""The compiled executor: hands a program and torch's memory to the kernel, on torch's threads."""
 
 import math
 from collections.abc import Callable
@@ -34,7 +34,7 @@ _REMEMBERED_SHAPES = 64
 
 
 class Compiled(Named):
-    """A program, as a convolution of images.
+    """A program, as a convolution of images on the CPU.
 
     Args:
         program: The program.
@@ -90,19 +90,16 @@ class Compiled(Named):
         self, which_pass: int, images: Tensor, weights: Tensor, sliding: Sliding
     ) -> tuple[tuple[int, ...], Callable]:
         """The shape of the maps, and the function that runs a pass on tensors like these."""
-        key = which_pass, images.shape, weights.shape, images.dtype, images.device, sliding
+        key = which_pass, images.shape, weights.shape, images.dtype, sliding
         if found := self._launches.get(key):
             return found
-        from qiskit_qccnn.simulator.cuda import on_gpu  # importing Numba takes a while
-
-        prepare = _on_cpu if images.is_cpu else on_gpu
-        launch = prepare(self.code(which_pass), self.scales, which_pass, images, weights, sliding)
+        launch = _prepare(self.code(which_pass), self.scales, which_pass, images, weights, sliding)
         if len(self._launches) == _REMEMBERED_SHAPES:
             self._launches.clear()
         return self._launches.setdefault(key, (self.maps_shape(images, weights, sliding), launch))
 
 
-def _on_cpu(
+def _prepare(
     code: Code,
     scales: np.ndarray,
     which_pass: int,
@@ -111,7 +108,7 @@ def _on_cpu(
     sliding: Sliding,
 ) -> Callable:
     """A function of images, weights, maps and the images' slopes, which gives the weights' ones."""
-    from qiskit_qccnn.simulator.kernel import compiled_kernel
+    from qiskit_qccnn.simulator.kernel import compiled_kernel  # importing Numba takes a while
 
     layout, itemsize, goes_back = code.layout, images.itemsize, which_pass != FORWARD
     vectors = layout.num_registers + 1 + 2 * (1 + goes_back) * layout.num_amplitudes
@@ -134,12 +131,12 @@ def _on_cpu(
     length = unit * max(1, math.ceil(count / unit / 2 ** int(math.log2(pieces))))
 
     def launch(images: Tensor, weights: Tensor, maps: Tensor, of_images: Tensor | None) -> Any:
-        addresses = images.data_ptr(), weights.data_ptr(), maps.data_ptr(), address(of_images)
+        addresses = images.data_ptr(), weights.data_ptr(), maps.data_ptr(), _address(of_images)
 
         def run(begin: int) -> Any:
             of_weights = torch.zeros_like(weights) if goes_back else None
             memory, end = np.empty(room, np.int64), min(count, begin + length)
-            if not kernel(fixed, memory, (*addresses, address(of_weights)), begin, end):
+            if not kernel(fixed, memory, (*addresses, _address(of_weights)), begin, end):
                 raise InputError(NOT_FINITE)
             return of_weights
 
@@ -151,6 +148,6 @@ def _on_cpu(
     return launch
 
 
-def address(tensor: Tensor | None) -> int:
+def _address(tensor: Tensor | None) -> int:
     """Where a tensor's numbers are, or 0 if there is none."""
     return 0 if tensor is None else tensor.data_ptr()

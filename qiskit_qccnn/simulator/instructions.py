@@ -1,10 +1,11 @@
-"""What each instruction does. Numba compiles this for the CPU, and it is traced for a GPU.
+"""What each instruction does. Numba compiles all of it.
 
 Every real number here stands for many windows. ``values`` are the registers. ``state`` holds the
 amplitudes, and ``pull`` the slopes of the loss by their real and imaginary parts. A backward pass
 stores no states: gates are unitary, so it undoes each of them on both ``state`` and ``pull``.
 """
 
+import math
 from typing import Any
 
 from numba.extending import register_jitable
@@ -16,7 +17,6 @@ from qiskit_qccnn.simulator.lanes import (
     count_bits,
     larger,
     prefetch,
-    root,
     swap_lanes,
     wave,
 )
@@ -96,9 +96,10 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
     alone. So each ``i`` that lacks the highest bit of ``flip`` names one pair of amplitudes.
     """
     undo, matrix, slopes, flip, read, size = turn
-    a = Complex(values[matrix] * (shape & 1), values[matrix + 1] * (shape >> 1 & 1))
-    b = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3 & 1))
-    about_z = about_xy = Complex(0 * a.re, 0 * a.re)
+    a: Any = Complex(values[matrix] * (shape & 1), values[matrix + 1] * (shape >> 1 & 1))
+    b: Any = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3 & 1))
+    about_z: Any = Complex(0 * a.re, 0 * a.re)
+    about_xy = about_z
     highest = size
     while highest > flip:
         highest >>= 1
@@ -204,7 +205,7 @@ def _load(
     for i in range(count):
         scaled = scale * values[pixels + i]
         total += scaled * scaled
-    scale = scale / root(total + (1 - is_used))
+    scale = scale / math.sqrt(total + (1 - is_used))
     if undo:
         for i in range(count):  # normalising cancels the part of the pull that lies along the state
             along += pull[i].re * state[i].re

@@ -4,8 +4,7 @@ A ``Lanes`` value is a row of floats, one for each window, that the compiler kee
 register. It adds and multiplies like a float, so the kernel reads as if it ran a single window.
 LLVM cuts the row to fit whatever registers the processor has.
 
-The Python bodies of ``larger``, ``root``, ``wave`` and the like run only when the instructions
-are traced for a GPU. Numba uses the definitions that follow them.
+A function here that has only a docstring can be called by the kernel alone.
 """
 
 import math
@@ -26,8 +25,6 @@ from numba.extending import (
     type_callable,
 )
 
-from qiskit_qccnn.simulator.tracing import call
-
 intrinsic: Any = extending.intrinsic  # Numba's own annotation forgets that it hides `context`
 
 
@@ -47,16 +44,6 @@ class Complex(NamedTuple):
 
     re: Any
     im: Any
-
-    def __add__(self, other):  # type: ignore[no-untyped-def]  # Numba wants no annotations here.
-        return Complex(self.re + other.re, self.im + other.im)
-
-    def __sub__(self, other):  # type: ignore[no-untyped-def]
-        return Complex(self.re - other.re, self.im - other.im)
-
-    def __mul__(self, other):  # type: ignore[no-untyped-def]
-        re = self.re * other.re - self.im * other.im
-        return Complex(re, self.re * other.im + self.im * other.re)
 
 
 @register_model(Lanes)
@@ -108,12 +95,6 @@ def _llvm_function(name: str) -> Callable[..., Any]:
 
 def larger(x: Any, y: Any) -> Any:
     """In each lane, ``y`` if it is larger than ``x``, and else ``x``."""
-    return call("fmax", x, y)
-
-
-def root(x: Any) -> Any:
-    """The square root in each lane."""
-    return call("sqrt", x)
 
 
 _OPERATIONS: dict[Any, Callable[..., Any]] = {
@@ -126,27 +107,29 @@ _OPERATIONS: dict[Any, Callable[..., Any]] = {
     operator.gt: lambda builder, x, y: builder.uitofp(builder.fcmp_ordered(">", x, y), x.type),
     abs: _llvm_function("fabs"),
     round: _llvm_function("rint"),
-    root: _llvm_function("sqrt"),
+    math.sqrt: _llvm_function("sqrt"),
     larger: lambda builder, x, y: builder.select(builder.fcmp_ordered("<", x, y), y, x),
 }
 for _function, _emit in _OPERATIONS.items():
     _define(_function, _emit)
 
 
-def _define_complex(name: str) -> None:
-    def choose(self, other):  # type: ignore[no-untyped-def]
-        return getattr(Complex, name) if getattr(self, "instance_class", None) is Complex else None
+def _define_complex(function: Callable, formula: Callable) -> None:
+    def choose(x, y):  # type: ignore[no-untyped-def]  # Numba compares these with the formula's.
+        return formula if getattr(x, "instance_class", None) is Complex else None
 
-    overload(getattr(operator, name))(choose)
+    overload(function)(choose)
 
 
-for _name in "__add__", "__sub__", "__mul__":
-    _define_complex(_name)
+_define_complex(operator.add, lambda x, y: Complex(x.re + y.re, x.im + y.im))
+_define_complex(operator.sub, lambda x, y: Complex(x.re - y.re, x.im - y.im))
+_define_complex(
+    operator.mul, lambda x, y: Complex(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re)
+)
 
 
 def wave(half_turns: Any) -> Any:
     """``exp(iπx)`` in each lane, as a ``Complex``."""
-    return Complex(call("cospi", half_turns), call("sinpi", half_turns))
 
 
 @overload(wave)
@@ -211,53 +194,44 @@ def copy(context: Any, target: Any, to: Any, source: Any, start: Any, count: Any
     return types.void(target, types.intp, source, types.intp, types.intp), emit
 
 
-def count_bits(number: int) -> int:
+@intrinsic
+def count_bits(context: Any, number: Any) -> tuple:
     """How many bits of a whole number are set."""
-    return number.bit_count()
+    return types.intp(types.intp), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
-type_callable(count_bits)(lambda context: lambda number: types.intp)
-lower_builtin(count_bits, types.intp)(lambda context, builder, _, values: builder.ctpop(values[0]))
-
-
-def prefetch(pointer: Any, index: int) -> None:
+@intrinsic
+def prefetch(context: Any, pointer: Any, index: Any) -> tuple:
     """Start to bring ``pointer[index]`` into the cache. It may lie outside any array."""
 
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
+        options = map(ir.IntType(32), [0, 3, 1])  # to read, for every level of cache, and as data
+        _call(builder, "llvm.prefetch.p0", address, *options, result=ir.VoidType())
 
-type_callable(prefetch)(lambda context: lambda pointer, index: types.none)
-
-
-@lower_builtin(prefetch, types.CPointer, types.intp)
-def _prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    address = builder.bitcast(builder.gep(values[0], values[1:]), cgutils.voidptr_t)
-    options = map(ir.IntType(32), [0, 3, 1])  # to read, for every level of cache, and as data
-    _call(builder, "llvm.prefetch.p0", address, *options, result=ir.VoidType())
-    return context.get_dummy_value()
+    return types.void(pointer, types.intp), emit
 
 
-def swap_lanes(x: Any, mask: int) -> Any:
+@intrinsic
+def swap_lanes(context: Any, lanes: Any, mask: Any) -> tuple:
     """Each lane gets the number in lane ``lane ^ mask``."""
-    return call("swap_lanes", x, mask) if mask and x else x
 
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        (x, mask), count, whole = values, lanes.count, ir.IntType(32)
+        if count > 1 and "+avx2" in context.codegen().magic_tuple()[2]:
+            # One instruction does it, to which a double is two floats.
+            floats, order = ir.VectorType(ir.FloatType(), 8), ir.VectorType(whole, 8)
+            mask = builder.mul(mask, mask.type(8 // count))
+            masks = _copy_to_lanes(context, builder, types.intp, Lanes(types.int32, 8), mask)
+            operands = builder.bitcast(x, floats), builder.xor(masks, order(list(range(8))))
+            return builder.bitcast(_call(builder, "llvm.x86.avx2.permps", *operands), x.type)
+        for bit in range(count.bit_length() - 1):
+            order = ir.VectorType(whole, count)([lane ^ 1 << bit for lane in range(count)])
+            is_set = builder.trunc(builder.lshr(mask, mask.type(bit)), ir.IntType(1))
+            x = builder.select(is_set, builder.shuffle_vector(x, x, order), x)
+        return x
 
-type_callable(swap_lanes)(lambda context: lambda x, mask: x)
-
-
-@lower_builtin(swap_lanes, Lanes, types.intp)
-def _swap_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (x, mask), count, whole = values, signature.return_type.count, ir.IntType(32)
-    if count > 1 and "+avx2" in context.codegen().magic_tuple()[2]:
-        # One instruction does it, to which a double is two floats.
-        floats, order = ir.VectorType(ir.FloatType(), 8), ir.VectorType(whole, 8)
-        mask = builder.mul(mask, mask.type(8 // count))
-        masks = _copy_to_lanes(context, builder, types.intp, Lanes(types.int32, 8), mask)
-        operands = builder.bitcast(x, floats), builder.xor(masks, order(list(range(8))))
-        return builder.bitcast(_call(builder, "llvm.x86.avx2.permps", *operands), x.type)
-    for bit in range(count.bit_length() - 1):
-        order = ir.VectorType(whole, count)([lane ^ 1 << bit for lane in range(count)])
-        is_set = builder.trunc(builder.lshr(mask, mask.type(bit)), ir.IntType(1))
-        x = builder.select(is_set, builder.shuffle_vector(x, x, order), x)
-    return x
+    return lanes(lanes, types.intp), emit
 
 
 @intrinsic

@@ -91,7 +91,7 @@ torch.library.define(
 torch.library.register_autograd(_FORWARD, _Direct.backward, setup_context=_remember)
 
 
-@torch.library.impl(_FORWARD, ("cpu", "cuda"))
+@torch.library.impl(_FORWARD, "cpu")
 def _forward(images: Tensor, weights: Tensor, name: str, *sliding: Any) -> Tensor:
     return Named.everything[name].forward(images, weights, as_sliding(*sliding))
 
@@ -103,7 +103,7 @@ def _forward_shape(images: Tensor, weights: Tensor, name: str, *sliding: Any) ->
     )
 
 
-@torch.library.impl(_BACKWARD, ("cpu", "cuda"))
+@torch.library.impl(_BACKWARD, "cpu")
 def _backward(
     images: Tensor, weights: Tensor, slope: Tensor, to_images: bool, name: str, *sliding: Any
 ) -> tuple[Tensor, Tensor]:

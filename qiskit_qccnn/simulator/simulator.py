@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial, reduce
-from importlib.util import find_spec
 from typing import cast
 
 import numpy as np
@@ -35,8 +34,6 @@ _MOST_PRODUCTS = 2**22
 """A network with more products than this, zeros included, is not written out as a program."""
 _MOST_TERMS = 2**22
 """The most terms that torch makes for the kernel at a time."""
-_MOST_GPU_OPERATIONS, _MOST_GPU_AMPLITUDES = 25_000, 32
-"""The most for a GPU's thread in a forward pass. Compiling then takes several seconds."""
 _SPREAD_QUBITS, _SPREAD_QUBITS_OF_A_FEW = 14, 9
 """From this width on, one state is spread over the lanes, and from that for under four windows."""
 
@@ -94,7 +91,6 @@ class Executors:
         self._amplitudes = cast(Amplitudes, angles.pixel_map) if rest else None
         self._measurement, self._angles = rest or measurement, angles
         self._distribution, self._bounds = distribution or measurement.is_distribution, bounds
-        self._can_spread = not (self._distribution or self._amplitudes)
         has_weight_terms = angles.affine.still.array.shape[1] > angles.num_weights
         self.takes_pixels = makes_own_terms(angles) or (bool(rest) and not has_weight_terms)
         self._plan, self._plan_work = None, math.inf
@@ -136,16 +132,15 @@ class Executors:
     def kernel(self, filters: int, count: int, like: Tensor) -> Compiled | None:
         """The fastest program for tensors like this one, unless torch has to do the work."""
         if not like.is_cpu:
-            return self._gpu_kernel if _compiles_for(like) else None
+            return None
         times = self.times(filters, count)
         way = min(times, key=times.__getitem__)
         if way != "plan":
             return self._network_kernel if way == "network" else None
         width = self._measurement.num_qubits
         is_wide = width >= (_SPREAD_QUBITS_OF_A_FEW if count < 4 else _SPREAD_QUBITS)
-        return self._plan_kernel(
-            VECTOR_BYTES // like.itemsize if is_wide and self._can_spread else 1
-        )
+        can_spread = not (self._distribution or self._amplitudes)
+        return self._plan_kernel(VECTOR_BYTES // like.itemsize if is_wide and can_spread else 1)
 
     def in_torch(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs, by ordinary torch operators alone."""
@@ -230,24 +225,3 @@ class Executors:
             return None
         program = Translation(self._angles).of_network(network)
         return Compiled(program, self._bounds, self._kernel_in_torch)
-
-    @cached_property
-    def _gpu_kernel(self) -> Compiled | None:
-        """The shortest program, unless it would take too long to compile."""
-        lengths, width = {}, self._measurement.num_qubits
-        spread = min(32, 2**width // 16) if width > _NARROW and self._can_spread else 1
-        fits = 2**width <= spread * _MOST_GPU_AMPLITUDES
-        if self._plan and fits and self._plan.operations <= spread * _MOST_GPU_OPERATIONS:
-            lengths[self._plan_kernel(spread)] = self._plan.operations
-        if self._may_use_network(math.inf) and (compiled := self._network_kernel):
-            length = sum(compiled.code(FORWARD).operations)
-            if length <= _MOST_GPU_OPERATIONS:
-                lengths[compiled] = length
-        return min(lengths, key=lengths.__getitem__, default=None)
-
-
-def _compiles_for(tensor: Tensor) -> bool:
-    """Whether the tensor is on a GPU that ``cuda.py`` can serve."""
-    if torch.are_deterministic_algorithms_enabled():  # it adds to a pixel's slope in any order
-        return False
-    return tensor.is_cuda and bool(torch.version.cuda and find_spec("cuda"))

@@ -5,7 +5,6 @@ Usage: python tests/benchmarks/gpu.py [WORD ...]; words select rows.
 
 import os
 import sys
-import time
 from dataclasses import replace
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # leave the card's memory to be shared
@@ -23,23 +22,19 @@ WIDER = [replace(CORE[5], images=(1024, 1, 28, 28)), replace(CORE[6], images=(12
 def main(words):
     print_versions("jax", "tensorcircuit-ng")
     print(torch.cuda.get_device_name(), jax.devices())
-    titles = "Circuit", "Windows", "First step (s)", "qiskit_qccnn (ms)", "TensorCircuit-NG"
-    print_header(*titles, "Ratio")
+    print_header("Circuit", "Windows", "qiskit_qccnn (ms)", "TensorCircuit-NG", "Ratio")
     for case in [*MILLION, *WIDER, CORE[0], CORE[3]]:
         if not any(word in case.name for word in words or [""]):
             continue
-        start = time.perf_counter()
         work = Workload(case, device="cuda")
 
         def step(work=work):
             work.step()
             torch.cuda.synchronize()
 
-        step()
-        first = time.perf_counter() - start
         times = race({"ours": (step, 1), "peer": peers.checked(work, peers.tensorcircuit)}, 2)
         ratio = f"{figure(times['peer'] / times['ours'])}×"
-        print_row(case.name, f"{work.windows.shape[1]:,}", first, *times.values(), ratio)
+        print_row(case.name, f"{work.windows.shape[1]:,}", *times.values(), ratio)
 
 
 if __name__ == "__main__":
