@@ -82,6 +82,8 @@ def measure(path):
     """The seconds of all else, and those of finding patients and copies."""
     finding = []
     with ExitStack() as stack:
+        # A set that was found in its store would not be decoded or sketched again.
+        os.environ["QCCNN_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
         for module, name in STEPS:
             stack.enter_context(timing(module, name, finding))
         start = time.process_time()
@@ -102,7 +104,7 @@ def main():
     for count in options.counts:
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), count, options.side)
-            load_dataset(Path(folder, "set.npz"))  # imports are no part of either time
+            measure(Path(folder, "set.npz"))  # imports are no part of either time
             for name in "folders", "labels.csv", "set.npz":
                 rest, finding = measure(Path(folder, name))
                 print_row(
