@@ -1,5 +1,6 @@
 """Where in an image a network found the evidence for an answer, by Grad-CAM."""
 
+import warnings
 from typing import NamedTuple
 
 import torch
@@ -56,7 +57,10 @@ def grad_cam(network: nn.Module, images: Tensor, directions: Tensor) -> Tensor:
         images: A few of its inputs.
         directions: For each image, the weights on the logits whose sum is to be explained.
     """
-    from captum.attr import LayerGradCam  # It takes a second to import, as it brings pyplot.
+    with warnings.catch_warnings():
+        # In a notebook, the import asks for widgets to draw progress bars that are never shown.
+        warnings.filterwarnings("ignore", "IProgress not found")
+        from captum.attr import LayerGradCam  # It takes a second, as it brings pyplot.
 
     images = images.to(next(network.parameters()).device)
 
