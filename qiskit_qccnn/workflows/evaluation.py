@@ -139,8 +139,9 @@ def price_evaluation(
 def _errors(model: Classifier, external: ExternalSet, scored: Answers, is_public: bool) -> Errors:
     """The worst errors among the scored images, by their rows among all."""
     rows, images = np.flatnonzero(external.is_scored), external.data.images
-
-    stand_in = None if is_public else mean_image(images, torch.from_numpy(rows))
+    # The mean of one patient's many images would still show that patient.
+    one_each = np.sort(rows[np.unique(scored.patients, return_index=True)[1]])
+    stand_in = None if is_public else mean_image(images, torch.from_numpy(one_each))
     found = explain_errors(scored, lambda place: (model, images[int(rows[place])]), stand_in)
     return found._replace(rows=rows[found.rows].tolist())
 
