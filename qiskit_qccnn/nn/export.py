@@ -20,7 +20,7 @@ from qiskit_qccnn.nn.measured import is_on_grid, measure_nodes, with_values
 
 OPSET = 18
 
-MAX_GATES = 4000
+MAX_GATES = 2000
 """Each gate of a simulated filter becomes several operators, which take time to write."""
 
 
@@ -108,11 +108,13 @@ def _translate(network: nn.Module, batch: Tensor, names: tuple[str, str]) -> Any
                 output_names=[names[1]],
                 opset_version=OPSET,
                 custom_translation_table={torch.ops.aten.einsum.default: _einsum},
+                optimize=False,
                 verbose=False,
             )
+            assert program
+            _fold_constants(program.model)
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"The network cannot be written as ONNX. {_cause(error)}") from error
-    assert program
     size = program.model.graph.inputs[0].shape[0]  # type: ignore[index]
     if isinstance(size, int):
         raise InputError(
@@ -120,6 +122,15 @@ def _translate(network: nn.Module, batch: Tensor, names: tuple[str, str]) -> Any
             "size as a number. Write x.shape[0] in place of len(x), and do not loop over images."
         )
     return program.model
+
+
+def _fold_constants(model: Any) -> None:
+    """Work out all that no input changes. The full optimiser takes minutes for a deep circuit."""
+    from onnxscript import optimizer
+
+    optimizer.inline(model)
+    optimizer.fold_constants(model)
+    optimizer.remove_unused_nodes(model)
 
 
 def _einsum(equation: str, tensors: Sequence[Any], path: Any = None) -> Any:

@@ -71,7 +71,7 @@ def test_each_built_in_model(model):
 
 def test_noise_and_a_measured_grid_in_one_network():
     noisy = get_backend("torch", calibration="ibm_brisbane")
-    device = get_backend("fake_fez", grid=True, shots=64, seed=0)
+    device = get_backend("fake_fez", plan="grid", shots=64, seed=0)
     threshold = reuploading_circuit(2, encoding="threshold")
     network = nn.Sequential(
         QuantumConv2d(1, 2, (1, 2), circuit=threshold, backend=noisy),
@@ -127,7 +127,7 @@ def test_a_devices_grid_gives_what_predict_gives(command):
         "on fake_fez, with 64 shots" in command("export", run.folder, *flags, "--plan", "grid")[1]
     )
     pixels = np.random.default_rng(0).integers(256, size=(3, 8, 8), dtype=np.uint8)
-    backend = get_backend("fake_fez", shots=64, seed=2, grid=True)
+    backend = get_backend("fake_fez", shots=64, seed=2, plan="grid")
     expected = workflows.predict(run.folder, pixels, backend=backend).logits
     found = exported("model.onnx", torch.tensor(pixels[:, None]) / 127.5 - 1)
     np.testing.assert_allclose(found, expected, atol=1e-5)
