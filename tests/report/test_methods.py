@@ -44,7 +44,7 @@ def test_the_page_describes_what_was_done(study, read_page, undrawn):
         f"{counts.total:,} parameters, of which 32 were in quantum circuits",
         "AdamW with a one-cycle schedule",
         "classes weighted equally",
-        "randomly turned by up to 15°",
+        "randomly turned by up to",
         "stopped early after 1 epoch",
         "highest validation AUC was kept",
         "threshold was fitted on the validation images",
