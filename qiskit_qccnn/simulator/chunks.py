@@ -22,7 +22,7 @@ def chunked(
     """
     length = sliced.shape[dim]
     # The graph of a compiler or an exporter must hold for every length.
-    if not is_ordinary(sliced) or torch.jit.is_tracing() or length <= size:
+    if not is_ordinary(sliced) or length <= size:
         return function(sliced, shared)
     size = math.ceil(length / math.ceil(length / size))  # as many slices, but of even length
     if needs_plain_torch(sliced, shared):

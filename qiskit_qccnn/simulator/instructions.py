@@ -20,18 +20,13 @@ from qiskit_qccnn.simulator.lanes import (
     swap_lanes,
     wave,
 )
+from qiskit_qccnn.simulator.program import FIRST_TURN, GENERAL, LIKE_H, LIKE_RX, LIKE_RY
 
 # A function that is inlined is compiled anew for the constants that it is given.
 _inlined = register_jitable(forceinline=True)
 
-_GENERAL, _LIKE_RY, _LIKE_RX, _LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
-"""Shapes of a turn: which of Re a, Im a, Re b and Im b, from the lowest bit up, may be non-zero."""
-
 _AHEAD = 16
 """How many vectors early an amplitude is asked for."""
-
-_FIRST = 0b11111
-"""The shape of a qubit's first turn, before which the qubit is 0."""
 
 
 @register_jitable
@@ -51,20 +46,20 @@ def run(code: tuple, first: int, end: int, values: Any, state: Any, pull: Any, s
                 values[cos], values[sin] = wave(factors[block + k] * values[angle])
         elif abs(kind) == program.TURN:
             flip, read, shape = _three(numbers, start)
-            turn = kind < 0, block, slopes, flip, read, count
+            turn = kind < 0, block, slopes, flip, read, count, numbers[start + 3]
             # Half of the work goes with the zeros of these shapes, which are the commonest.
             if spread > 1:
-                _turn(turn, values, state, pull, _GENERAL, spread)
-            elif shape > _GENERAL:
-                _turn(turn, values, state, pull, _FIRST, 1)
-            elif shape == _LIKE_RY:
-                _turn(turn, values, state, pull, _LIKE_RY, 1)
-            elif shape == _LIKE_RX:
-                _turn(turn, values, state, pull, _LIKE_RX, 1)
-            elif shape == _LIKE_H:
-                _turn(turn, values, state, pull, _LIKE_H, 1)
+                _turn(turn, values, state, pull, GENERAL, spread)
+            elif shape == FIRST_TURN:
+                _turn(turn, values, state, pull, FIRST_TURN, 1)
+            elif shape == LIKE_RY:
+                _turn(turn, values, state, pull, LIKE_RY, 1)
+            elif shape == LIKE_RX:
+                _turn(turn, values, state, pull, LIKE_RX, 1)
+            elif shape == LIKE_H:
+                _turn(turn, values, state, pull, LIKE_H, 1)
             else:
-                _turn(turn, values, state, pull, _GENERAL, 1)
+                _turn(turn, values, state, pull, GENERAL, 1)
         elif abs(kind) == program.WALSH:  # its matrix is symmetric
             _walsh(values, block if kind > 0 else slopes, count)
         elif abs(kind) == program.PHASE:
@@ -93,16 +88,13 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
     """Apply ``[[a, -b*], [b, a*]]`` to a qubit, or undo it and add to the slopes of its entries.
 
     The qubit's value at index ``i`` is the parity of ``i & read``, and ``i ^ flip`` changes it
-    alone. So each ``i`` that lacks the highest bit of ``flip`` names one pair of amplitudes.
+    alone. So each ``i`` that lacks the ``highest`` bit of ``flip`` names one pair of amplitudes.
     """
-    undo, matrix, slopes, flip, read, size = turn
+    undo, matrix, slopes, flip, read, size, highest = turn
     a: Any = Complex(values[matrix] * (shape & 1), values[matrix + 1] * (shape >> 1 & 1))
     b: Any = Complex(values[matrix + 2] * (shape >> 2 & 1), values[matrix + 3] * (shape >> 3 & 1))
     about_z: Any = Complex(0 * a.re, 0 * a.re)
     about_xy = about_z
-    highest = size
-    while highest > flip:
-        highest >>= 1
     # Where a state is spread, both amplitudes may lie in one vector. Each pair then comes twice.
     skipped, share = (highest, 1.0) if spread == 1 or flip >= spread else (0, 0.5)
     for number in range(0, size >> 1 if skipped else size, spread):
@@ -119,18 +111,18 @@ def _turn(turn: tuple, values: Any, state: Any, pull: Any, shape: int, spread: i
             about_xy = about_xy + (h * _star(x) - _star(g) * y)
             _set(pull, i, spread, _star(a) * g + _star(b) * h)
             _set(state, i, spread, _star(a) * x + _star(b) * y)
-            if shape != _FIRST:
+            if shape != FIRST_TURN:
                 _set(pull, i ^ flip, spread, a * h - b * g)
                 _set(state, i ^ flip, spread, a * y - b * x)
         else:
-            _set(state, i, spread, a * x if shape == _FIRST else a * x - _star(b) * y)
-            _set(state, i ^ flip, spread, b * x if shape == _FIRST else b * x + _star(a) * y)
+            _set(state, i, spread, a * x if shape == FIRST_TURN else a * x - _star(b) * y)
+            _set(state, i ^ flip, spread, b * x if shape == FIRST_TURN else b * x + _star(a) * y)
     if undo:
         # These are the slopes by a further small turn about each axis. A matrix that keeps its
         # shape can turn about only one of them, unless that shape is general.
-        z_part, x_part = int(shape >= _GENERAL), int(shape >= _GENERAL or shape == _LIKE_RX)
+        z_part, x_part = int(shape >= GENERAL), int(shape >= GENERAL or shape == LIKE_RX)
         about_z = Complex(0 * a.re, about_z.im * z_part)
-        about_xy = Complex(about_xy.re * int(shape != _LIKE_RX), about_xy.im * x_part)
+        about_xy = Complex(about_xy.re * int(shape != LIKE_RX), about_xy.im * x_part)
         of_a, of_b = about_z * a - _star(about_xy) * b, about_xy * a - about_z * b
         for k, slope in enumerate((of_a.re, of_a.im, of_b.re, of_b.im)):
             values[slopes + k] += share * slope

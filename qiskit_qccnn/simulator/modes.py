@@ -20,7 +20,7 @@ class _Probe(torch.autograd.Function):
 
 def needs_plain_torch(first: Tensor, second: Tensor) -> bool:
     """Whether the step is being exported or transformed, so that only torch's operators will do."""
-    if torch.compiler.is_exporting() or torch.jit.is_tracing():
+    if torch.compiler.is_exporting():
         return True
     try:
         _Probe.apply()

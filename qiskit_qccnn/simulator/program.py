@@ -13,6 +13,12 @@ from numpy.typing import ArrayLike
 PRODUCTS, WAVES, WALSH, MEASURE, COPY, START, LOAD, TURN, PHASE = range(1, 10)
 """The kinds of instruction, which ``instructions.py`` carries out. ``-kind`` is the reverse."""
 
+GENERAL, LIKE_RY, LIKE_RX, LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
+"""Shapes of a turn: which of Re a, Im a, Re b and Im b, from the lowest bit up, may be non-zero."""
+
+FIRST_TURN = 0b11111
+"""The shape of a general turn, before which the qubit is known to be 0."""
+
 ENTRY = np.dtype([("register", np.int64), ("factor", np.float64)])
 """A number that is being computed: a register times a fixed factor.
 

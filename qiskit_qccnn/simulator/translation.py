@@ -116,7 +116,10 @@ class Translation:
                     is_growing = number < plan.width and not self._is_loaded
                     live = max(spread, 2 << qubit) if is_growing else size
                     block, shape = self._matrix(factors, reads[qubit] % spread)
-                    numbers = flips[qubit], reads[qubit], shape + 16 * is_growing
+                    if is_growing:
+                        shape = program.FIRST_TURN
+                    highest = 1 << flips[qubit].bit_length() - 1
+                    numbers = flips[qubit], reads[qubit], shape, highest
                     own.write(program.TURN, block, live, numbers)
                 case Phases():
                     own_reads = [reads[qubit] // spread for qubit in step.qubits]
