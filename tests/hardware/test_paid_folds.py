@@ -20,3 +20,13 @@ def test_the_folds_queue_together_and_are_paid_for_once(ibm, run):
     assert first["folder"] != again["folder"]
     assert first["test"] == again["test"]
     assert len(first["execution"]["job_ids"]) == len(ibm.jobs) == 3
+
+
+def test_epochs_on_the_device_are_not_bought_again_after_a_wait(ibm, run):
+    flags = "--folds", 2, "--device-epochs", 1, "--train-size", 2, "--frozen", "--json"
+    ibm.holding = True
+    assert run(*flags, "--no-wait")[0] == 75
+    ibm.holding = False
+    first, bought = json.loads(run(*flags)[1]), len(ibm.jobs)
+    assert json.loads(run(*flags)[1])["test"] == first["test"]
+    assert len(ibm.jobs) == bought
