@@ -38,7 +38,7 @@ def errors(models, raw):
     for device in DEVICES:
         for seed, model in enumerate(models):
             for plan in workflows.price_prediction(model, raw, backend=f"ibm_{device}").plans:
-                if plan.name == "grid":
+                if plan.name in ("grid", "fitted"):  # fitted.py rehearses the latter
                     continue
                 draws = 6 if plan.name == "packed" else 400
                 noise, total = rehearsed_errors(model, images, device, plan, draws)

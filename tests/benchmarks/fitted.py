@@ -52,22 +52,23 @@ def mean_over_tiles(backend, circuit):
     return StandIn(outputs)
 
 
-def compare(name, model, images, *, sample=8, draws=24, **options):
+def compare(name, model, images, *, sample=8, draws=16, tiles=1):
     """Both plans' prices for all images, and their errors on a sample of those.
 
     The fitted plan's error is against the device's mean over tiles and shots. The packed plan's is
-    its shot noise alone, without the differences between its tiles.
+    its shot noise alone, without the differences between its tiles. The errors are found on the
+    best ``tiles``: with one, no coherent error averages out.
     """
     network, few = model.network, images[:: math.ceil(len(images) / sample)]
     whole = get_backend("fake_kingston", plan="fitted")
     price, _, (layer,) = quote_pass(network, images, whole, trained=True)
-    packed_price = quote_pass(network, images, whole.rehearsal(plan="packed"), trained=True).price
+    packed_seconds = whole.packed_seconds(model.circuit, sum(f.design.distinct for f in layer.fits))
 
     def logits(backend):
         with placed_for(network, images, backend):
             return model.logits(few)
 
-    fitted = get_backend("fake_kingston", plan="fitted", **DEVICE, **options)
+    fitted = get_backend("fake_kingston", plan="fitted", max_tiles=tiles, **DEVICE)
     truth = logits(mean_over_tiles(fitted, model.circuit))
     bias = rms(logits(fitted.rehearsal(draws_shots=False)) - truth)
     # The design does not depend on the device, so each draw only measures its rows again.
@@ -87,7 +88,7 @@ def compare(name, model, images, *, sample=8, draws=24, **options):
     packed = fitted.rehearsal(plan="packed")
     noise = torch.stack([logits(packed) for _ in range(draws)]).var(0).mean().sqrt().item()
     rank = max(fit.design.rank or 0 for fit in layer.fits) or "-"
-    counts = price.rows, layer.shots, price.qpu_seconds, packed_price.qpu_seconds
+    counts = price.rows, layer.shots, price.qpu_seconds, packed_seconds
     print_row(name, str(rank), *(f"{count:,}" for count in counts), error, bias, noise)
 
 
@@ -101,7 +102,6 @@ def encodings(folder):
 
 
 def models(folder):
-    """Eight or nine noisy qubits are slow to simulate, so their errors are found on one tile."""
     print_header("Model", *TITLES)
     model, data = trained(folder, "hybrid", dataset="breastmnist", model="hybrid", epochs=10)
     compare("hybrid", model, data.test.images)
@@ -110,10 +110,10 @@ def models(folder):
     model, data = trained(folder, "digits", dataset="digits", encoding="higher_order", layers=3)
     compare("digits", model, data.test.images, sample=60)
     model, data = trained(folder, "3x3", dataset="breastmnist", kernel_size=3, epochs=10)
-    compare("3×3", model, data.test.images, sample=3, max_tiles=1)
+    compare("3×3", model, data.test.images, sample=2)
     settings = {"model": "matic3d", "epochs": 3, "batch_size": 16, "learning_rate": 0.003}
     model, data = trained(folder, "3d", dataset="vesselmnist3d", **settings)
-    compare("matic3d", model, data.test.images, sample=8, max_tiles=1)
+    compare("matic3d", model, data.test.images, sample=8)
 
 
 def white_noise(_):
@@ -188,7 +188,7 @@ def epochs(_):
 
 
 def mitigation(folder):
-    """Five higher-order uploads: each remedy's price, and its error on the four best tiles."""
+    """Five higher-order uploads: each remedy's price, and its error on the best tile."""
     settings = {"encoding": "higher_order", "layers": 5, "epochs": 10}
     model, data = trained(folder, "mitigation", dataset="breastmnist", **settings)
     images, (layer,) = data.test.images, quantum_layers(model.network)
@@ -196,7 +196,7 @@ def mitigation(folder):
     with torch.no_grad():
         ideal = layer(few)
     titles = "Calibrated errors", "With hidden ones", "QPU seconds"
-    print_header("Option", *titles, "For an error of 0.02")
+    print_header("Option", *titles)
     remedies = [
         {"mitigation": False},
         {},
@@ -212,14 +212,12 @@ def mitigation(folder):
     for options in remedies:
         errors = []
         for hidden in None, 1:
-            backend = get_backend("fake_kingston", max_tiles=4, hidden_errors=hidden, **options)
+            backend = get_backend("fake_kingston", max_tiles=1, hidden_errors=hidden, **options)
             with placed(layer, mean_over_tiles(backend, layer.circuit)), torch.no_grad():
                 errors.append(rms(layer(few) - ideal))
-        seconds = []
-        for goal in {}, {"fit_error": 0.02}:
-            backend = get_backend("fake_kingston", plan="fitted", **options, **goal)
-            seconds.append(quote_pass(model.network, images, backend, trained=True).price)
-        print_row(str(options), *errors, *(str(price.qpu_seconds) for price in seconds))
+        backend = get_backend("fake_kingston", plan="fitted", fit_error=0.02, **options)
+        price = quote_pass(model.network, images, backend, trained=False).price
+        print_row(str(options), *errors, str(price.qpu_seconds))
 
 
 PARTS = {part.__name__: part for part in (encodings, models, white_noise, epochs, mitigation)}

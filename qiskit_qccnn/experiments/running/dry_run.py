@@ -26,7 +26,7 @@ from qiskit_qccnn.nn.survey import StandIn
 MAX_PRICED_NODES = 10_000
 """A grid with more nodes than this, over all filters, is priced only if it is asked for."""
 
-_SAMPLE_PIXELS = 2**17
+_SAMPLE_PIXELS = 2**15
 """Errors are found on evenly spaced images that have about this many pixels in all."""
 
 _SHARED_DRAWS, _SHARED_ROWS, _VALUES = 160, 60_000, 800
@@ -185,7 +185,7 @@ class _Trial:
         self._trained, self._training = trained, training
         self._watched = network if trained else layers[-1]
         self.narrow = is_narrow(layer.circuit for layer in layers)
-        pixels = _SAMPLE_PIXELS if self.narrow else _SAMPLE_PIXELS // 32
+        pixels = _SAMPLE_PIXELS if self.narrow else _SAMPLE_PIXELS // 8
         self._sample = images[:: math.ceil(images.numel() / pixels)]
         self._ideal = self._outputs(offline.local())
         grids = [(find_grid(layer.circuit), len(layer.weight)) for layer in layers]
