@@ -75,7 +75,7 @@ def settings_of(*schemas: type[Schema]) -> list[Setting]:
             for name in inspect.get_annotations(part):
                 if (field := schema.model_fields.get(name)) is None:
                     continue
-                section = getattr(part, "model_config", {}).get("title")
+                section = getattr(part, "model_config", {}).get("title", "")
                 flags = [each for each in field.metadata if isinstance(each, Flag)]
                 found += [Setting(name, section, field, flag) for flag in flags]
     return found

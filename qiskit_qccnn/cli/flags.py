@@ -89,7 +89,7 @@ def _parameter(setting: Setting) -> inspect.Parameter:
 
 def _kind(setting: Setting) -> type:
     """What the command line reads. A list or a choice stays text, which its schema then reads."""
-    kind = setting.field.annotation
+    kind: Any = setting.field.annotation
     while arguments := get_args(kind):
         if get_origin(kind) in (tuple, Literal):
             return str

@@ -140,6 +140,8 @@ class Job(JobSettings):
         keys = BACKEND_KEYS - {"backend", "device_epochs"}
         if not is_device(self.backend):
             keys -= DeviceSettings.model_fields.keys()
+        # An override can leave a job file's key unread, and the back end would refuse it.
+        keys -= unread_keys(dict(self)).keys() & DeviceSettings.model_fields.keys()
         options = self.model_dump(include=keys, exclude_none=True) | spending
         if snapshot:
             options["calibration"] = snapshot
