@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, ProgressColumn, SpinnerColumn, TimeElapsedColumn
 
 from qiskit_qccnn._terminal import unescaped_stderr
 
-T = TypeVar("T")
 
-
-def tracked(items: Iterable[T], total: int, description: str, show: bool) -> Iterable[T]:
+def tracked[T](items: Iterable[T], total: int, description: str, show: bool) -> Iterable[T]:
     """``items``, with a bar that follows them if ``show`` is set."""
     return _with_bar(items, total, description) if show else items
 
@@ -27,7 +24,7 @@ def working(description: str, show: bool) -> Iterator[None]:
         yield
 
 
-def _with_bar(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def _with_bar[T](items: Iterable[T], total: int, description: str) -> Iterator[T]:
     with _display(transient=False) as bar:
         yield from bar.track(items, total, description=description)
 

@@ -36,4 +36,4 @@ def in_columns(rows: Sequence[Sequence[str]], right: Sequence[bool]) -> str:
     """Rows in columns of plain text, each set to the left or to the ``right``."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     formats = [f"{'<>'[side]}{width}" for side, width in zip(right, widths, strict=True)]
-    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(format, row, formats, strict=True)).rstrip() for row in rows)

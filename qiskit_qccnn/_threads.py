@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-T = TypeVar("T")
 
 _MOST_THREADS = 8
 
@@ -20,7 +18,7 @@ def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(min(_MOST_THREADS, torch.get_num_threads()))
 
 
-def in_order(function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
+def in_order[T](function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
     """``map`` on a pool. It works only a little ahead, so that results never pile up in memory."""
     waiting: deque[Future[T]] = deque()
     with thread_pool() as pool:

@@ -88,7 +88,7 @@ def _as_products(
     rates = [np.union1d([0], abs(column).round(10)) for column in frequencies.T]
     # Each axis runs from its most negative rate, through zero, to its most positive.
     axes = [np.concatenate([-own[:0:-1], own]) for own in rates]
-    places = tuple(map(np.searchsorted, axes, frequencies.T.round(10)))
+    places = tuple(map(np.searchsorted, axes, frequencies.T.round(10), strict=True))
     series = np.zeros([len(axis) for axis in axes], complex)
     series[places] = coefficients
     for axis, own in enumerate(rates):

@@ -39,7 +39,7 @@ class Response(NamedTuple):
         images = peaks.argsort(descending=True, stable=True)[: check_count("count", count)]
         return self.windows_of(channel)[images, positions[images]]
 
-    def sample(self, count: int, seed: int = 0) -> "Response":
+    def sample(self, count: int, seed: int = 0) -> Response:
         """Up to ``count`` windows at random, as if each were an image."""
         windows, outputs = self.windows.flatten(1, 2), self.outputs.flatten(1)
         order = torch.randperm(outputs.shape[1], generator=torch.Generator().manual_seed(seed))

@@ -6,7 +6,6 @@ weights travel along the simulator's axis of windows, which is the fast one.
 
 import math
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -19,9 +18,9 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Sum, Term
 
-Circuit: TypeAlias = FilterCircuit | QuantumCircuit
-Seed: TypeAlias = int | np.random.Generator | None
-Values: TypeAlias = ArrayLike
+type Circuit = FilterCircuit | QuantumCircuit
+type Seed = int | np.random.Generator | None
+type Values = ArrayLike
 """A range ``(low, high)`` to draw from uniformly, or an array whose rows are the draws."""
 
 PIXELS = (-1.0, 1.0)
@@ -47,7 +46,7 @@ class Estimate(float):
 
     error: float
 
-    def __new__(cls, value: float, error: float = math.nan) -> "Estimate":
+    def __new__(cls, value: float, error: float = math.nan) -> Estimate:
         """Join a value and its standard error."""
         estimate = super().__new__(cls, value)
         estimate.error = float(error)

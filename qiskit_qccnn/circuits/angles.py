@@ -53,7 +53,7 @@ class Affine:
         firsts: dict[bytes, int] = {}
         return [firsts.setdefault(row.tobytes(), number) for number, row in enumerate(self.matrix)]
 
-    def select(self, rows: list[int]) -> "Affine":
+    def select(self, rows: list[int]) -> Affine:
         """These rows alone."""
         return Affine(self.moving.array[rows], self.still.array[rows], self.offset.array[:, rows])
 

@@ -1,12 +1,11 @@
 """Trainable layers of gates. A built-in ansatz is a function here, and a line in ``ANSATZE``."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
-Ansatz: TypeAlias = Callable[[int, int], QuantumCircuit]
+type Ansatz = Callable[[int, int], QuantumCircuit]
 """From the number of qubits and a layer's index to that layer. Its parameters are its weights."""
 
 

@@ -24,10 +24,10 @@ class Term:
 
     kind: str
     index: int = 0
-    operands: tuple[frozenset[tuple["Term | None", float]], ...] = ()
+    operands: tuple[frozenset[tuple[Term | None, float]], ...] = ()
 
     @cached_property
-    def parts(self) -> list["Term"]:
+    def parts(self) -> list[Term]:
         """The terms that the operands are made of."""
         return [term for operand in self.operands for term, _ in operand if term]
 

@@ -112,7 +112,7 @@ class FilterCircuit:
         """Whether the filter was made from a circuit equal to this one."""
         return self._given == circuit
 
-    def rewritten(self, change: Callable[[QuantumCircuit], QuantumCircuit]) -> "FilterCircuit":
+    def rewritten(self, change: Callable[[QuantumCircuit], QuantumCircuit]) -> FilterCircuit:
         """The filter with other gates. ``change`` gets the circuit before it was made unitary."""
         return FilterCircuit(
             change(self._written.copy()),

@@ -91,7 +91,7 @@ class Measurement:
             return shares
         return map_bits(self.bit_maps**power, shares)
 
-    def with_bit_maps(self, bit_maps: np.ndarray) -> "Measurement":
+    def with_bit_maps(self, bit_maps: np.ndarray) -> Measurement:
         """The measurement whose outputs are the outcomes' probabilities, after these maps."""
         bits = np.arange(len(self.qubits))
         strings = (np.arange(2 ** len(bits))[:, None] >> bits) & 1
@@ -120,7 +120,7 @@ class Measurement:
         """The angles that the light cone uses, in increasing order."""
         return sorted(gate.angle for gate in self.gates if gate.angle is not None)
 
-    def in_z_basis(self) -> "Measurement":
+    def in_z_basis(self) -> Measurement:
         """The same measurement, with its changes of basis written as gates."""
         changes = {"X": HGate(), "Y": SXGate()}
         pairs = zip(self.qubits, self.bases, strict=True)

@@ -1,7 +1,6 @@
 """Reads what a filter is to give: expectation values of observables, or probabilities."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -10,7 +9,7 @@ from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from qiskit_qccnn._checks import InputError, check_count
 
-Observable: TypeAlias = SparsePauliOp | SparseObservable | Pauli | str
+type Observable = SparsePauliOp | SparseObservable | Pauli | str
 
 MAX_PROBABILITY_QUBITS = 12
 """Probabilities of this many qubits are 4,096 channels for each filter."""
@@ -63,7 +62,9 @@ def read_observables(
     if observables is None:
         qubits = range(width) if circuit.layout is None else circuit.layout.final_index_layout()
         return tuple(SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in qubits)
-    listed = [observables] if isinstance(observables, Observable) else list(observables)
+    if isinstance(observables, SparsePauliOp | SparseObservable | Pauli | str):
+        observables = [observables]
+    listed = list(observables)
     if not listed:
         raise InputError("observables must hold at least one observable.")
     return tuple(_read_observable(observable, width) for observable in listed)
@@ -74,7 +75,7 @@ def _read_observable(observable: Observable, width: int) -> SparsePauliOp:
         if isinstance(observable, SparseObservable):
             observable = SparsePauliOp.from_sparse_observable(observable)
         operator = SparsePauliOp(observable, copy=True).simplify(atol=0)
-    except (QiskitError, TypeError):
+    except QiskitError, TypeError:
         raise InputError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
     if operator.num_qubits != width:
         raise InputError(

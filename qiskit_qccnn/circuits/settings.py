@@ -22,7 +22,7 @@ class NamedCircuit(NamedTuple):
     reads: set[str]
     presets: Mapping[str, Any] = {}
 
-    def build(self, num_inputs: int, **arguments: Any) -> "circuits.FilterCircuit":
+    def build(self, num_inputs: int, **arguments: Any) -> circuits.FilterCircuit:
         """The filter, for windows of this many pixels."""
         return getattr(circuits, self.function)(num_inputs, **arguments)
 

@@ -80,7 +80,7 @@ def _pairs(texts: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _summary(result: "Evaluation") -> str:
+def _summary(result: Evaluation) -> str:
     from qiskit_qccnn.report import diagnostic_tables as tables
 
     scores, task = result.scores, result.task

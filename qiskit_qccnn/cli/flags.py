@@ -65,7 +65,7 @@ def _as_flag(mention: re.Match[str]) -> str:
         return opposite or mention[0]
     try:
         value = ast.literal_eval(spelling)
-    except (ValueError, SyntaxError):  # It is a placeholder, such as N.
+    except ValueError, SyntaxError:  # It is a placeholder, such as N.
         return f"{flag} {spelling}"
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     return f"{flag} {shlex.quote(text)}"

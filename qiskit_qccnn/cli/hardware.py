@@ -65,14 +65,14 @@ def following_jobs(as_json: bool) -> Iterator[None]:
         log.removeHandler(handler)
 
 
-def print_prices(prices: "PriceList", as_json: bool, cap: float | None) -> None:
+def print_prices(prices: PriceList, as_json: bool, cap: float | None) -> None:
     """Print a dry run, and say if the cap would stop the work."""
     print(prices.model_dump_json() if as_json else _price_table(prices))
     if cap is not None and prices.qpu_seconds > cap:
         print(f"Note: with a cap of {cap:g} QPU seconds, this would be refused.", file=sys.stderr)
 
 
-def _price_table(prices: "PriceList") -> str:
+def _price_table(prices: PriceList) -> str:
     work = f"{counted(prices.images, 'image')}, {counted(prices.windows, 'window')}"
     lines = [
         f"{prices.backend} by the snapshot {prices.calibration}: {work}. Nothing was sent.",
@@ -103,12 +103,12 @@ def _price_table(prices: "PriceList") -> str:
     return "\n".join(lines)
 
 
-def as_fields(report: "DeviceReport") -> dict[str, Any]:
+def as_fields(report: DeviceReport) -> dict[str, Any]:
     """A report for ``--json``, without the points of its figure."""
     return report.model_dump(mode="json", exclude={"sample"})
 
 
-def describe_report(report: "DeviceReport") -> dict[str, str]:
+def describe_report(report: DeviceReport) -> dict[str, str]:
     """What a device gave, by heading."""
     errors, tiles = report.features, sorted(report.tiles, key=lambda t: t.measured_from_ideal)
     best, worst = tiles[0], tiles[-1]
@@ -138,7 +138,7 @@ def describe_report(report: "DeviceReport") -> dict[str, str]:
     return lines | _describe_fits(report) | _describe_jobs(report)
 
 
-def _describe_fits(report: "DeviceReport") -> dict[str, str]:
+def _describe_fits(report: DeviceReport) -> dict[str, str]:
     if not report.fits:
         return {}
     nodes, windows = sum(fit.nodes for fit in report.fits), sum(f.windows for f in report.fits)
@@ -153,7 +153,7 @@ def _describe_fits(report: "DeviceReport") -> dict[str, str]:
     return lines
 
 
-def _describe_bill(report: "DeviceReport") -> str:
+def _describe_bill(report: DeviceReport) -> str:
     estimate = f"{report.estimated_seconds:,} estimated"
     billed, new = report.billed_seconds, report.newly_billed_seconds
     if not report.jobs:
@@ -173,7 +173,7 @@ def _describe_bill(report: "DeviceReport") -> str:
     return text
 
 
-def _describe_jobs(report: "DeviceReport") -> dict[str, str]:
+def _describe_jobs(report: DeviceReport) -> dict[str, str]:
     lines = {}
     if report.jobs:
         lines["Jobs"] = some([job.job_id for job in report.jobs], 8)

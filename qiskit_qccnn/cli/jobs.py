@@ -81,7 +81,7 @@ def _repair(journal: Path | None, as_json: bool) -> None:
         )
 
 
-def _record(entry: "Entry", journal: "Journal") -> dict[str, Any]:
+def _record(entry: Entry, journal: Journal) -> dict[str, Any]:
     fields = {name: value for name, value in entry._asdict().items() if name not in _INTERNAL}
     for name in "created", "measured":
         if fields[name] is not None:

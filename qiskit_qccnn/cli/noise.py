@@ -121,7 +121,7 @@ def robustness(
     print(f"Saved in {path} and {path.with_suffix('.png')}")
 
 
-def _summary(snapshot: "noise.Snapshot") -> str:
+def _summary(snapshot: noise.Snapshot) -> str:
     qubits = [snapshot.qubits[number] for number in snapshot.usable_qubits()]
     couplings = snapshot.usable_couplings()
 

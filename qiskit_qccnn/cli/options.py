@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Option
 
 from qiskit_qccnn._checks import InputError
-
-T = TypeVar("T")
 
 
 def option(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
@@ -21,7 +19,7 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def numbers(name: str, text: str | None, kind: Callable[[str], T]) -> list[T] | None:
+def numbers[T](name: str, text: str | None, kind: Callable[[str], T]) -> list[T] | None:
     """The numbers in an option such as ``1,2,3``."""
     try:
         return None if text is None else [kind(part) for part in text.split(",")]

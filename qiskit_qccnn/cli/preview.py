@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from qiskit_qccnn.workflows.preview import Counts, DataPreview, Preview
 
 
-def print_preview(preview: "Preview", as_json: bool, cap: float | None) -> None:
+def print_preview(preview: Preview, as_json: bool, cap: float | None) -> None:
     """Print how the dataset was understood and, on a device, the prices."""
     from qiskit_qccnn.workflows.preview import PricesWithData
 
@@ -24,10 +24,10 @@ def print_preview(preview: "Preview", as_json: bool, cap: float | None) -> None:
         print(json.dumps({"data": data.model_dump(mode="json")}))
 
 
-def describe_data(data: "DataPreview") -> str:
+def describe_data(data: DataPreview) -> str:
     """The counts of each class and split, and all that a user should check before training."""
 
-    def cell(counts: "Counts") -> str:
+    def cell(counts: Counts) -> str:
         return f"{counts.images:,} ({counts.patients:,})"
 
     splits = data.splits.values()

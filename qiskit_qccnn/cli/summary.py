@@ -17,7 +17,7 @@ _GRADIENTS = {
 }
 
 
-def report_epoch(epoch: "Epoch") -> None:
+def report_epoch(epoch: Epoch) -> None:
     """Print one line of progress."""
     line = (
         f"Epoch {epoch.epoch:3}: loss {epoch.train_loss:.3f}, accuracy {epoch.train_accuracy:.3f}; "
@@ -28,7 +28,7 @@ def report_epoch(epoch: "Epoch") -> None:
     print(line, file=sys.stderr)
 
 
-def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
+def summary(run: Run, report: DeviceReport | None = None) -> str:
     """The results of a run, in a few lines."""
     sizes = ", ".join(f"{count:,} {split}" for split, count in run.split_sizes.items())
     if run.folds:
@@ -50,7 +50,7 @@ def summary(run: "Run", report: "DeviceReport | None" = None) -> str:
     return "\n".join([*text, *(f"Note: {as_flags(note)}" for note in run.notes)])
 
 
-def _one_answer(run: "Run") -> str:
+def _one_answer(run: Run) -> str:
     answer = ""
     if not run.task.multilabel:
         totals = [sum(column) for column in zip(*run.test.confusion, strict=True)]
@@ -61,7 +61,7 @@ def _one_answer(run: "Run") -> str:
     )
 
 
-def _scores(run: "Run") -> dict[str, str]:
+def _scores(run: Run) -> dict[str, str]:
     test = run.test
     beside = f"majority class {test.majority_rate:.3f}, balanced {_number(test.balanced_accuracy)}"
     lines = {
@@ -95,7 +95,7 @@ def _scores(run: "Run") -> dict[str, str]:
     return lines
 
 
-def _chosen_epoch(run: "Run") -> str:
+def _chosen_epoch(run: Run) -> str:
     if run.folds:
         return f"on average, in epochs {', '.join(str(fold.best_epoch) for fold in run.folds)}"
     rank = "last" if run.settings["best_by"] == "last" else "best"
@@ -104,7 +104,7 @@ def _chosen_epoch(run: "Run") -> str:
     return f"in epoch {run.best_epoch}, the {rank} of {len(run.history)}"
 
 
-def _training(run: "Run") -> dict[str, str]:
+def _training(run: Run) -> dict[str, str]:
     """Where the epochs of a run on a device took place."""
     execution, settings = run.execution, run.settings
     noise = f"under {execution.calibration}"
@@ -119,7 +119,7 @@ def _training(run: "Run") -> dict[str, str]:
     return {"Epochs": "; then ".join(parts), "Tested on": settings["backend"]}
 
 
-def _execution(run: "Run") -> dict[str, str]:
+def _execution(run: Run) -> dict[str, str]:
     execution, usage = run.execution, run.execution.usage
     backend = run.settings["backend"] if usage.jobs else "torch"
     lines = {"Ran on": f"{backend} ({execution.device}) in {execution.seconds:.1f} s"}

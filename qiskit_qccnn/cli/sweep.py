@@ -27,7 +27,7 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
     sizes: list[SweepSize] = []
     previews: list[DataPreview] = []
 
-    def announce(size: "SweepSize") -> None:
+    def announce(size: SweepSize) -> None:
         sizes.append(size)
         print(
             f"{counted(size.variants, 'variant')}, {counted(size.runs, 'run')}, "
@@ -58,7 +58,7 @@ def run_sweep(settings: dict[str, Any], as_json: bool) -> None:
         raise InputError(f"{len(failed)} of the runs failed. The same command tries them again.")
 
 
-def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bool) -> None:
+def _print_dry_run(size: SweepSize, previews: list[DataPreview], as_json: bool) -> None:
     if as_json:
         datasets = [preview.model_dump(mode="json") for preview in previews]
         print(json.dumps(size._asdict() | {"datasets": datasets}, default=str))
@@ -66,7 +66,7 @@ def _print_dry_run(size: "SweepSize", previews: list["DataPreview"], as_json: bo
         print("\n\n".join(map(describe_data, previews)))
 
 
-def _summary(found: "Findings", page: Path | None) -> str:
+def _summary(found: Findings, page: Path | None) -> str:
     paragraphs = [found.alarm, found.table.text()]
     if found.sweep.measure == "val_auc" and (ranking := found.sweep.ranking):
         places = enumerate(ranking.items(), 1)

@@ -81,7 +81,7 @@ class Dataset:
     origins: dict[str, Origins]
     split_by: str
     left_out: dict[str, list[str]]
-    folds: "Folds | None" = None
+    folds: Folds | None = None
 
 
 def load_dataset(

@@ -165,7 +165,7 @@ class DataSettings(ImageSettings, FileSettings, LabelSettings, SplitSettings):
     """A dataset and its preparation. ``docs/settings.md`` describes each field."""
 
     @staticmethod
-    def among(settings: Mapping[str, Any]) -> "DataSettings":
+    def among(settings: Mapping[str, Any]) -> DataSettings:
         """Those of a job's or a run's settings that are about its data."""
         return DataSettings.checked(
             {k: v for k, v in settings.items() if k in DataSettings.model_fields}

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -21,7 +21,7 @@ from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
 from qiskit_qccnn.data.pixels.sources import open_for_model
 from qiskit_qccnn.data.settings import DataSettings
 
-Images: TypeAlias = str | Path | Iterable[str | Path] | np.ndarray | Tensor | list[np.ndarray]
+type Images = str | Path | Iterable[str | Path] | np.ndarray | Tensor | list[np.ndarray]
 
 _log = logging.getLogger(__name__)
 

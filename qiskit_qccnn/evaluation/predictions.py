@@ -79,7 +79,7 @@ def read_labelled(path: Path, task: Task) -> Labelled:
             leaked = [bool(int(cell)) for cell in columns["leaked"]]
             origins = Origins([unquoted(cell) for cell in columns["patient"]], leaked)
         names = [unquoted(cell) for cell in columns["image"]]
-    except (csv.Error, KeyError, ValueError):
+    except csv.Error, KeyError, ValueError:
         raise InputError(f"A run's {path.name} is not as the run wrote it.") from None
     labels = torch.tensor([meanings[cell] for cell in cells])
     return Labelled(Predictions(names, torch.from_numpy(logits), task), labels, origins)

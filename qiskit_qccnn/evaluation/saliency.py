@@ -31,7 +31,7 @@ class Mistake(NamedTuple):
     direction: Tensor
 
     @classmethod
-    def of(cls, logits: Tensor, label: Tensor, task: Task) -> "Mistake":
+    def of(cls, logits: Tensor, label: Tensor, task: Task) -> Mistake:
         """What is wrong with one image's logits. Of several labels, it is the most wrong one."""
         chances = probabilities(logits[None], task)[0].tolist()
         direction = torch.zeros_like(logits)

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,13 +21,12 @@ _MOST_NUMBERS = 6
 
 OTHERS, BLANK = "(other values)", "(blank)"
 
-T = TypeVar("T")
 
 Groups = dict[str, np.ndarray]
 """For each group's name, whether each image is in it."""
 
 
-def find_column(name: str, columns: Mapping[str, T]) -> T:
+def find_column[T](name: str, columns: Mapping[str, T]) -> T:
     """The column of this name, in any case and spacing."""
     for own in sorted(columns, key=lambda each: each != name):
         if plain(own) == plain(name):

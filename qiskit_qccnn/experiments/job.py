@@ -138,9 +138,7 @@ class Job(JobSettings):
     def make_backend(self, snapshot: Snapshot | None = None, **spending: Any) -> Backend:
         """The back end. ``snapshot`` is the job's calibration, if it has been read already."""
         keys = BACKEND_KEYS - {"backend", "device_epochs"}
-        if not is_device(self.backend):
-            keys -= DeviceSettings.model_fields.keys()
-        # An override can leave a job file's key unread, and the back end would refuse it.
+        # A back end refuses a device's key that it does not read, even at its default.
         keys -= unread_keys(dict(self)).keys() & DeviceSettings.model_fields.keys()
         options = self.model_dump(include=keys, exclude_none=True) | spending
         if snapshot:

@@ -18,7 +18,7 @@ def dataset_of(run: Run) -> Dataset:
     """The dataset as the run had it. An error names no file, so that a page can show it."""
     try:
         data = load_dataset(DataSettings.among(run.settings), ignore_unread=True)
-    except (InputError, OSError):
+    except InputError, OSError:
         raise InputError("The run's dataset cannot be read from here.") from None
     if data.digest != run.data_digest:
         raise InputError("The dataset has changed since the run.")

@@ -121,7 +121,7 @@ class Run(Schema):
         """Whether it predicted the same for every test image, as a dead network does."""
         return gives_one_answer(self.test.confusion, self.test.count, self.task)
 
-    def parts(self) -> list["Run"]:
+    def parts(self) -> list[Run]:
         """The runs that hold its models: one for each fold, or else itself."""
         numbers = range(1, len(self.folds) + 1)
         return [load_run(self.folder / fold_name(number)) for number in numbers] or [self]

@@ -44,7 +44,7 @@ class Setup:
     circuit: FilterCircuit
 
     @classmethod
-    def of(cls, job: Job, data: Dataset, circuit: FilterCircuit | None = None) -> "Setup":
+    def of(cls, job: Job, data: Dataset, circuit: FilterCircuit | None = None) -> Setup:
         """The job on these data, with its own filter unless ``circuit`` is given."""
         fields = job.model_dump(include=set(Architecture.model_fields))
         if source_file(job.model):

@@ -15,7 +15,7 @@ def whole_run(folder: Path) -> Run | None:
         for part in run.parts():
             load_tensors(part.folder / "model.safetensors", "model file", MODEL_FORMAT)
         table = (folder / "test_predictions.csv").read_bytes()
-    except (InputError, OSError):
+    except InputError, OSError:
         return None
     return run if table.endswith(b"\n") and table.count(b"\n") > run.test.count else None
 
@@ -27,6 +27,6 @@ def sound_run(folder: Path) -> Run | None:
     try:
         for split in ["test", "val"] if run.patients_digest else ["test"]:
             run.predictions(split)
-    except (InputError, OSError):
+    except InputError, OSError:
         return None
     return run

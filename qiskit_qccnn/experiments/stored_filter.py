@@ -30,7 +30,7 @@ class StoredFilter(Schema):
     delays: tuple[tuple[NonNegativeFloat, Literal["dt", "s", "ms", "us", "ns", "ps"]], ...] = ()
 
     @classmethod
-    def of(cls, circuit: FilterCircuit) -> "StoredFilter":
+    def of(cls, circuit: FilterCircuit) -> StoredFilter:
         """Describe ``circuit``."""
         return StoredFilter(
             input_params=[parameter.name for parameter in circuit.input_params],

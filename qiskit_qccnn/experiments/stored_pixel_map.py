@@ -1,7 +1,7 @@
 """A pixel map as a model file holds it: a name and settings, and never code."""
 
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from pydantic import Field, JsonValue, TypeAdapter, ValidationError
@@ -11,7 +11,7 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn.circuits.pixel_maps import PIXEL_MAPS, PixelMap, built_in_name, sample_values
 from qiskit_qccnn.experiments.sources import load_pixel_map_class
 
-PixelMapCode: TypeAlias = str | Path | type
+type PixelMapCode = str | Path | type
 """The class of a user's own pixel map, or the ``.py`` file that defines or imports it."""
 
 

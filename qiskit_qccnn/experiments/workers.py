@@ -10,27 +10,24 @@ import warnings
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 import psutil
 
 from qiskit_qccnn._checks import InputError
 
-T = TypeVar("T")
-Name = TypeVar("Name")
-
-Tasks = dict[Name, tuple[Any, Any]]
+type Tasks[Name] = dict[Name, tuple[Any, Any]]
 """By name, two arguments: a large one that tasks may share, and a small one."""
 
-Outcomes = Generator[tuple[Name, T | Exception]]
+type Outcomes[Name, T] = Generator[tuple[Name, T | Exception]]
 """Each task's name with its result or error, as it finishes."""
 
 _CONNECT_SECONDS = 10
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
-def run_locally(
+def run_locally[T, Name](
     function: Callable[[Any, Any], T], tasks: Tasks[Name], workers: int
 ) -> Outcomes[Name, T]:
     """Run the tasks on processes of this machine. One worker means this process."""
@@ -65,7 +62,7 @@ def run_locally(
             pool.shutdown(kill_workers=True)
 
 
-def run_on_dask(
+def run_on_dask[T, Name](
     function: Callable[[Any, Any], T], tasks: Tasks[Name], address: str
 ) -> Outcomes[Name, T]:
     """Run the tasks on the cluster whose scheduler has this address.
@@ -123,7 +120,7 @@ def _end_with(parent_id: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _outcome(function: Callable[..., T], *arguments: Any) -> T | Exception:
+def _outcome[T](function: Callable[..., T], *arguments: Any) -> T | Exception:
     try:
         return function(*arguments)
     except Exception as error:

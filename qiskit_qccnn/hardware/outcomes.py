@@ -54,7 +54,7 @@ class Outcome:
     job_id: str | None = None
 
     @classmethod
-    def of(cls, load: "Load", counts: np.ndarray) -> "Outcome":
+    def of(cls, load: Load, counts: np.ndarray) -> Outcome:
         """A load, once it has come out as ``counts``."""
         keys, snapshot = load.request.keys[load.slots], load.chip.snapshot
         return cls(snapshot, snapshot, placements(load), keys, load.shots, counts, load.seconds)
@@ -70,7 +70,7 @@ class Answer(NamedTuple):
         guesses: In a quote, made-up values for the rows that no job holds.
     """
 
-    request: "Request"
+    request: Request
     places: np.ndarray
     outcomes: list[Outcome]
     guesses: np.ndarray | None = None
@@ -84,12 +84,12 @@ class Answer(NamedTuple):
         return means[self.places], variances[self.places]
 
 
-def placements(load: "Load") -> list[Placement]:
+def placements(load: Load) -> list[Placement]:
     """Where a load's tiles are."""
     return [Placement(qubits=tile.qubits, measured=tuple(tile.measured)) for tile in load.tiles]
 
 
-def count_shots(registers: "DataBin") -> np.ndarray:
+def count_shots(registers: DataBin) -> np.ndarray:
     """An outcome's ``counts``, from a sampler's bits, which has a register for each tile."""
     parts, tiles = [], len(registers)
     for number in range(tiles):
@@ -123,7 +123,7 @@ class Slots(NamedTuple):
     variances: np.ndarray
 
 
-def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
+def read_slots(request: Request, outcome: Outcome, mitigation: bool) -> Slots:
     """Turn counts into expectation values. Only outcomes that came up are ever listed."""
     keys, count = outcome.keys.ravel(), len(outcome.placements)
     rows, wanted = request.find(keys)
@@ -154,7 +154,7 @@ def read_slots(request: "Request", outcome: Outcome, mitigation: bool) -> Slots:
 
 
 def read_as(
-    request: "Request", snapshot: Snapshot, placement: Placement, mitigation: bool
+    request: Request, snapshot: Snapshot, placement: Placement, mitigation: bool
 ) -> Measurement:
     """The request's measurement, with what is to be made of one tile's bits."""
     if not mitigation:
@@ -172,7 +172,7 @@ def _mitigated(
 
 
 def expand(
-    request: "Request", outcomes: Sequence[Outcome], mitigation: bool
+    request: Request, outcomes: Sequence[Outcome], mitigation: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's share of each observable, over all slots that ran it, and its variance.
 

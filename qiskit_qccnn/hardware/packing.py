@@ -227,7 +227,7 @@ class Price(Schema):
     worst_readout_error: float = 0
 
     @classmethod
-    def of(cls, loads: Iterable[Load]) -> "Price":
+    def of(cls, loads: Iterable[Load]) -> Price:
         """The price of ``loads``."""
         prices = (
             cls(
@@ -243,11 +243,11 @@ class Price(Schema):
         )
         return sum(prices, cls())
 
-    def __add__(self, other: "Price") -> "Price":
+    def __add__(self, other: Price) -> Price:
         pairs = zip(self, dict(other).values(), strict=True)
         return Price(**{name: a + b if name in _SUMS else max(a, b) for (name, a), b in pairs})
 
-    def times(self, factor: float) -> "Price":
+    def times(self, factor: float) -> Price:
         """The price of ``factor`` times as many jobs."""
         return self.model_copy(update={n: math.ceil(factor * getattr(self, n)) for n in _SUMS})
 

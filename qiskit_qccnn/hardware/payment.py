@@ -44,14 +44,14 @@ class Payment:
 
     needs_cpu = False
 
-    def authorise(self, price: Callable[[], "Price"]) -> None:
+    def authorise(self, price: Callable[[], Price]) -> None:
         """Refuse work whose whole price does not fit, before any part of it is sent."""
 
     def knows_run(self, key: str) -> bool:
         """Whether anything is recorded for the run with this key."""
         return False
 
-    def begin_run(self, key: str, price: Callable[[], "Price"], *, trains: bool) -> None:
+    def begin_run(self, key: str, price: Callable[[], Price], *, trains: bool) -> None:
         """Put a run under one cap, and refuse it before any training if it cannot fit.
 
         Args:

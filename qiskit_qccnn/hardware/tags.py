@@ -18,7 +18,7 @@ _SAMPLE, _SAMPLED_ROWS = "qccnn-rows-", 4
 """One tag has the marks of a few of the job's rows. IBM allows a tag 86 characters."""
 
 
-def job_tags(journal: Path, entry: Entry, load: "Load") -> list[str]:
+def job_tags(journal: Path, entry: Entry, load: Load) -> list[str]:
     """The package, the journal with the task, the run, some rows, and last the job itself."""
     rows = load.request.rows[np.unique(load.slots)[:_SAMPLED_ROWS]]
     sample = _SAMPLE + mark_rows(rows)[0].astype("<u8").tobytes().hex()
@@ -31,12 +31,12 @@ class ForgottenJobs:
     A journal is known by its path, so another ``--journal`` still measures afresh.
     """
 
-    def __init__(self, tracker: "Tracker") -> None:
+    def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._unknown: dict[str, dict[str, list[str]]] = {}
         self._overridden: list[str] = []
 
-    def check(self, request: "Request", missing: np.ndarray, run: str, *, resubmit: bool) -> None:
+    def check(self, request: Request, missing: np.ndarray, run: str, *, resubmit: bool) -> None:
         """Refuse to send the ``missing`` rows if such a job was this run's, or held any of them."""
         journal = self._tracker.journal
         if request.task not in self._unknown:

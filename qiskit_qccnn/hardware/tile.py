@@ -53,7 +53,7 @@ class Tile:
         self._last: dict[HiddenErrors, tuple[np.ndarray, np.ndarray]] = {}
         self._folded: dict[int, Tile] = {1: self}
 
-    def folded(self, factor: int) -> "Tile":
+    def folded(self, factor: int) -> Tile:
         """The tile with each two-qubit gate, which is its own inverse, run ``factor`` times."""
         if factor not in self._folded:
             twin = self._folded[factor] = copy.copy(self)

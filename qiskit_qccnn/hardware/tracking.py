@@ -55,7 +55,7 @@ class Tracker:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_services": {}, "_login": None}  # they hold the API key
 
-    def service(self, instance: str | None = None) -> "Service":
+    def service(self, instance: str | None = None) -> Service:
         """The connection to an instance, or to the one that the account chooses."""
         from qiskit_qccnn.hardware.ibm.service import Service  # importing Runtime takes a second
 
@@ -68,7 +68,7 @@ class Tracker:
             self._services[instance] = Service(self._account, instance, login)
         return self._services[instance]
 
-    def submit(self, mode: Any, load: "Load", draft: Entry, *, private: bool) -> Entry:
+    def submit(self, mode: Any, load: Load, draft: Entry, *, private: bool) -> Entry:
         """Send a job, which comes back as one that IBM has or as ``doubtful``.
 
         It is tried again only if IBM certainly did not take it. The journal must be locked.
@@ -195,7 +195,7 @@ class Tracker:
                 self.cancel(entry)
                 alive = others
 
-    def _record(self, entry: Entry, status: "Status") -> Entry:
+    def _record(self, entry: Entry, status: Status) -> Entry:
         """Write down what IBM says of an open job."""
         if status.state == "doubtful" and time.time() - entry.created < LISTING_SECONDS:
             return entry  # it may be too new for IBM to know it by its id

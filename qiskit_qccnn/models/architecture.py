@@ -1,6 +1,6 @@
 """What describes a network, and the one layer in which a model and its twin differ."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic import Field, PositiveInt
 from qiskit.primitives import BaseEstimatorV2
@@ -12,7 +12,7 @@ from qiskit_qccnn.models.random_features import RandomFeatures, RandomFeatures2d
 from qiskit_qccnn.models.settings import ModelSettings
 from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d, QuantumLinear
 
-Estimator: TypeAlias = str | BaseEstimatorV2
+type Estimator = str | BaseEstimatorV2
 
 
 class Architecture(ModelSettings):

@@ -147,7 +147,7 @@ def _einsum(equation: str, tensors: Sequence[Any], path: Any = None) -> Any:
     shapes: list[Any] = [
         op.Constant(value_ints=[lengths.get(k, 1) for k in own]) for own in operands
     ]
-    return op.Einsum(*map(op.Expand, tensors, shapes), equation=equation)
+    return op.Einsum(*map(op.Expand, tensors, shapes, strict=True), equation=equation)
 
 
 def _cause(error: BaseException) -> str:

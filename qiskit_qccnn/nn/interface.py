@@ -87,7 +87,7 @@ class Backend(PatchScheduler):
         """How the epochs of a run find their gradients on it."""
         return "backprop" if self.trains_on_nodes else self.gradient
 
-    def local(self, circuit: FilterCircuit | None = None) -> "Backend":
+    def local(self, circuit: FilterCircuit | None = None) -> Backend:
         """What to build a network on or, given one of its filters, to train that on."""
         return self
 
@@ -97,7 +97,7 @@ class Backend(PatchScheduler):
 
     def for_pass(
         self, network: nn.Module, batches: Sequence[Tensor]
-    ) -> "Backend | Callable[[Any], Backend]":
+    ) -> Backend | Callable[[Any], Backend]:
         """What to place a network's layers on for these images, which may be measured first."""
         return self
 

@@ -49,7 +49,7 @@ class Sensitivity(NamedTuple):
 class MeasuredGrid:
     """The exact grid, with the device's values at its nodes."""
 
-    def __init__(self, backend: "DeviceBackend", circuit: FilterCircuit, weights: Tensor) -> None:
+    def __init__(self, backend: DeviceBackend, circuit: FilterCircuit, weights: Tensor) -> None:
         Evaluator(circuit, backend)  # it refuses a circuit whose grid is missing or too large
         grid = find_grid(circuit)
         assert grid
@@ -87,7 +87,7 @@ class FittedPlan:
     The values then come from the device, and the gradients from the local simulator.
     """
 
-    def __init__(self, backend: "DeviceBackend", circuit: FilterCircuit) -> None:
+    def __init__(self, backend: DeviceBackend, circuit: FilterCircuit) -> None:
         self._backend, self._circuit, self._neighbours = backend, circuit, Neighbours(circuit)
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
@@ -155,7 +155,7 @@ class FittedPlan:
         return designs
 
     def _run(
-        self, backend: "DeviceBackend", designs: list[Design], weights: Tensor, shots: int
+        self, backend: DeviceBackend, designs: list[Design], weights: Tensor, shots: int
     ) -> tuple[np.ndarray, np.ndarray]:
         rows = [
             _angles(self._circuit, torch.from_numpy(design.windows).T[None], own[None].cpu())
@@ -201,7 +201,7 @@ class _Ideal(NamedTuple):
         return windows
 
 
-def local_simulator(backend: "DeviceBackend", circuit: FilterCircuit) -> Simulator:
+def local_simulator(backend: DeviceBackend, circuit: FilterCircuit) -> Simulator:
     """The filter as a device's back end trains it locally."""
     return Simulator(backend.local(circuit).measurements(circuit), circuit.angles)
 

@@ -39,7 +39,7 @@ class StandIn(Backend):
         self.function = function
 
     @classmethod
-    def ideal(cls, circuit: FilterCircuit) -> "StandIn":
+    def ideal(cls, circuit: FilterCircuit) -> StandIn:
         """One that gives the ideal outputs for now."""
         return cls(Simulator(circuit.measurements, circuit.angles))
 
@@ -57,7 +57,7 @@ def at_measured_weights(measured: Measured) -> Filters:
 
 
 def measure_ahead(
-    network: nn.Module, batches: Sequence[Tensor], backend: "DeviceBackend", *, aim: bool = True
+    network: nn.Module, batches: Sequence[Tensor], backend: DeviceBackend, *, aim: bool = True
 ) -> dict[QuantumLayer, Measured]:
     """Each layer's filters for all these images. Later layers see the earlier ones' values.
 

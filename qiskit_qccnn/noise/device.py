@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
@@ -28,7 +28,7 @@ from qiskit_qccnn.noise.user_model import ModelledChip
 _TRIALS, _TRIAL_BUDGET = (12, 3), 3000
 """How often a circuit is transpiled, on free and on named qubits, within this many gates in all."""
 
-OwnPasses: TypeAlias = PassManager | Callable[..., PassManager]
+type OwnPasses = PassManager | Callable[..., PassManager]
 """A pass manager for the whole chip, or a function of ``target`` and ``initial_layout`` that makes
 one for a part of it."""
 
@@ -94,7 +94,7 @@ class Device:
         self._routed: dict[Hashable, tuple[QuantumCircuit, ParameterVector]] = {}
         self._noisy: dict[Hashable, Measurement] = {}
 
-    def at_strength(self, strength: float) -> "Device":
+    def at_strength(self, strength: float) -> Device:
         """The same device with its noise at another strength. Circuits are not routed again."""
         options: dict[str, Any] = {"mitigation": self._mitigation, "idle": self._idle}
         options |= {"fractional_gates": self._fractional_gates, "pass_manager": self._pass_manager}

@@ -93,7 +93,7 @@ def _score(run: Run, measure: str, split: str, gaps: _Gaps) -> PatientScore | No
     """A run's score on the images that its model has not met."""
     try:
         predictions, labels, origins = run.predictions(split)
-    except (InputError, OSError):
+    except InputError, OSError:
         gaps.damaged += 1
         return None
     if origins is None:

@@ -53,11 +53,11 @@ class Page:
     heading_suffix: str = ""
     caveat: str = ""
 
-    def part(self, number: int, topic: str) -> "Page":
+    def part(self, number: int, topic: str) -> Page:
         """The same page, for sections that repeat. Their files are numbered, and headings named."""
         return replace(self, file_suffix=f"-{number}", heading_suffix=f": {topic}")
 
-    def with_caveat(self, caveat: str) -> "Page":
+    def with_caveat(self, caveat: str) -> Page:
         """The same page, for tables and figures that must carry this caveat into every format."""
         return replace(self, caveat=caveat)
 

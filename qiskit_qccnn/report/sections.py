@@ -67,7 +67,7 @@ class Leader(NamedTuple):
     reason: str
 
     @classmethod
-    def among(cls, variants: list[Variant], winners: Sequence[str], by: Measure) -> "Leader":
+    def among(cls, variants: list[Variant], winners: Sequence[str], by: Measure) -> Leader:
         """The model with the best mean of a validation score. A winner comes first."""
         leader, *rivals = sorted(
             _models(variants),

@@ -136,7 +136,7 @@ def _add_comparisons(page: Page, found: Findings) -> None:
 def _add_methods(page: Page, leader: Leader, found: Findings, sources: Sources) -> None:
     try:
         model = sources.model(leader.variant.runs[0])
-    except (InputError, OSError):
+    except InputError, OSError:
         model = None
     study, contests = [], found.judgement.contests
     if leader.reason:

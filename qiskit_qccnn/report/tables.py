@@ -24,7 +24,7 @@ class Spread(NamedTuple):
     sd: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Spread | None":
+    def of(cls, values: Sequence[float]) -> Spread | None:
         """The spread of ``values``, or ``None`` if there are none."""
         if not len(values):
             return None

@@ -89,7 +89,7 @@ def _search(
     return min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
 
 
-def _greedy_trials(start: "_Order") -> Iterator["_Order"]:
+def _greedy_trials(start: _Order) -> Iterator[_Order]:
     count = len(start.remaining)
     for trial in range(min(count, max(2, _SEARCH_BUDGET // count))):
         with suppress(_LostError):
@@ -106,12 +106,12 @@ class _Order:
         self.steps: list[Step] = []
         self._times, self._output, self._lengths = list(times), output, lengths
 
-    def copy(self) -> "_Order":
+    def copy(self) -> _Order:
         other = _Order([], self._times, self._output, self._lengths)
         other.remaining, other.steps = dict(self.remaining), list(self.steps)
         return other
 
-    def greedy(self, score: Score, while_shrinking: bool = False) -> "_Order":
+    def greedy(self, score: Score, while_shrinking: bool = False) -> _Order:
         """Keep contracting the neighbours with the lowest score."""
         may_give_up = not while_shrinking or len(self.remaining) > _MOST_FOR_FULL_MERGE
 
@@ -150,7 +150,7 @@ class _Order:
                         holders[leg].add(pending[-1])
                     break
 
-    def sweep(self) -> "_Order":
+    def sweep(self) -> _Order:
         """Evolve the state up to the last data, and the observables back to there.
 
         This suits deep, narrow circuits, in which a greedy search loses its way.

@@ -47,7 +47,7 @@ class Instruction(NamedTuple):
     size: int = 0
     numbers: Sequence[int] = ()
 
-    def rows(self, chosen: np.ndarray) -> "Instruction":
+    def rows(self, chosen: np.ndarray) -> Instruction:
         """The instruction with only these of its rows."""
         results, operands = self.results[chosen], self.operands[chosen]
         return self._replace(results=results, operands=operands, factors=self.factors[chosen])

@@ -152,7 +152,7 @@ class Executors:
             return chunked(partial(self._run, executor), windows, weights, size, keep=keep)
         groups = weights.split(most)
         seen = [windows] * len(groups) if len(windows) == 1 else windows.split(most)
-        return torch.cat(list(map(partial(recomputed, self.in_torch), seen, groups)))
+        return torch.cat(list(map(partial(recomputed, self.in_torch), seen, groups, strict=True)))
 
     def _torch_executor(self, rows: int) -> Plain | Network:
         time = self._plain.cost.nanoseconds(rows) if self._plan else math.inf

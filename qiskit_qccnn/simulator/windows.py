@@ -59,6 +59,8 @@ def window_places(sliding: Sliding, shape: tuple[int, ...]) -> tuple[np.ndarray,
     indices = np.arange(math.prod(sides)).reshape(sides)
     moves = zip(sliding.positions(tuple(sides)), sliding.stride, strict=True)
     starts = indices[tuple(slice(0, count * step, step) for count, step in moves)]
-    pixels = indices[tuple(map(slice, [0] * len(sides), sliding.extent, sliding.dilation))]
+    pixels = indices[
+        tuple(map(slice, [0] * len(sides), sliding.extent, sliding.dilation, strict=True))
+    ]
     planes = indices.size * np.arange(channels // sliding.groups)
     return np.array(starts).ravel(), np.add.outer(planes, pixels).ravel()

@@ -64,7 +64,7 @@ class ChipMap(NamedTuple):
 
 def draw_chip(
     calibration: Calibration,
-    circuit: "FilterCircuit",
+    circuit: FilterCircuit,
     *,
     qubits: Sequence[int] | None = None,
     out: str | Path | None = None,

@@ -103,7 +103,7 @@ def _profiles(sweep: Sweep, progress: bool) -> dict[str, Profile | str]:
         run = variant.runs[0]
         try:
             circuit = load_filter(run.parts()[0].folder)
-        except (InputError, OSError):
+        except InputError, OSError:
             found[variant.label] = "The model file cannot be read."
             continue
         inputs = PIXEL_RANGES[run.settings["normalisation"]]

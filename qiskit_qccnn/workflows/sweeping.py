@@ -98,7 +98,7 @@ class _Model:
     control: str | None
     points: list[dict[str, Any]] = field(default_factory=list)
     names: set[str | None] = field(default_factory=set)
-    controls: dict[str, "_Model"] = field(default_factory=dict)
+    controls: dict[str, _Model] = field(default_factory=dict)
     label: str = ""
 
     @property

@@ -140,7 +140,7 @@ def test_copies_of_each_image_do_not_narrow_an_interval(rng, multilabel):
 
 def test_balanced_accuracy_of_several_labels_is_the_mean_of_each_labels(rng):
     answers, labels, _ = sample(rng, 3, True)
-    each = map(metrics.balanced_accuracy_score, labels.T, (answers.logits > 0).T)
+    each = map(metrics.balanced_accuracy_score, labels.T, (answers.logits > 0).T, strict=True)
     found = score(answers.logits, torch.tensor(labels), answers.task)
     assert found.balanced_accuracy == pytest.approx(np.mean(list(each)))
 

@@ -80,7 +80,7 @@ def test_a_forked_worker_has_threads_of_its_own(step):
     expected = step(2)
 
     def check():
-        sys.exit(not all(map(torch.equal, step(2), expected)))
+        sys.exit(not all(map(torch.equal, step(2), expected, strict=True)))
 
     worker = multiprocessing.get_context("fork").Process(target=check, daemon=True)
     worker.start()

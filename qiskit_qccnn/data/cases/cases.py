@@ -58,7 +58,7 @@ class Cases:
         """Whether each image has a path, which may tell its patient."""
         return not isinstance(self.images[0], ImageArray)
 
-    def only(self, chosen: np.ndarray) -> "Cases":
+    def only(self, chosen: np.ndarray) -> Cases:
         """Those cases for which ``chosen`` is true."""
         images: list = list(compress(self.images, chosen))
         if not self.are_files:

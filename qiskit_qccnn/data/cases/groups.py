@@ -1,15 +1,13 @@
 """Groupings of images. One is an array with a number for each image, or ``NONE``."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import scipy
 
 NONE = -1
 """Stands for an image about which a grouping says nothing."""
-
-_Items = TypeVar("_Items", bound=Sequence | np.ndarray)
 
 
 def grouped(values: Iterable[Hashable]) -> tuple[np.ndarray, list]:
@@ -94,6 +92,6 @@ def effective_count(groups: np.ndarray) -> float:
     return float(counts.sum() ** 2 / max(1, (counts**2).sum()))
 
 
-def thinned(items: _Items, most: int) -> _Items:
+def thinned[Items: Sequence | np.ndarray](items: Items, most: int) -> Items:
     """An evenly spaced sample of at most ``most`` of the items."""
-    return cast(_Items, items[:: 1 + len(items) // most])
+    return cast(Items, items[:: 1 + len(items) // most])

@@ -36,7 +36,7 @@ class Labels:
     numbered: bool = False
 
     @classmethod
-    def from_flags(cls, flags: np.ndarray, classes: Sequence[str]) -> "Labels":
+    def from_flags(cls, flags: np.ndarray, classes: Sequence[str]) -> Labels:
         """Labels from a column of 0 and 1 for each class. One 1 in each row means plain classes."""
         if (flags.sum(1) == 1).all():
             return cls(flags.argmax(1), tuple(classes))
@@ -53,7 +53,7 @@ class Labels:
             return self.values
         return np.unique(self.values, axis=0, return_inverse=True)[1]
 
-    def without(self, classes: Sequence[int]) -> "Labels":
+    def without(self, classes: Sequence[int]) -> Labels:
         """The other classes, numbered anew. An image of these alone gets an arbitrary label."""
         kept = np.setdiff1d(np.arange(len(self.classes)), classes)
         names = tuple(self.classes[number] for number in kept)

@@ -68,7 +68,7 @@ class Locator:
             indexes = [self._starts] if finds_any([self._starts]) else [self._numbers]
         return lambda cell, hints: self._find(_split(cell), hints, indexes)
 
-    def _find(self, parts: Parts, hints: Sequence[str], indexes: list["_Index"]) -> list[Target]:
+    def _find(self, parts: Parts, hints: Sequence[str], indexes: list[_Index]) -> list[Target]:
         if parts and os.path.isabs(parts[0]) and parts[: len(self._top)] == self._top:
             parts = parts[len(self._top) :]
         if parts in self._files.members:
@@ -83,12 +83,12 @@ class Locator:
         return []
 
     @cached_property
-    def _starts(self) -> "_Index":
+    def _starts(self) -> _Index:
         """The files by each start of their name, as ``sub-03`` is of ``sub-03_T1w.nii``."""
         return _Index(self._paths, _starts_of_name)
 
     @cached_property
-    def _numbers(self) -> "_Index":
+    def _numbers(self) -> _Index:
         """The files and folders by the first number in their name, as 2 is in ``IXI002-Guys``."""
         return _Index(self._paths, _first_numbers)
 

@@ -39,7 +39,7 @@ class ImageArray:
     chosen: np.ndarray | None = None
 
     @classmethod
-    def of(cls, array: np.ndarray, name: str) -> "ImageArray":
+    def of(cls, array: np.ndarray, name: str) -> ImageArray:
         """The images of an array that is in memory."""
         return cls(name, array.shape, array.dtype, array)
 

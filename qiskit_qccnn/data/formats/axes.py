@@ -1,13 +1,13 @@
 """Tells which axis of an array of images holds the channels."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from qiskit_qccnn._checks import InputError
 
-ChannelAxis: TypeAlias = Literal["first", "last", "none"]
+type ChannelAxis = Literal["first", "last", "none"]
 
 _MOST_LIKELY_CHANNELS = 15
 _SHAPES = "(N, H, W) or (N, D, H, W), with or without channels after N or at the end"

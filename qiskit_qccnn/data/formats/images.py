@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -46,8 +46,8 @@ SIXTEEN_BIT_STEP = 257
 NEW_SCALE = "their values are scaled differently"
 """The one change in ``Image.changes`` that a range of pixels from the user settles."""
 
-Range: TypeAlias = tuple[float, float]
-Bits: TypeAlias = Literal[8, 16] | None
+type Range = tuple[float, float]
+type Bits = Literal[8, 16] | None
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Image:
     changes: tuple[str, ...] = ()
 
     @classmethod
-    def from_array(cls, pixels: np.ndarray) -> "Image":
+    def from_array(cls, pixels: np.ndarray) -> Image:
         """An image that came without a file. Only 8-bit pictures are taken as grey levels."""
         is_picture, is_bytes = pixels.ndim == 3, pixels.dtype == np.uint8
         is_colour = is_picture and len(pixels) == 3
@@ -108,7 +108,7 @@ class DicomImage:
         return str(self.path) if self.frame is None else f"{self.path}[{self.frame}]"
 
 
-ImageSource: TypeAlias = Path | DicomImage
+type ImageSource = Path | DicomImage
 
 
 class Request(NamedTuple):

@@ -109,7 +109,9 @@ class Scan:
 
     def resample(self, targets: Sequence[np.ndarray]) -> np.ndarray:
         """Hounsfield units on the grid with these x, y and z, by cubic splines."""
-        (columns, across), (rows, down), (slices, up) = map(_spline_weights, self.axes, targets)
+        (columns, across), (rows, down), (slices, up) = map(
+            _spline_weights, self.axes, targets, strict=True
+        )
         block = np.stack([self._slice(k)[rows, columns] for k in range(slices.start, slices.stop)])
         weighted = np.einsum("krc,xc,yr,zk->xyz", block - AIR, across, down, up, optimize=True)
         return weighted + AIR

@@ -129,7 +129,7 @@ class Likeness:
         return _unit(shapes)
 
     @cached_property
-    def _whiten(self) -> "_Whitening":
+    def _whiten(self) -> _Whitening:
         return _Whitening(self._shapes)
 
     @cached_property

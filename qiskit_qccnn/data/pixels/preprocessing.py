@@ -198,7 +198,7 @@ class _Values(NamedTuple):
     deviation: float
 
     @classmethod
-    def pooled(cls, parts: Sequence["_Values"]) -> "_Values":
+    def pooled(cls, parts: Sequence[_Values]) -> _Values:
         """The same for the pixels of all the parts together."""
         numbers, lows, highs, means, deviations = np.array(parts).T
         shares = numbers / numbers.sum()

@@ -53,7 +53,7 @@ class Extent(NamedTuple):
     bulk: np.ndarray
 
     @classmethod
-    def of(cls, name: str, bits: Bits, pixels: np.ndarray, resized: np.ndarray) -> "Extent":
+    def of(cls, name: str, bits: Bits, pixels: np.ndarray, resized: np.ndarray) -> Extent:
         """The extent of an image, from arrays whose first axis is the channels.
 
         The bulk is that of ``resized``, since a model's range is that of resized images too.
@@ -85,7 +85,7 @@ class TrainedOn(Schema):
     ranges: tuple[Range, ...] = ()
     channel_axis: ChannelAxis | None = None
 
-    def fitted(self, ranges: tuple[Range, ...]) -> "TrainedOn":
+    def fitted(self, ranges: tuple[Range, ...]) -> TrainedOn:
         """The record of one example, completed with the ranges of all resized images."""
         bits = self.bits
         if bits == 8 and (np.min(ranges) < -1 or np.max(ranges) > 256):
@@ -111,7 +111,7 @@ class Expected(NamedTuple):
     margin: float = 1
 
     @classmethod
-    def of(cls, trained_on: TrainedOn, window: Range | None) -> "Expected":
+    def of(cls, trained_on: TrainedOn, window: Range | None) -> Expected:
         """What a model with this record and this window expects."""
         if trained_on.bits == 8:
             return cls([BLACK_TO_WHITE], 8)
@@ -123,7 +123,7 @@ class Expected(NamedTuple):
         return cls(trained_on.ranges, None)
 
     @classmethod
-    def without_record(cls, usual: Range, grey_levels: bool, window: Range | None) -> "Expected":
+    def without_record(cls, usual: Range, grey_levels: bool, window: Range | None) -> Expected:
         """The same for a model of reader 1, from the values that it normalises to -1 and 1."""
         bits: Bits = None
         if grey_levels:  # 12 bits that are stored as 16 end below grey level 16

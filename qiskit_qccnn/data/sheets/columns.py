@@ -45,7 +45,7 @@ class Sheet:
     splits: list[str | None]
 
     @classmethod
-    def stacked(cls, sheets: Sequence["Sheet"]) -> "Sheet":
+    def stacked(cls, sheets: Sequence[Sheet]) -> Sheet:
         """The rows of all, under each column that any has."""
         name = " with ".join(sheet.name for sheet in sheets)
         if not any(sheet.rows for sheet in sheets):

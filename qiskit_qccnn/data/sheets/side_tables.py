@@ -151,7 +151,7 @@ class _Handle(NamedTuple):
     depth: int
 
     @classmethod
-    def of(cls, names: Iterable[str | None], depth: int) -> "_Handle":
+    def of(cls, names: Iterable[str | None], depth: int) -> _Handle:
         names = [name or None for name in names]
         return cls(names, set(names) - {None}, depth)
 

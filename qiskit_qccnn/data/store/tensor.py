@@ -35,7 +35,7 @@ class StoredImages(Tensor):
     @classmethod
     def of(
         cls, pixels: PixelFile, rows: Tensor, normalise: Callable[[np.ndarray], Tensor]
-    ) -> "StoredImages":
+    ) -> StoredImages:
         """These rows of a store, as ``normalise`` gives them."""
         # The tensor itself is one number, which can never be mistaken for a pixel.
         blank = torch.full((), math.nan, dtype=torch.float32, device="cpu")
@@ -75,7 +75,7 @@ class StoredImages(Tensor):
             return self[:].__reduce_ex__(protocol)
         return self.of, (self._pixels, self._rows, self._normalise)
 
-    def __deepcopy__(self, memo: dict) -> "StoredImages":
+    def __deepcopy__(self, memo: dict) -> StoredImages:
         return self  # it cannot change
 
     @classmethod

@@ -54,7 +54,7 @@ class NodeTrainer(DeviceTrainer):
     """
 
     def __init__(
-        self, network: nn.Sequential, setup: Setup, history: list[Epoch], backend: "DeviceBackend"
+        self, network: nn.Sequential, setup: Setup, history: list[Epoch], backend: DeviceBackend
     ) -> None:
         super().__init__(network, setup, history)
         self._setup, self._backend = setup, backend

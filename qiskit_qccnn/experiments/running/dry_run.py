@@ -86,7 +86,7 @@ class PriceList(Schema):
     unavailable: dict[str, str] = Field(default_factory=dict)
     simulated_noise: bool = True
 
-    def __add__(self, other: "PriceList") -> "PriceList":
+    def __add__(self, other: PriceList) -> PriceList:
         """The prices of both, by the plans that both allow. The errors are those of the first."""
         prices = {plan.name: plan.price for plan in other.plans}
         plans = [

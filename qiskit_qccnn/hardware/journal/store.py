@@ -146,7 +146,7 @@ class Journal:
             [part.reshape(1 + len(CELLS), -1) for part in parts or [np.zeros(0, "<u8")]]
         )
 
-    def add(self, entry: Entry, load: "Load") -> None:
+    def add(self, entry: Entry, load: Load) -> None:
         """Record a job that is about to be sent."""
         request, tag, rows = load.request, {"tag": entry.tag}, np.unique(load.slots)
         tiles = json.dumps([placement.model_dump() for placement in placements(load)])
