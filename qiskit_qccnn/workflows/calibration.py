@@ -4,15 +4,13 @@ import datetime
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from qiskit_qccnn import circuits
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.noise import Calibration, Snapshot, load_snapshot
 from qiskit_qccnn.noise.lookup import LOCAL_FOLDER
 from qiskit_qccnn.noise.snapshot import read_snapshot
-
-if TYPE_CHECKING:
-    from qiskit_qccnn.circuits import FilterCircuit
 
 
 def calibrate(
@@ -64,7 +62,7 @@ class ChipMap(NamedTuple):
 
 def draw_chip(
     calibration: Calibration,
-    circuit: FilterCircuit,
+    circuit: circuits.FilterCircuit,
     *,
     qubits: Sequence[int] | None = None,
     out: str | Path | None = None,

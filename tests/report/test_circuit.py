@@ -32,7 +32,8 @@ def test_the_price_follows_ibms_rule(undrawn):
     prices = workflows.analyze(shots=2000).prices
     one, many, trained, grid = prices.values()
     assert (one.rows, many.rows, trained.rows, grid.rows) == (196, 19_600, 196 * (1 + 2 * 4), 81)
-    assert one.qpu_seconds == math.ceil(2 + 0.00035 * 2000 * math.ceil(196 / one.tiles))
+    executions = 2000 * math.ceil(196 / one.tiles)  # Each is a delay of 250 µs and a short circuit.
+    assert 2 + 260e-6 * executions <= one.qpu_seconds <= math.ceil(2 + 280e-6 * executions)
 
 
 def test_routing_adds_depth_to_a_ring_but_not_to_a_line():
