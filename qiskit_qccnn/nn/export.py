@@ -68,7 +68,7 @@ def export_onnx(
 def require_onnx() -> None:
     """Refuse to go on without the packages that write ONNX."""
     if not find_spec("onnxscript"):
-        raise InputError("Exporting needs two more packages: pip install 'qiskit-qccnn[onnx]'")
+        raise InputError("Exporting needs two more packages: pip install onnx onnxscript")
 
 
 def check_exportable(network: nn.Module) -> None:
