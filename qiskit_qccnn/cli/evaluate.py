@@ -10,7 +10,7 @@ from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.flags import as_flags, with_flags
-from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
+from qiskit_qccnn.cli.options import Json, ModelCode, PriceOnly, ShotSeed, numbers, option
 from qiskit_qccnn.cli.report import By, Images
 from qiskit_qccnn.data.settings import FileSettings, ImageSettings, LabelSettings, SplitSettings
 from qiskit_qccnn.evaluation.settings import DATASET_KEYS
@@ -41,11 +41,9 @@ def evaluate(
     ] = False,
     images: Images = False,
     model_code: ModelCode = None,
-    seed: Annotated[int, option("Seeds the shots. Default: 0.")] = 0,
+    seed: ShotSeed = 0,
     as_json: Json = False,
-    dry_run: Annotated[
-        bool, option("Price it on a device, offline, and send nothing.", None, "--dry-run")
-    ] = False,
+    dry_run: PriceOnly = False,
     **flags: Any,
 ) -> None:
     """Score a saved model on a labelled dataset, and write a page of the results."""

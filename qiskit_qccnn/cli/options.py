@@ -37,6 +37,10 @@ def refuse_to_overwrite(*paths: Path | None) -> None:
 
 
 Json = Annotated[bool, option("Print one JSON object instead.", None, "--json")]
+ShotSeed = Annotated[int, option("Seeds the shots. Default: 0.")]
+PriceOnly = Annotated[
+    bool, option("Price it on a device, offline, and send nothing.", None, "--dry-run")
+]
 ModelCode = Annotated[
     str | None, option("For a network or a pixel map of your own, its code.", metavar="FILE.py")
 ]

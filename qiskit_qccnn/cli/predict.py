@@ -11,7 +11,7 @@ from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.flags import with_flags
-from qiskit_qccnn.cli.options import Json, ModelCode, numbers, option
+from qiskit_qccnn.cli.options import Json, ModelCode, PriceOnly, ShotSeed, numbers, option
 from qiskit_qccnn.cli.outputs import reserved
 from qiskit_qccnn.data.settings import FileSettings, ImageSettings
 from qiskit_qccnn.hardware.settings import DeviceSettings, Spending
@@ -34,11 +34,9 @@ def predict(
     feature_maps: Annotated[Path | None, option("A new picture of the feature maps.")] = None,
     split: Annotated[str, option("The split of an .npz file. Default: test.")] = "test",
     model_code: ModelCode = None,
-    seed: Annotated[int, option("Seeds the shots. Default: 0.")] = 0,
+    seed: ShotSeed = 0,
     as_json: Json = False,
-    dry_run: Annotated[
-        bool, option("Price it on a device, offline, and send nothing.", None, "--dry-run")
-    ] = False,
+    dry_run: PriceOnly = False,
     **flags: Any,
 ) -> None:
     """Classify images with a saved model, one row for each."""
