@@ -3,9 +3,10 @@
 Usage: python tests/benchmarks/features.py [WORD ...]; words select rows.
 
 A command is timed in a new process, as a user starts it. Its Python function is timed in a fork of
-this process, which has done the imports and nothing else.
+this process, which has imported the package and done nothing else.
 """
 
+import compileall
 import contextlib
 import importlib
 import io
@@ -23,77 +24,120 @@ from pathlib import Path
 import nibabel
 import numpy as np
 from PIL import Image
+from safetensors.torch import save_file
 from timing import print_header, print_row, print_versions
 
 import qiskit_qccnn
 from qiskit_qccnn import analysis, cli, reuploading_circuit
 
 sys.path.append(str(Path(__file__).parents[1]))
-from data.test_lidc import mark, scan
+from data.lidc.test_lidc import mark, scan
+from data.samples import dicom
 
-FILTER = "--encoding ry --layers 2"
-TRAIN = f"run --dataset {{n}}/arrays.npz {FILTER} --epochs 2"
+COUNTS = 100, 1000
+"""The training images of the small input and of the large one. Each has a fifth as many to test."""
+
+SIDE = 20
+
+# In a row's command, {n} is one of COUNTS and names the folder of inputs of that size.
+ARRAYS = "run --dataset {n}/arrays.npz --epochs 2"
+TRAIN = f"{ARRAYS} --encoding ry --layers 2"
+BACKBONE = "--backbone resnet18 --backbone-weights resnet18.safetensors --size 32"
 PREDICT = "predict 100/model {n}/arrays.npz"
 NOISE, SHOTS, AER = "--calibration ibm_kingston", "--shots 256", "--backend aer_simulator"
-SWEEP = "--seeds 3 --controls classical,frozen"
+REHEARSAL = "--backend fake_kingston"
 COMMANDS = {
-    "run": TRAIN,
-    "run, JPEG files in a label sheet": "run --dataset {n}/jpeg --size 20 --epochs 2",
-    "run, NIfTI volumes (20 and 200)": "run --dataset {n}/nifti --size 12 --epochs 2",
-    "run, shots": f"{TRAIN} {SHOTS}",
-    "run, noise": f"{TRAIN} {NOISE}",
-    "run, noise and shots": f"{TRAIN} {NOISE} {SHOTS}",
-    "run on Aer": f"{TRAIN} {AER}",
-    "run on Aer, noise": f"{TRAIN} {AER} {NOISE}",
-    "run on Aer, shots*": f"{TRAIN} {AER} {SHOTS} --train-size {{tenth}}",
-    "run on Aer, noise and shots*": f"{TRAIN} {AER} {NOISE} {SHOTS} --train-size {{tenth}}",
-    "run, dry run": f"{TRAIN} --backend ibm_kingston --dry-run",
-    "run, rehearsal": f"{TRAIN} --backend fake_kingston",
-    "predict": PREDICT,
-    "predict, noise and shots": f"{PREDICT} {NOISE} {SHOTS}",
-    "predict on Aer, noise and shots": f"{PREDICT} {AER} {NOISE} {SHOTS}",
-    "predict, dry run": f"{PREDICT} --backend ibm_kingston --dry-run",
-    "predict, rehearsal": f"{PREDICT} --backend fake_kingston",
-    "robustness": f"robustness {{n}}/model {NOISE}",
-    "sweep of 9 runs, with its report": f"{TRAIN} {SWEEP} --out {{out}}",
-    "report of one run": "report {n}/model --out {out}",
-    "analyze (1 and 10 layers)": "analyze --encoding ry --layers {few} --out {out}",
-    "prepare (1 and 10 scans)": "prepare {n}/LIDC-IDRI --out {out}",
+    "`run`": TRAIN,
+    "`run`, JPEG files of 320×320 in a sheet": "run --dataset {n}/jpeg --size 20 --epochs 2",
+    "`run`, DICOM files of 128×128": "run --dataset {n}/dicom --size 20 --epochs 2",
+    "`run`, 20 and 200 NIfTI volumes": "run --dataset {n}/nifti --size 12 --epochs 2",
+    "`run --model hybrid`": f"{ARRAYS} --model hybrid",
+    "`run`, frozen ResNet-18": f"{ARRAYS} --model hybrid {BACKBONE}",
+    "`run --folds 5`": f"{TRAIN} --folds 5",
+    "`run`, noise": f"{TRAIN} {NOISE}",
+    "`run`, noise and shots": f"{TRAIN} {NOISE} {SHOTS}",
+    "`run` on Aer": f"{TRAIN} {AER}",
+    "`run` on Aer, noise and shots": f"{TRAIN} {AER} {NOISE} {SHOTS}",
+    "`run --dry-run`, preview of DICOM files": "run --dataset {n}/dicom --dry-run",
+    "`run --dry-run`, prices": f"{TRAIN} --backend ibm_kingston --dry-run",
+    "`run`, rehearsal with a device epoch": f"{TRAIN} {REHEARSAL} --plan grid --device-epochs 1",
+    "Sweep of 6 runs, with report and verdict": (
+        f"{TRAIN} --seeds 3 --controls classical --out {{out}}"
+    ),
+    "`predict`": PREDICT,
+    "`predict` on Aer, noise and shots": f"{PREDICT} {AER} {NOISE} {SHOTS}",
+    "`predict`, rehearsal": f"{PREDICT} {REHEARSAL}",
+    "`predict`, rehearsal of the fitted plan": f"{PREDICT} {REHEARSAL} --plan fitted",
+    "`predict`, rehearsal with twirling and ZNE": (
+        f"{PREDICT} {REHEARSAL} --twirling all --decoupling XY4 --zne 1,3"
+    ),
+    "`evaluate` on external DICOM files": "evaluate 100/model {n}/dicom --out {out}",
+    "`robustness`": f"robustness {{n}}/model {NOISE}",
+    "`report` of one run": "report {n}/model --out {out}",
+    "`analyze`, 1 and 10 layers": "analyze --encoding ry --layers {few} --out {out}",
+    "`analyze`, a trained model": "analyze {n}/model --out {out}",
+    "`export`, 1 and 10 layers": "export {n}/layers --out {out}.onnx",
+    "`prepare`, 1 and 10 scans": "prepare {n}/LIDC-IDRI --out {out}",
 }
-UNSIZED = "--help", "jobs", "calibrate --list", "calibrate fake_fez --out {out}.json"
+UNSIZED = {
+    "`--help`": "--help",
+    "`jobs`": "jobs",
+    "`calibrate fake_fez`": "calibrate fake_fez --out {out}.json",
+}
 METRICS = (
-    "expressibility entangling_capability effective_dimension inert_weights fourier_coefficients "
-    "fourier_spectrum"
+    "expressibility entangling_capability effective_dimension inert_weights gradient_variance "
+    "fourier_coefficients fourier_spectrum"
 ).split()
-COUNTS = 100, 1000
 
 
-def make_inputs(count):
-    """Blobs of two widths in each format, and a model, in a folder named after ``count``."""
-    rng = np.random.default_rng(count)
-    labels, radius = np.arange(count) % 2, np.hypot(*np.mgrid[-1:1:20j, -1:1:20j])
-    blobs = 200 * np.exp(-radius / (0.4 + 0.2 * labels[:, None, None]))
-    images = (blobs + rng.uniform(0, 55, blobs.shape)).astype(np.uint8)
+def examples(count, rng):
+    """Blobs of two widths, each on a background of its own, so that no two images are alike."""
+    labels = np.arange(count) % 2
+    radius = np.hypot(*np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j])
+    blobs = 135 * np.exp(-radius / (0.4 + 0.4 * labels[:, None, None]))
+    patches = np.kron(rng.uniform(0, 80, (count, 5, 5)), np.ones((SIDE // 5, SIDE // 5)))
+    return (blobs + patches + rng.uniform(0, 40, blobs.shape)).astype(np.uint8), labels
+
+
+def write_arrays(count, rng):
+    arrays = {}
+    for split, size in {"train": count, "val": count // 5, "test": count // 5}.items():
+        arrays[f"{split}_images"], arrays[f"{split}_labels"] = examples(size, rng)
+    np.savez("arrays", **arrays)
+
+
+def write_files(count, rng):
+    """The same images as JPEG, DICOM and NIfTI files."""
+    images, labels = examples(count, rng)
     for folder in "jpeg", "nifti/0", "nifti/1":
-        Path(str(count), folder).mkdir(parents=True)
-    with contextlib.chdir(str(count)):
-        sizes = {"train": count, "val": count // 5, "test": count // 5}
-        arrays = {"images": images, "labels": labels}
-        np.savez(
-            "arrays", **{f"{s}_{k}": a[:n] for s, n in sizes.items() for k, a in arrays.items()}
-        )
-        for number, image in enumerate(images):
-            Image.fromarray(image).resize((320, 320)).save(f"jpeg/{number}.jpg")
-        rows = "".join(f"{number}.jpg,{label}\n" for number, label in enumerate(labels))
-        Path("jpeg/labels.csv").write_text(f"file,label\n{rows}")
-        for number, image in enumerate(images[: count // 5]):
-            volume = nibabel.Nifti1Image(
-                np.kron(image[..., None], np.ones((4, 4, 40), "i2")), np.eye(4)
-            )
-            volume.to_filename(f"nifti/{labels[number]}/{number}.nii.gz")
-        for number in range(count // COUNTS[0]):
-            scan([mark(4)], number)
-    in_python(shlex.split(f"{TRAIN} --out {{n}}/model".format(n=count)))
+        Path(folder).mkdir(parents=True)
+    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
+        picture = Image.fromarray(image)
+        picture.resize((320, 320)).save(f"jpeg/{number}.jpg")
+        pixels = 16 * np.asarray(picture.resize((128, 128)), np.uint16)
+        dicom(f"dicom/{label}/{number}.dcm", pixels, bits=12, Modality="DX", PatientID=f"p{number}")
+        if number < count // 5:
+            voxels = np.kron(image[..., None], np.ones((4, 4, 40), np.int16))
+            nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(f"nifti/{label}/{number}.nii.gz")
+    rows = "".join(f"{number}.jpg,{label}\n" for number, label in enumerate(labels))
+    Path("jpeg/labels.csv").write_text(f"file,label\n{rows}")
+
+
+def make_inputs():
+    """For each of ``COUNTS``, a folder with a dataset in each format and two trained models."""
+    import timm
+
+    save_file(timm.create_model("resnet18").state_dict(), "resnet18.safetensors")
+    for count in COUNTS:
+        Path(str(count)).mkdir()
+        with contextlib.chdir(str(count)):
+            rng = np.random.default_rng(count)
+            write_arrays(count, rng)
+            write_files(count, rng)
+            for number in range(count // COUNTS[0]):
+                scan([mark(4)], number)
+        in_python(filled(f"{TRAIN} --out {{n}}/model", count))
+        in_python(filled(f"{ARRAYS} --layers {{few}} --train-size 16 --out {{n}}/layers", count))
 
 
 def in_python(arguments):
@@ -124,8 +168,9 @@ def forked(function, *arguments):
 
 
 def filled(text, count=COUNTS[0]):
+    """A row's arguments for one size, with a new place for its output."""
     out = Path(tempfile.mkdtemp(dir="."), "out")
-    return shlex.split(text.format(n=count, tenth=count // 10, few=count // COUNTS[0], out=out))
+    return shlex.split(text.format(n=count, few=count // COUNTS[0], out=out))
 
 
 def chosen(names):
@@ -134,17 +179,13 @@ def chosen(names):
 
 def main():
     print_versions("qiskit-aer")
+    compileall.compile_dir(qiskit_qccnn.__path__[0], quiet=1)  # An installation does this too.
     for module in pkgutil.walk_packages(qiskit_qccnn.__path__, "qiskit_qccnn."):
         importlib.import_module(module.name)
-    for count in COUNTS:
-        forked(make_inputs, count)
-    for text in chosen(UNSIZED):
-        print(f"{text.partition(' --out')[0]}: {seconds(as_a_command, filled(text)):.2f} s")
-    if any("report" in name for name in chosen(COMMANDS)):
-        print(
-            f"A first report: {seconds(as_a_command, filled(COMMANDS['report of one run'])):.1f} s"
-        )
+    forked(make_inputs)  # This also compiles the kernel, and lists the fonts.
     print_header("Seconds", "Command, small", "Command, large", "Python, small", "Python, large")
+    for name in chosen(UNSIZED):
+        print_row(name, seconds(as_a_command, filled(UNSIZED[name])), "", "", "")
     for name in chosen(COMMANDS):
         commands = [seconds(as_a_command, filled(COMMANDS[name], count)) for count in COUNTS]
         functions = [forked(in_python, filled(COMMANDS[name], count)) for count in COUNTS]
