@@ -81,7 +81,7 @@ def run_alone() -> None:
 
 
 def _skip_last_collection() -> None:
-    # Triton, which torch's optimisers import, prints pages about leaks if it is not collected.
+    # Triton, which torch's compiler imports, prints pages about leaks if it is not collected.
     if "triton" not in sys.modules:
         gc.freeze()
 

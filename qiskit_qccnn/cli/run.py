@@ -59,7 +59,6 @@ def run(
     """Train a model, or a sweep of them, and score it. Flags override the job file."""
     from qiskit_qccnn.experiments.job_file import read_job_file
     from qiskit_qccnn.experiments.sweep_plan import is_sweep
-    from qiskit_qccnn.report.hardware import load_device_report
 
     spending = {name: flags.pop(name) for name in Spending.model_fields if name in flags}
     settings = flags | given(job=job, out=out)
@@ -87,6 +86,8 @@ def run(
     except KeyboardInterrupt:
         print("\nStopped. The same command continues from the last epoch.", file=sys.stderr)
         raise
+    from qiskit_qccnn.report.hardware import load_device_report
+
     record = result.folder / "hardware.json"
     report = load_device_report(record) if record.exists() else None
     if as_json:

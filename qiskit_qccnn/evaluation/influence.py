@@ -48,7 +48,7 @@ class PatientScore:
         """How many standard errors a 95% interval reaches either way."""
         # With one image a patient, the normal quantile makes it DeLong's interval, as published.
         freedom = np.inf if self.images == len(self.influence) else self.freedom
-        return float(scipy.stats.t.ppf(0.975, freedom))
+        return float(scipy.special.stdtrit(freedom, 0.975))
 
     def widened(self, factor: float) -> Self:
         """The same score with ``factor`` times its standard error."""
@@ -148,5 +148,8 @@ def mixed_columns(flags: np.ndarray) -> list[int]:
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """For each value, the share of ``others`` below it, with ties counting half."""
-    ranks = scipy.stats.rankdata(np.concatenate([values, others]))[: len(values)]
-    return (ranks - scipy.stats.rankdata(values)) / len(others)
+    if np.isnan(values).any() or np.isnan(others).any():
+        return np.full(len(values), np.nan)
+    ordered = np.sort(others)
+    below, not_above = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
+    return (below + not_above) / (2 * len(others))

@@ -118,12 +118,11 @@ def score(
 
 def confusion_matrix(logits: Tensor, labels: Tensor, task: Task) -> np.ndarray:
     """The counts that ``Scores.confusion`` holds."""
-    from sklearn import metrics  # It takes a second to import, which predicting need not spend.
-
     if task.multilabel:
         return _outcomes(logits, labels, task)
-    predicted = decisions(logits, task)
-    return metrics.confusion_matrix(labels, predicted, labels=range(len(task.classes)))
+    count = len(task.classes)
+    cells = count * labels + decisions(logits, task)
+    return cells.bincount(minlength=count**2).view(count, count).numpy()
 
 
 def gives_one_answer(confusion: Sequence[Sequence[float]], images: int, task: Task) -> bool:

@@ -17,7 +17,7 @@ from qiskit_qccnn.evaluation.scores import accuracy, loss, patient_score
 from qiskit_qccnn.experiments.augmentation import augmented
 from qiskit_qccnn.experiments.batches import batch_sizes, evaluation_size, most_features
 from qiskit_qccnn.experiments.examples import Examples
-from qiskit_qccnn.experiments.optimising import learning_rates, make_optimiser
+from qiskit_qccnn.experiments.optimising import Optimiser, learning_rates
 from qiskit_qccnn.experiments.settings import TrainingSettings
 from qiskit_qccnn.models.backbone import Backbone
 from qiskit_qccnn.models.balance import BalancedLoss
@@ -89,13 +89,11 @@ class Trainer:
         self._torch_device = next(network.parameters()).device
         self._train, self._val = Examples(train), Examples(val)
         image, label = self._train.first()
-        self._task = task or self._task_of(label)
+        self._given_task = task
         self._batch_sizes = batch_sizes(network, image, len(self._train), self._settings.batch_size)
         self._learning = self._apply_fixed_modules(image)
-        self._loss: Callable[[Tensor, Tensor], Tensor] = partial(loss, task=self._task)
-        if self._settings.class_weights:
-            self._loss = BalancedLoss(self._train.labels(), self._task)
-        self._optimiser = make_optimiser(network, self._settings)
+        self._loss = self._training_loss(label)
+        self._optimiser = Optimiser(network, self._settings)
         self._rates = learning_rates(self._settings, len(self._batch_sizes))
         self._best: dict[str, Tensor] = {}
 
@@ -116,12 +114,12 @@ class Trainer:
         if self._rates and number > self._settings.epochs:
             raise InputError(f"The schedule ended with epoch {number - 1}. Give more epochs.")
         with seeded(self.network, self._settings.seed, number):
-            figures = self._figures(self._train_on_batches())
-            val = self._validate()
-        figures += self._figures(val)
+            train = self._train_on_batches()
+            val, task = self._validate(train.labels)
+        figures = _figures(train, task) + _figures(val, task)
         if not all(map(math.isfinite, figures)):
             raise InputError(f"Training diverged in epoch {number}. Use a lower learning_rate.")
-        self.history.append(Epoch(number, *figures)._replace(val_auc=self._auc(val)))
+        self.history.append(Epoch(number, *figures)._replace(val_auc=self._auc(val, task)))
         if self.best.epoch == number:
             self._best = {name: tensor.clone() for name, tensor in self._state().items()}
         return self.history[-1]
@@ -133,7 +131,7 @@ class Trainer:
     def tensors(self) -> dict[str, Tensor]:
         """All the state that ``resume`` needs besides the history."""
         groups = {"now": self._state(), "best": self._best}
-        for index, moments in self._optimiser.state_dict()["state"].items():
+        for index, moments in self._optimiser.state.items():
             groups[f"optimiser{index}"] = moments
         return {f"{group}/{name}": t for group, own in groups.items() for name, t in own.items()}
 
@@ -146,7 +144,7 @@ class Trainer:
         self._load_state(groups.pop("now"))
         self._best, self.history = groups.pop("best"), list(history)
         moments = {int(group.removeprefix("optimiser")): own for group, own in groups.items()}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self._optimiser.resume(moments)
 
     def _state(self) -> dict[str, Tensor]:
         """The network's state without a frozen backbone's, which is large and never changes."""
@@ -158,12 +156,22 @@ class Trainer:
     def _load_state(self, state: dict[str, Tensor]) -> None:
         self.network.load_state_dict(self.network.state_dict() | state)
 
-    def _task_of(self, label: Tensor) -> Task:
-        if multilabel := label.dim() > 1:
-            count = label.shape[1]
+    def _task_of(self, *labels: Tensor) -> Task:
+        """The task that was given, or else the one that these labels show."""
+        if self._given_task:
+            return self._given_task
+        if multilabel := labels[0].dim() > 1:
+            count = labels[0].shape[1]
         else:
-            count = int(max(self._train.labels().max(), self._val.labels().max())) + 1
+            count = max(int(each.max()) for each in labels) + 1
         return Task(classes=tuple(map(str, range(count))), multilabel=multilabel)
+
+    def _training_loss(self, first_label: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        if not self._settings.class_weights:
+            # This loss does not depend on the number of classes, so no more labels need be read.
+            return partial(loss, task=self._task_of(first_label))
+        labels = self._train.labels()
+        return BalancedLoss(labels, self._given_task or self._task_of(labels, self._val.labels()))
 
     def _apply_fixed_modules(self, image: Tensor) -> nn.Module:
         """Put the examples through the fixed leading modules if that pays, and return the rest."""
@@ -184,38 +192,39 @@ class Trainer:
         batches = torch.randperm(len(self._train)).split(self._batch_sizes)
         for step, rows in enumerate(batches, start=len(self.history) * len(batches)):
             if self._rates:
-                self._optimiser.param_groups[0]["lr"] = self._rates[step]
+                self._optimiser.learning_rate = self._rates[step]
             images, labels = self._train.read(rows, self._torch_device)
             if self._settings.augment:
                 images = augmented(images, self._settings.flips)
             self._optimiser.zero_grad()
             logits = self._learning(images)
             self._loss(logits, labels).backward()
-            self._optimiser.step()
+            self._step()
             all_logits.append(logits.detach())
             all_labels.append(labels)
         return Split(torch.cat(all_logits), torch.cat(all_labels), names=[])
 
-    def _validate(self) -> Split:
-        """The logits of the validation split, with the network's threshold fitted to them."""
-        threshold = self.network[-1]
-        if not isinstance(threshold, Threshold):
-            return self._val.through(self._learning, self._torch_device)
-        threshold.shift.zero_()
-        logits, labels, names = self._val.through(self._learning, self._torch_device)
-        threshold.fit(logits, labels, self._task)
-        return Split(threshold(logits), labels, names)
+    def _step(self) -> None:
+        self._optimiser.step()
 
-    def _auc(self, val: Split) -> float | None:
+    def _validate(self, training_labels: Tensor) -> tuple[Split, Task]:
+        """The validation split's logits, with the network's threshold fitted, and the task."""
+        last = self.network[-1]
+        if isinstance(last, Threshold):
+            last.shift.zero_()
+        logits, labels, names = self._val.through(self._learning, self._torch_device)
+        task = self._task_of(training_labels, labels)
+        if isinstance(last, Threshold):
+            last.fit(logits, labels, task)
+            logits = last(logits)
+        return Split(logits, labels, names), task
+
+    def _auc(self, val: Split, task: Task) -> float | None:
         logits, labels, _ = val
-        auc = patient_score("auc", logits.cpu(), labels.cpu(), self._task, range(len(labels)))
+        auc = patient_score("auc", logits.cpu(), labels.cpu(), task, range(len(labels)))
         if auc is None and self._settings.best_by == "auc":
             raise InputError("best_by cannot be 'auc', as the validation split has one class.")
         return auc.value if auc else None
-
-    def _figures(self, outputs: Split) -> list[float]:
-        logits, labels, _ = outputs
-        return [loss(logits, labels, self._task).item(), accuracy(logits, labels, self._task)]
 
 
 @torch.no_grad()
@@ -249,6 +258,11 @@ def seeded(network: nn.Module | None, *entropy: int) -> Iterator[None]:
         finally:
             for scheduler, own in earlier.items():
                 scheduler.rng = own
+
+
+def _figures(outputs: Split, task: Task) -> list[float]:
+    logits, labels, _ = outputs
+    return [loss(logits, labels, task).item(), accuracy(logits, labels, task)]
 
 
 def _may_apply_once(leading: nn.Sequential, image: Tensor, count: int) -> bool:

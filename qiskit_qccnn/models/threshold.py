@@ -1,11 +1,19 @@
 """A decision threshold that is part of the network, so that every use of the network obeys it."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.evaluation.scores import class_flags, probabilities
 from qiskit_qccnn.models.balance import BalancedLoss
+
+
+class _LBFGS(torch.optim.LBFGS):
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        # The inherited method and ``zero_grad`` import torch's compiler, which takes a second.
+        self.param_groups.append(self.defaults | param_group)
 
 
 class Threshold(nn.Module):
@@ -35,10 +43,10 @@ class Threshold(nn.Module):
             is_free = is_free.all()
         loss = BalancedLoss(labels, task)
         shift = torch.zeros_like(logits[0], requires_grad=True)
-        optimiser = torch.optim.LBFGS([shift], line_search_fn="strong_wolfe")
+        optimiser = _LBFGS([shift], line_search_fn="strong_wolfe")
 
         def closure() -> Tensor:
-            optimiser.zero_grad()
+            shift.grad = None
             value = loss(logits + shift * is_free, labels)
             value.backward()
             return value.detach()

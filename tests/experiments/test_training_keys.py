@@ -34,9 +34,7 @@ def small_network(*last):
 def test_a_schedule_is_torchs_over_all_the_steps(schedule):
     trainer = Trainer(small_network(), examples(20), examples(8), schedule=schedule, epochs=4)
     rates = []
-    trainer._optimiser.register_step_pre_hook(
-        lambda own, *_: rates.append(own.param_groups[0]["lr"])
-    )
+    trainer._optimiser.step = lambda: rates.append(trainer._optimiser.learning_rate)
     for _ in range(4):
         trainer.run_epoch()
     plain = torch.optim.SGD(small_network().parameters(), lr=0.001)
@@ -75,6 +73,20 @@ def test_a_torch_dataset_trains_as_a_split_does():
         trainer = Trainer(small_network(), *sources, class_weights=True, augment=True)
         histories.append([trainer.run_epoch(), trainer.run_epoch()])
     assert histories[0] == histories[1]
+
+
+def test_a_torch_dataset_is_not_read_only_to_count_its_classes():
+    class Counted(TensorDataset):
+        reads = 0
+
+        def __getitem__(self, index):
+            self.reads += 1
+            return super().__getitem__(index)
+
+    train, val = Counted(*examples(20)[:2]), TensorDataset(*examples(8)[:2])
+    found = Trainer(small_network(), train, val, augment=True).run_epoch()
+    assert train.reads == 21  # The first image also shows the shapes.
+    assert found == Trainer(small_network(), train, val, augment=True, task=TWO).run_epoch()
 
 
 def test_class_weights_are_scikit_learns():

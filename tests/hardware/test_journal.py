@@ -209,7 +209,7 @@ def test_a_run_of_format_1_that_trains_to_other_weights_is_not_paid_again(ibm, r
     assert run()[0] == 0
     as_format_1(Journal().path)
     with monkeypatch.context() as patch:
-        patch.setattr("torch.optim.Adam.step", lambda _: None)
+        patch.setattr("qiskit_qccnn.experiments.optimising.Optimiser.step", lambda _: None)
         code, _, err = run("--out", "other")
     assert (code, "same number of threads" in err, len(ibm.jobs)) == (1, True, 1)
     assert (run("--out", "same", cap=None)[0], len(ibm.jobs)) == (0, 1)

@@ -11,6 +11,7 @@ import torch
 from hardware.server import nth
 
 from qiskit_qccnn import QuantumLinear, get_backend
+from qiskit_qccnn.experiments.optimising import Optimiser
 from qiskit_qccnn.hardware.journal.store import Journal
 
 DRIFT = 1e-6
@@ -22,16 +23,16 @@ def another_machine(monkeypatch):
 
     Each step's weights are further off, as they are where a gradient is close to zero.
     """
-    linear, step, statistics = torch.nn.Linear.forward, torch.optim.Adam.step, torch.std_mean
+    linear, step, statistics = torch.nn.Linear.forward, Optimiser.step, torch.std_mean
 
     def drifting_step(optimiser):
         step(optimiser)
-        for parameter in optimiser.param_groups[0]["params"]:
+        for parameter in optimiser._weights:
             parameter.data += 1e-3
 
     with monkeypatch.context() as patch:
         patch.setattr(torch.nn.Linear, "forward", lambda *given: linear(*given) * (1 + DRIFT))
-        patch.setattr(torch.optim.Adam, "step", drifting_step)
+        patch.setattr(Optimiser, "step", drifting_step)
         patch.setattr(
             torch, "std_mean", lambda *a, **k: [v * (1 + DRIFT) for v in statistics(*a, **k)]
         )

@@ -61,7 +61,6 @@ class NodeTrainer(DeviceTrainer):
         layers = quantum_layers(network)
         self._local = {layer: local_simulator(backend, layer.circuit) for layer in layers}
         self._measured_weights: dict[nn.Parameter, Tensor] = {}
-        self._optimiser.register_step_post_hook(lambda *_: self._hold_filters())
 
     @property
     def best(self) -> Epoch:
@@ -90,7 +89,9 @@ class NodeTrainer(DeviceTrainer):
             function = partial(_corrected, self._local[layer], on_device, weights[..., None])
             cast(StandIn, layer.backend).function = function
 
-    def _hold_filters(self) -> None:
+    def _step(self) -> None:
+        """Take the step, but hold the filters near the weights at which they were measured."""
+        super()._step()
         is_last = len(self.history) + 1 == self._setup.job.epochs
         radians = 0 if is_last else _TRUSTED_RADIANS
         for weights, measured in self._measured_weights.items():
