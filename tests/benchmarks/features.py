@@ -57,7 +57,9 @@ COMMANDS = {
     "`run`, noise": f"{TRAIN} {NOISE}",
     "`run`, noise and shots": f"{TRAIN} {NOISE} {SHOTS}",
     "`run` on Aer": f"{TRAIN} {AER}",
-    "`run` on Aer, noise and shots": f"{TRAIN} {AER} {NOISE} {SHOTS}",
+    "`run` on Aer, noise and shots, 1 epoch of 5 and 50 images": (
+        f"{TRAIN} {AER} {NOISE} {SHOTS} --epochs 1 --train-size {{twentieth}}"
+    ),
     "`run --dry-run`, preview of DICOM files": "run --dataset {n}/dicom --dry-run",
     "`run --dry-run`, prices": f"{TRAIN} --backend ibm_kingston --dry-run",
     "`run`, rehearsal with a device epoch": f"{TRAIN} {REHEARSAL} --plan grid --device-epochs 1",
@@ -170,7 +172,7 @@ def forked(function, *arguments):
 def filled(text, count=COUNTS[0]):
     """A row's arguments for one size, with a new place for its output."""
     out = Path(tempfile.mkdtemp(dir="."), "out")
-    return shlex.split(text.format(n=count, few=count // COUNTS[0], out=out))
+    return shlex.split(text.format(n=count, twentieth=count // 20, few=count // COUNTS[0], out=out))
 
 
 def chosen(names):
