@@ -1,11 +1,9 @@
 """Threads. Their number follows torch's, so that one setting limits all work."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import torch
@@ -27,32 +25,6 @@ def in_order[T](function: Callable[[Any], T], items: Iterable) -> Iterator[T]:
             if len(waiting) > min(_MOST_THREADS, torch.get_num_threads()):
                 yield waiting.popleft().result()
         yield from (future.result() for future in waiting)
-
-
-def on_threads(run: Callable, pieces: range) -> list:
-    """``run`` of each piece. This thread takes part, so short work never waits for a start."""
-    results, pending = {}, iter(pieces)
-
-    def work() -> None:
-        for piece in pending:
-            results[piece] = run(piece)
-
-    threads = min(torch.get_num_threads(), len(pieces))
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-    try:
-        work()
-    finally:
-        list(pending)  # after an interruption, the helpers find nothing more to do
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()  # it writes to tensors that must outlive it
-    return [results[piece] for piece in pieces]
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A forked process inherits no threads, so each process has a pool of its own."""
-    return ThreadPoolExecutor(os.cpu_count(), "qiskit_qccnn")
 
 
 @contextmanager

@@ -28,8 +28,9 @@ from qiskit_qccnn.analysis.sampling import (
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.lowering import Gate
 from qiskit_qccnn.circuits.measurements import Measurement
-from qiskit_qccnn.simulator.compiled import NANOSECONDS_AN_OPERATION, Compiled
+from qiskit_qccnn.simulator.compiled import Compiled
 from qiskit_qccnn.simulator.costs import MAX_QUBITS
+from qiskit_qccnn.simulator.launch import NANOSECONDS_AN_OPERATION
 from qiskit_qccnn.simulator.plan import Plan
 from qiskit_qccnn.simulator.translation import Translation
 from qiskit_qccnn.simulator.windows import Sliding

@@ -16,8 +16,9 @@ from qiskit_qccnn.nn.connector import AngleConnector
 from qiskit_qccnn.nn.interface import Backend
 from qiskit_qccnn.nn.shots import Shots
 from qiskit_qccnn.simulator import Simulator, chunked
-from qiskit_qccnn.simulator.compiled import NOT_FINITE, Compiled
+from qiskit_qccnn.simulator.compiled import Compiled
 from qiskit_qccnn.simulator.costs import Cost, typical
+from qiskit_qccnn.simulator.launch import NOT_FINITE
 from qiskit_qccnn.simulator.modes import Named, is_ordinary, needs_plain_torch
 from qiskit_qccnn.simulator.operators import SLIDING_SCHEMA, as_sliding, convolve
 from qiskit_qccnn.simulator.windows import Sliding

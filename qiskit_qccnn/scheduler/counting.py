@@ -8,65 +8,91 @@ decided, which is half of them, and only the count of the rest is kept.
 Each inner loop runs over a block of rows without a branch, so that it becomes vector instructions.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from qiskit_qccnn._jit import compile_once
+from qiskit_qccnn._jit import compile_once, count_threads, run_on_threads
 from qiskit_qccnn.simulator import lanes
-from qiskit_qccnn.simulator.lanes import count_bits, pointer_to
+from qiskit_qccnn.simulator.lanes import at, claim, count_bits, further
 
 BLOCK = 64
 """Rows that are drawn side by side."""
 
-_word, _whole = np.uint32, np.int32
+_ROWS_A_STREAM = 4 * BLOCK
+"""This many rows share their generators, however many threads there are."""
+
+_word, _whole, _real = np.uint32, np.int32, np.float32
 
 
-def replace_by_shares(columns: np.ndarray, begin: int, end: int, shots: int, seed: int) -> None:
-    """Turn these columns of weights ``(2**bits, rows)`` into each outcome's share of the shots."""
-    assert columns.flags.c_contiguous
-    assert columns.dtype == float
-    generators = np.random.PCG64(seed).random_raw(2 * BLOCK).view(_word)
-    _compiled()(columns, begin, min(end, columns.shape[1]), shots, generators)
+def draw_shares(columns: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+    """Each outcome's share of the shots, for weights ``(2**bits, rows)``."""
+    weights, shares = np.ascontiguousarray(columns, _real), np.empty(columns.shape)
+    size, rows = columns.shape
+    streams = -(-rows // _ROWS_A_STREAM)
+    generators = rng.integers(2**32, size=(streams, 4 * BLOCK), dtype=_word)
+    threads = count_threads(max(1, streams))
+    trees = np.zeros((threads, 2, 2 * size, BLOCK), _whole)
+    addresses = [array.ctypes.data for array in (weights, shares, generators, trees)]
+    run_on_threads(_compiled(), threads, [0, size, rows, shots, *addresses])
+    return shares
 
 
 @cache
-def _compiled() -> Callable:
-    return compile_once(_draw, [np.zeros((1, 1)), 0, 0, 0, np.zeros(1, _word)], [lanes])
+def _compiled() -> Any:
+    return compile_once(_draw, [lanes])
 
 
-def _draw(columns: np.ndarray, begin: int, end: int, shots: int, generators: np.ndarray) -> None:
+def _draw(thread: int, _: int, address: int) -> None:
+    next_stream = at(address, 0)
+    size, rows, shots = at(address + 8, (0, 0, 0))[0]
+    of_weights, of_shares, of_generators, of_trees = at(address + 32, (0, 0, 0, 0))[0]
+    weights = numba.carray(at(of_weights, _real(0)), (size, rows))
+    shares = numba.carray(at(of_shares, 0.0), (size, rows))
     # A binary tree: node `k` has the children `2k` and `2k + 1`, and the outcomes are the leaves.
-    size = len(columns)
-    masses, counts = np.zeros((2 * size, BLOCK), np.float32), np.zeros((2 * size, BLOCK), _whole)
-    chances, trials = np.empty(BLOCK, np.float32), np.empty(BLOCK, _whole)
+    tree_bytes = 2 * size * BLOCK * 4
+    masses = numba.carray(at(of_trees + 2 * thread * tree_bytes, _real(0)), (2 * size, BLOCK))
+    of_counts = of_trees + (2 * thread + 1) * tree_bytes
+    counts = numba.carray(at(of_counts, _whole(0)), (2 * size, BLOCK))
+    stream = claim(next_stream)
+    while stream * _ROWS_A_STREAM < rows:
+        generators = further(at(of_generators, _word(0)), stream * 4 * BLOCK)
+        for first in range(stream * _ROWS_A_STREAM, (stream + 1) * _ROWS_A_STREAM, BLOCK):
+            used = max(0, min(BLOCK, rows - first))
+            for outcome in range(size):
+                given = weights[outcome, first:]
+                for row in range(used):
+                    masses[size + outcome, row] = max(given[row], _real(0))
+            for row in range(BLOCK):
+                counts[1, row] = shots if row < used else 0
+            _split_shots(masses, counts, generators)
+            for outcome in range(size):
+                drawn = shares[outcome, first:]
+                for row in range(used):
+                    drawn[row] = counts[size + outcome, row] / shots
+        stream = claim(next_stream)
+
+
+@register_jitable(error_model="numpy")
+def _split_shots(masses: np.ndarray, counts: np.ndarray, generators: Any) -> None:
+    """From the masses of a tree's leaves and the count of its root, draw all other counts."""
+    size = len(masses) // 2
+    chances, trials = np.empty(BLOCK, _real), np.empty(BLOCK, _whole)
     differing = np.empty(BLOCK, _whole)
-    for first in range(begin, end, BLOCK):
-        used = min(BLOCK, end - first)
-        for outcome in range(size):
-            own = columns[outcome, first:]
-            for row in range(used):
-                masses[size + outcome, row] = max(own[row], 0.0)
-        for node in range(size - 1, 0, -1):
-            for row in range(BLOCK):
-                masses[node, row] = masses[2 * node, row] + masses[2 * node + 1, row]
+    for node in range(size - 1, 0, -1):
         for row in range(BLOCK):
-            counts[1, row] = shots if row < used else 0
-        for node in range(1, size):
-            for row in range(BLOCK):
-                chances[row] = masses[2 * node, row] / masses[node, row]
-                trials[row] = counts[node, row]
-                counts[2 * node, row] = 0
-            _add_binomial(counts[2 * node], trials, chances, differing, pointer_to(generators))
-            for row in range(BLOCK):
-                counts[2 * node + 1, row] = counts[node, row] - counts[2 * node, row]
-        for outcome in range(size):
-            own = columns[outcome, first:]
-            for row in range(used):
-                own[row] = counts[size + outcome, row] / shots
+            masses[node, row] = masses[2 * node, row] + masses[2 * node + 1, row]
+    for node in range(1, size):
+        for row in range(BLOCK):
+            chances[row] = masses[2 * node, row] / masses[node, row]
+            trials[row] = counts[node, row]
+            counts[2 * node, row] = 0
+        _add_binomial(counts[2 * node], trials, chances, differing, generators)
+        for row in range(BLOCK):
+            counts[2 * node + 1, row] = counts[node, row] - counts[2 * node, row]
 
 
 @register_jitable

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from qiskit_qccnn._threads import on_threads
+from qiskit_qccnn._threads import in_order
 from qiskit_qccnn.circuits.measurements import Measurement
 
 MAX_JOB_ROWS = 100_000
@@ -19,7 +19,7 @@ _COUNTED_SHOTS, _COUNTED_OUTCOMES = 2**14, 2**12
 """Past either, NumPy draws the shots: its time does not grow with them, and it needs no tree."""
 
 _ROWS_A_STREAM = 2048
-"""Shots are drawn for this many rows from one generator, however many threads there are."""
+"""NumPy draws shots for this many rows from one generator, however many threads there are."""
 
 _SINGLE_SHOTS, _SINGLE_RADIANS = 10**6, 32
 """Up to these, single precision errs by under a hundredth of the shot noise."""
@@ -72,24 +72,21 @@ def sample_shots(probabilities: np.ndarray, shots: int, rng: np.random.Generator
 
     The last axis runs over the outcomes, and all others are joined into that of the rows.
     """
-    from qiskit_qccnn.scheduler.counting import replace_by_shares  # importing Numba takes a while
+    from qiskit_qccnn.scheduler.counting import draw_shares  # importing Numba takes a while
 
-    columns = np.array(np.moveaxis(probabilities, -1, 0), float, order="C")
-    columns = columns.reshape(len(columns), -1)
-    starts = range(0, columns.shape[1], _ROWS_A_STREAM)
-    seeds = dict(zip(starts, rng.integers(2**63, size=len(starts)).tolist(), strict=True))
+    outcomes = probabilities.shape[-1]
+    if shots <= _COUNTED_SHOTS and outcomes <= _COUNTED_OUTCOMES:
+        return draw_shares(np.moveaxis(probabilities, -1, 0).reshape(outcomes, -1), shots, rng).T
 
-    def draw(start: int) -> None:
-        end = start + _ROWS_A_STREAM
-        if shots <= _COUNTED_SHOTS and len(columns) <= _COUNTED_OUTCOMES:
-            replace_by_shares(columns, start, end, shots, seeds[start])
-        else:
-            own, generator = columns.T[start:end].clip(min=0), np.random.default_rng(seeds[start])
-            counts = generator.multinomial(shots, own / own.sum(1, keepdims=True))
-            columns.T[start:end] = counts / shots
+    def draw(part: tuple[np.ndarray, int]) -> np.ndarray:
+        rows, seed = part
+        chances = rows / rows.sum(1, keepdims=True)
+        return np.random.default_rng(seed).multinomial(shots, chances) / shots
 
-    on_threads(draw, starts)
-    return columns.T
+    rows = probabilities.reshape(-1, outcomes).astype(float).clip(min=0)
+    parts = np.split(rows, range(_ROWS_A_STREAM, len(rows), _ROWS_A_STREAM))
+    seeds = rng.integers(2**63, size=len(parts))
+    return np.concatenate(list(in_order(draw, zip(parts, seeds, strict=True))))
 
 
 def run_in_jobs(

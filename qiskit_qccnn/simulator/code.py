@@ -11,10 +11,45 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qccnn.simulator.program import PRODUCTS, START, WALSH, WAVES, Instruction, Program
+from qiskit_qccnn.simulator.program import (
+    FIRST_TURN,
+    PHASE,
+    PRODUCTS,
+    START,
+    TURN,
+    WALSH,
+    WAVES,
+    Instruction,
+    Program,
+)
 
 FORWARD, TO_WEIGHTS, TO_PIXELS = range(3)
 """The passes. One that goes back to the pixels gives the weights' slopes too."""
+
+NOWHERE = -1
+"""The place of the state before a reversed gate, if the gate need not be undone on the state."""
+
+_MOST_STORED_AMPLITUDES = 6144
+"""More than these would not stay in a core's cache, and then undoing a gate is the quicker way."""
+
+
+class Row(NamedTuple):
+    """An ``Instruction``, as the kernel reads it.
+
+    Attributes:
+        block: Arithmetic has the start of its factors here.
+        slopes: The first of the block's slopes.
+        start: Where its numbers start.
+    """
+
+    kind: int
+    block: int
+    slopes: int
+    size: int
+    start: int
+    axes: int
+    before: int
+    after: int
 
 
 class Layout(NamedTuple):
@@ -33,7 +68,9 @@ class Layout(NamedTuple):
     num_registers: int
     first_moving_row: int
     end_of_moving_rows: int
+    num_rows: int
     num_amplitudes: int
+    num_stored_amplitudes: int
     spread: int
 
 
@@ -41,8 +78,7 @@ class Code(NamedTuple):
     """One pass of a program.
 
     Attributes:
-        rows: For each instruction: its kind, its block, the block's slopes, its size, and where
-            its ``numbers`` start. Arithmetic has the start of its ``factors`` for a block.
+        rows: A ``Row`` for each instruction.
         numbers: Whole numbers. Arithmetic has three registers for each product or wave.
         factors: A real number for each product or wave.
         outputs: The register of each output or, in a backward pass, of its slope.
@@ -66,8 +102,12 @@ def assemble(program: Program, which_pass: int) -> Code:
     outputs, needed = program.outputs["register"], np.zeros(len(moves), bool)
     needed[outputs] = True
     forward, backward = _needed_rows(program.instructions, needed), []
+    size = max((step.size for step in forward if step.kind == START), default=0)
     if which_pass != FORWARD:
-        backward = [each for step in reversed(forward) for each in _reverse(step, slope)]
+        stored = _storing_states(forward, size, which_pass)
+        stores = max((step.after for step in stored), default=0) + size <= _MOST_STORED_AMPLITUDES
+        forward = stored if stores else forward
+        backward = [each for step in reversed(forward) for each in _reverse(step, slope, stores)]
         outputs, needed = outputs + slope, np.zeros(len(moves), bool)
         needed[weights + slope], needed[pixels + slope] = True, which_pass == TO_PIXELS
         backward, forward = _needed_rows(backward, needed), _needed_rows(forward, needed)
@@ -76,7 +116,7 @@ def assemble(program: Program, which_pass: int) -> Code:
     renumbered = np.zeros(len(moves), np.int32)
     renumbered[order] = np.arange(len(order))
 
-    rows: list[tuple[int, ...]] = []
+    rows: list[Row] = []
     numbers, factors, ends = [], [], []
     num_numbers = num_factors = 0
     for steps, moving in (forward, False), (forward + backward, True), (backward, False):
@@ -84,12 +124,13 @@ def assemble(program: Program, which_pass: int) -> Code:
             if step.kind in (PRODUCTS, WAVES):
                 numbers.append(renumbered[np.hstack([step.results, step.operands])].ravel())
                 factors.append(step.factors)
-                rows.append((step.kind, num_factors, 0, len(step.factors), num_numbers))
+                own = num_factors, 0, len(step.factors)
                 num_factors += len(step.factors)
             else:
                 numbers.append(np.array(step.numbers, np.int32))
-                blocks = renumbered[[step.block, step.block + slope]]
-                rows.append((step.kind, *blocks, step.size, num_numbers))
+                own = renumbered[step.block], renumbered[step.block + slope], step.size
+            axes = step.axes[which_pass == TO_PIXELS]
+            rows.append(Row(step.kind, *own, num_numbers, axes, step.before, step.after))
             num_numbers += len(numbers[-1])
         ends.append(len(rows))
     firsts = program.spread + np.array([0, len(weights), slope, slope + len(weights)])
@@ -99,12 +140,13 @@ def assemble(program: Program, which_pass: int) -> Code:
             len(weights),
             int(np.sum(needed & ~moves)),
             len(order),
-            *ends[:2],
-            max((step.size for step in forward if step.kind == START), default=0),
+            *ends,
+            size,
+            size + max((step.after for step in forward), default=0),
             program.spread,
         ]
     )
-    table = np.array(rows, np.int32).reshape(-1, 5)
+    table = np.array(rows, np.int32).reshape(-1, len(Row._fields))
     kinds, sizes = table[:, 0], table[:, 3]
     work = np.select([kinds == PRODUCTS, kinds == WAVES, kinds < 0], [3, 25, 20], 7) * sizes
     each_window = work[ends[0] : ends[1]].sum()
@@ -118,7 +160,24 @@ def assemble(program: Program, which_pass: int) -> Code:
     )
 
 
-def _reverse(step: Instruction, slope: int) -> Iterator[Instruction]:
+def _storing_states(steps: list[Instruction], size: int, which_pass: int) -> list[Instruction]:
+    """The steps, with a new place for the state wherever the backward pass wants the old one."""
+    placed, place, is_wanted = [], 0, False
+    for step in steps:
+        before = place
+        if is_wanted and _is_a_later_gate(step):
+            place, is_wanted = place + size, False
+        placed.append(step._replace(before=before, after=place))
+        is_wanted = is_wanted or step.axes[which_pass == TO_PIXELS] != 0
+    return placed
+
+
+def _is_a_later_gate(step: Instruction) -> bool:
+    """Whether it follows the first turns, which are so short that they are always undone."""
+    return step.kind == PHASE or (step.kind == TURN and step.numbers[0] != FIRST_TURN)
+
+
+def _reverse(step: Instruction, slope: int, stores: bool) -> Iterator[Instruction]:
     """The instructions that pass the slopes of a step's results on to its operands."""
     kind, results, operands, factors = step[:4]
     if kind == PRODUCTS:
@@ -131,7 +190,8 @@ def _reverse(step: Instruction, slope: int) -> Iterator[Instruction]:
     else:
         # The Walsh transform is linear, so its reverse does not need the values.
         read = results + slope if kind == WALSH else np.hstack([results + slope, operands])
-        yield step._replace(kind=-kind, results=operands + slope, operands=read)
+        before = NOWHERE if stores and _is_a_later_gate(step) else step.before
+        yield step._replace(kind=-kind, results=operands + slope, operands=read, before=before)
 
 
 def _needed_rows(steps: list[Instruction], needed: np.ndarray) -> list[Instruction]:

@@ -5,61 +5,80 @@ works on stays in the processor's cache, and its memory does not grow with the b
 pass runs a block forward again, which is quicker than fetching all that from memory.
 """
 
-from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from qiskit_qccnn._jit import compile_once
-from qiskit_qccnn.simulator import code, instructions, lanes, program
-from qiskit_qccnn.simulator.code import Layout
+from qiskit_qccnn.simulator import code, instructions, lanes, launch, program, turns
+from qiskit_qccnn.simulator.code import Layout, Row
 from qiskit_qccnn.simulator.instructions import run
 from qiskit_qccnn.simulator.lanes import (
+    Complex,
     all_finite,
-    complexes_at,
+    at,
+    claim,
     copy,
     count_bits,
-    floats_at,
-    lanes_at,
+    further,
     larger,
-    pointer_to,
+    zero_lanes,
 )
+from qiskit_qccnn.simulator.launch import IS_FINITE, Addresses, Batch, Tables
 
 _BLOCKS_A_SUM = 256
 """The weights' slopes are added up over no more blocks than this at a time, to limit rounding."""
 
+# Examples, which give a pointer its type.
+_ADDRESSES = Addresses._make([0] * len(Addresses._fields))
+_FIXED = tuple(kind._make([0] * len(kind._fields)) for kind in (Tables, Batch, Layout))
+_SHORT = np.int32(0)
+_ROW = Row._make([_SHORT] * len(Row._fields))
 
-def _convolve(fixed: tuple, memory: np.ndarray, addresses: tuple, begin: int, end: int) -> bool:
-    """Run windows ``begin`` to ``end`` under every filter, and tell if their pixels were finite.
 
-    Args:
-        fixed: What is the same for all batches of one shape; see ``compiled_kernel``.
-        memory: Whole numbers: two for each lane, and then room for the registers and two states.
-        addresses: Those of the images, the weights, the maps, and the slopes of the images and of
-            the weights. A slope that is not wanted has the address 0. In a backward pass, the
-            maps are slopes too.
-        begin: The first window, counted image by image.
-        end: One more than the last window.
-    """
-    blank, rows, numbers, factors, outputs, scales, starts, offsets, fields, sizes = fixed
-    code, layout = (pointer_to(rows), pointer_to(numbers), pointer_to(factors)), Layout(*fields)
-    width, positions, spread = len(blank), len(starts), layout.spread
-    filters, groups, group_size, goes_back = sizes
-    images, weights = floats_at(addresses[0], blank), floats_at(addresses[1], blank)
-    maps = floats_at(addresses[2], blank)
-    of_images, of_weights = floats_at(addresses[3], blank), floats_at(addresses[4], blank)
+@cache
+def compiled_kernel(itemsize: int, width: int) -> Any:
+    """The kernel for ``width`` lanes of floats of this size. ``launch.py`` has its arguments."""
+    blank = (np.dtype(f"f{itemsize}").type(0),) * width
 
-    in_images, in_maps = pointer_to(memory), pointer_to(memory[width:])
-    each_start = pointer_to(starts)
-    vector_bytes = width * factors.itemsize
-    address = (np.int64(memory.ctypes.data) + 16 * width + 63) & -64
-    values, each_value = lanes_at(address, blank), floats_at(address, blank)
-    spare = layout.num_registers
-    address += (spare + 1) * vector_bytes
-    state = complexes_at(address, blank)
-    pull = complexes_at(address + 2 * layout.num_amplitudes * vector_bytes, blank)
+    def kernel(thread: int, _: int, address: int) -> None:
+        shared, addresses = at(address, 0), at(address + 24, _ADDRESSES)[0]
+        piece = claim(shared)
+        while piece < shared[1]:
+            if not _convolve(addresses, blank, thread, piece):
+                shared[IS_FINITE] = 0
+            piece = claim(shared)
+
+    return compile_once(kernel, [code, instructions, lanes, launch, program, turns])
+
+
+@register_jitable
+def _convolve(addresses: Addresses, blank: tuple, thread: int, piece: int) -> bool:
+    """Run a piece of the windows under every filter, and tell if their pixels were finite."""
+    tables, batch, layout = at(addresses.fixed, _FIXED)[0]
+    real, zero, width, spread = blank[0], zero_lanes(blank), len(blank), layout.spread
+    code = at(tables.rows, _ROW), at(tables.numbers, _SHORT), at(tables.factors, real)
+    outputs, scales = at(tables.outputs, _SHORT), at(tables.scales, (real, real, real))
+    starts, offsets = at(tables.starts, 0), at(tables.offsets, 0)
+    filters, groups, group_size, positions, num_pixels, num_outputs = batch[:6]
+    count, length, room, state_bytes = batch[6:]
+    images, weights = at(addresses.images, real), at(addresses.weights, real)
+    maps, of_images = at(addresses.maps, real), at(addresses.of_images, real)
+    of_weights = further(at(addresses.of_weights, real), piece * filters * layout.num_weights)
+    goes_back = tables.goes_back
+
+    address = (addresses.memory + thread * room + 63) & -64
+    in_images, in_maps = at(address, 0), at(address + 64, 0)
+    address += 128
+    state = at(address, Complex(zero, zero))
+    pull = further(state, layout.num_stored_amplitudes)
+    address += state_bytes
+    values, each_value, spare = at(address, zero), at(address, real), layout.num_registers
 
     is_finite, step = True, width // spread
+    begin, end = piece * length, min(count, (piece + 1) * length)
     first_row, end_row = layout.first_moving_row, layout.end_of_moving_rows
     for number in range(filters):
         group, own_weights = number // (filters // groups), number * layout.num_weights
@@ -77,57 +96,41 @@ def _convolve(fixed: tuple, memory: np.ndarray, addresses: tuple, begin: int, en
                 used = min(step, end - block)
                 is_in_a_row = used == width and position + width < positions
                 for lane in range(width):
-                    in_images[lane] = (image * groups + group) * group_size + each_start[position]
-                    in_maps[lane] = (image * filters + number) * len(outputs) * positions + position
+                    in_images[lane] = (image * groups + group) * group_size + starts[position]
+                    in_maps[lane] = (image * filters + number) * num_outputs * positions + position
                     if lane + 1 < used or lane + 1 == width:
                         position += 1
                         if not is_in_a_row and position == positions:
                             image, position = image + 1, 0
                 for register in range(layout.first_moving_register, layout.num_registers + 1):
                     values[register] = 0
-                for k, offset in enumerate(offsets):
+                for k in range(num_pixels):
                     for lane in range(width):
-                        pixel = images[in_images[lane] + offset]
+                        pixel = images[in_images[lane] + offsets[k]]
                         each_value[(layout.first_pixel + k) * width + lane] = pixel
-                for k in range(len(outputs) if goes_back else 0):
+                for k in range(num_outputs if goes_back else 0):
                     if is_in_a_row:
                         copy(each_value, spare * width, maps, in_maps[0] + k * positions, width)
                     for lane in range(0 if is_in_a_row else used * spread):
                         each_value[spare * width + lane] = maps[in_maps[lane] + k * positions]
-                    values[outputs[k]] += scales[k, 0] * values[spare]
+                    values[outputs[k]] += scales[k][0] * values[spare]
                 run(code, first_row, end_row, values, state, pull, spread)
-                for k, offset in enumerate(offsets):
+                for k in range(num_pixels):
                     is_finite &= all_finite(values[layout.first_pixel + k])
                     first = (layout.first_pixel_slope + k) * width
-                    for lane in range(used * spread if addresses[3] else 0):
-                        of_images[in_images[lane] + offset] += each_value[first + lane]
-                for k in range(0 if goes_back else len(outputs)):
-                    values[spare] = values[outputs[k]] * scales[k, 0]
+                    for lane in range(used * spread if addresses.of_images else 0):
+                        of_images[in_images[lane] + offsets[k]] += each_value[first + lane]
+                for k in range(0 if goes_back else num_outputs):
+                    values[spare] = values[outputs[k]] * scales[k][0]
                     for lane in range(1, spread):
                         each_value[spare * width] += each_value[spare * width + lane]
-                    values[spare] = -larger(-larger(values[spare], scales[k, 1]), -scales[k, 2])
+                    values[spare] = -larger(-larger(values[spare], scales[k][1]), -scales[k][2])
                     if is_in_a_row:
                         copy(maps, in_maps[0] + k * positions, each_value, spare * width, width)
                     for lane in range(0 if is_in_a_row else used):
                         maps[in_maps[lane] + k * positions] = each_value[spare * width + lane]
-            run(code, end_row, len(rows), values, state, pull, spread)
+            run(code, end_row, layout.num_rows, values, state, pull, spread)
             for k in range(layout.num_weights * width if goes_back else 0):
                 slope = each_value[layout.first_weight_slope * width + k]
                 of_weights[own_weights + k // width] += slope
     return is_finite
-
-
-@cache
-def compiled_kernel(itemsize: int, width: int) -> tuple[Callable[..., bool], tuple]:
-    """The kernel for ``width`` lanes of floats of this size, and its *blank*: a zero for each lane.
-
-    The kernel's first argument holds: the blank; the four arrays of a ``Code``; each output's
-    factor and its two bounds; the two arrays of ``window_places``; the ``Layout``; and the number
-    of filters, of groups and of pixels in a group of channels, and whether the pass is backward.
-    """
-    number = np.dtype(f"f{itemsize}").type
-    blank, short, long = (number(0),) * width, np.zeros(1, np.int32), np.zeros(1, np.int64)
-    real, fields = np.zeros(1, number), (0,) * len(Layout._fields)
-    fixed = blank, short[None], short, real, short, real[None], long, long, fields, (0,) * 4
-    examples = fixed, long, (0,) * 5, 0, 0
-    return compile_once(_convolve, examples, [code, instructions, lanes, program]), blank

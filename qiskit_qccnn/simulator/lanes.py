@@ -27,6 +27,9 @@ from numba.extending import (
 
 intrinsic: Any = extending.intrinsic  # Numba's own annotation forgets that it hides `context`
 
+inlined = extending.register_jitable(forceinline=True)
+"""A function that is inlined is compiled anew for the constants that it is given."""
+
 
 class Lanes(types.Type):
     """The Numba type of ``count`` floats side by side. A plain number is copied to all lanes."""
@@ -128,6 +131,12 @@ _define_complex(
 )
 
 
+@inlined
+def star(number: Any) -> Any:
+    """The complex conjugate."""
+    return Complex(number.re, -number.im)
+
+
 def wave(half_turns: Any) -> Any:
     """``exp(iπx)`` in each lane, as a ``Complex``."""
 
@@ -154,33 +163,42 @@ def _wave(half_turns):  # type: ignore[no-untyped-def]
     return evaluate
 
 
-def _pointer_function(target: Callable[[Lanes], types.Type]) -> Any:
-    """A function of an address and a tuple that has a float for each lane."""
-
-    def typed(context: Any, address: Any, blank: Any) -> tuple:
-        pointer = types.CPointer(target(Lanes(blank.dtype, blank.count)))
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.inttoptr(values[0], context.get_value_type(pointer))
-
-        return pointer(types.intp, blank), emit
-
-    return intrinsic(typed)
-
-
-floats_at = _pointer_function(lambda lanes: lanes.dtype)
-lanes_at = _pointer_function(lambda lanes: lanes)
-complexes_at = _pointer_function(lambda lanes: types.NamedUniTuple(lanes, 2, Complex))
+@intrinsic
+def zero_lanes(context: Any, blank: Any) -> tuple:
+    """Zero in each of as many lanes as this tuple has floats."""
+    lanes = Lanes(blank.dtype, blank.count)
+    return lanes(blank), lambda context, *_: context.get_value_type(lanes)(None)
 
 
 @intrinsic
-def pointer_to(context: Any, array: Any) -> tuple:
-    """An array's numbers, without the cost of allowing for negative indices."""
+def at(context: Any, address: Any, example: Any) -> tuple:
+    """A pointer to things like the ``example``, which lie at this address."""
+    pointer = types.CPointer(types.unliteral(example))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.make_array(array)(context, builder, values[0]).data
+        return builder.inttoptr(values[0], context.get_value_type(pointer))
 
-    return types.CPointer(array.dtype)(array), emit
+    return pointer(types.intp, example), emit
+
+
+@intrinsic
+def further(context: Any, pointer: Any, count: Any) -> tuple:
+    """A pointer to ``pointer[count]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.gep(values[0], values[1:])
+
+    return pointer(pointer, types.intp), emit
+
+
+@intrinsic
+def claim(context: Any, counter: Any) -> tuple:
+    """Give ``counter[0]`` and add one to it, so that no two threads get the same number."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
 
 
 @intrinsic
@@ -198,6 +216,16 @@ def copy(context: Any, target: Any, to: Any, source: Any, start: Any, count: Any
 def count_bits(context: Any, number: Any) -> tuple:
     """How many bits of a whole number are set."""
     return types.intp(types.intp), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def lowest_bit(context: Any, number: Any) -> tuple:
+    """The position of the lowest bit that is set in a whole number, which is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.intp(types.intp), emit
 
 
 @intrinsic

@@ -76,7 +76,7 @@ class Plain:
     def _matrix(self, turn: Turn, angles: dict[int, Tensor], like: Tensor) -> Tensor:
         """The product of a turn's gates, as (filters, 4, 4, windows)."""
         product = identity = _IDENTITY.like(like)
-        for matrix, angle in turn.factors:
+        for matrix, angle, _ in turn.factors:
             key = matrix.tobytes()
             if key not in self._tables:
                 self._tables[key] = Constant(matrix[None, :, :, None])

@@ -29,10 +29,12 @@ class Factor(NamedTuple):
     """A one-qubit gate: the fixed ``matrix``, or ``cos(θ/2) + sin(θ/2) matrix`` for an ``angle``.
 
     The matrix is real and 4×4. It acts on a pair of amplitudes as (Re ψ₀, Im ψ₀, Re ψ₁, Im ψ₁).
+    The ``axis`` of a rotation is X, Y or Z.
     """
 
     matrix: np.ndarray
     angle: int | None = None
+    axis: str = ""
 
 
 @dataclass
@@ -117,8 +119,8 @@ class Plan:
             is_data = isinstance(step, Phases) and moving.issuperset(step.angles)
             for qubit in step.qubits:
                 match latest.get(qubit):
-                    case Turn(_, [*_, Factor(matrix, angle)] as factors) if is_data:
-                        if matrix is _GENERATORS["Z"] and angle in moving:
+                    case Turn(_, [*_, Factor(_, angle, "Z")] as factors) if is_data:
+                        if angle in moving:
                             factors.pop()
                             cast(Phases, step).gates.append(Gate(RZGate(0), (qubit,), angle))
                 latest[qubit] = step
@@ -152,7 +154,7 @@ def _has_room(step: Step, gate: Gate) -> bool:
 
 def _add_factor(factors: list[Factor], gate: Gate) -> None:
     if gate.angle is not None:
-        factors.append(Factor(_GENERATORS[gate.paulis], gate.angle))
+        factors.append(Factor(_GENERATORS[gate.paulis], gate.angle, gate.paulis))
         return
     unitary = gate.operation.to_matrix()
     # With a determinant of 1, a matrix follows from its first column, which is all a kernel keeps.

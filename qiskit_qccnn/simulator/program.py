@@ -19,6 +19,9 @@ GENERAL, LIKE_RY, LIKE_RX, LIKE_H = 0b1111, 0b0101, 0b1001, 0b1010
 FIRST_TURN = 0b11111
 """The shape of a general turn, before which the qubit is known to be 0."""
 
+ABOUT_X, ABOUT_Y, ABOUT_Z, ABOUT_ANY = 0b001, 0b010, 0b100, 0b111
+"""Sets of axes. The reverse of a turn finds the slopes by a further small turn about these."""
+
 ENTRY = np.dtype([("register", np.int64), ("factor", np.float64)])
 """A number that is being computed: a register times a fixed factor.
 
@@ -37,6 +40,9 @@ class Instruction(NamedTuple):
         block: The first of the adjacent registers that it works on, unless it is arithmetic.
         size: How many amplitudes or registers it passes over.
         numbers: Whatever else its kind needs.
+        axes: The axes about which a gate turns as the weights change, and as anything changes.
+        before: Where the state lies before it. ``code.py`` decides this and ``after``.
+        after: Where it leaves the state.
     """
 
     kind: int
@@ -46,6 +52,9 @@ class Instruction(NamedTuple):
     block: int = 0
     size: int = 0
     numbers: Sequence[int] = ()
+    axes: Sequence[int] = (0, 0)
+    before: int = 0
+    after: int = 0
 
     def rows(self, chosen: np.ndarray) -> Instruction:
         """The instruction with only these of its rows."""
@@ -89,7 +98,14 @@ class Program:
         self.moves += moves.tobytes()
         return np.arange(len(self.moves) - len(moves), len(self.moves))
 
-    def write(self, kind: int, block: np.ndarray, size: int, numbers: Sequence[int] = ()) -> None:
+    def write(
+        self,
+        kind: int,
+        block: np.ndarray,
+        size: int,
+        numbers: Sequence[int] = (),
+        axes: Sequence[int] = (0, 0),
+    ) -> None:
         """Add an instruction on a block of adjacent registers and, but for ``WALSH``, the state."""
         if kind == WALSH:
             results, operands = block, block
@@ -98,7 +114,7 @@ class Program:
         else:
             results, operands = self._state, np.append(block, self._state)
         rows = results[None], operands[None], np.zeros(1)
-        self.instructions.append(Instruction(kind, *rows, block[0], size, numbers))
+        self.instructions.append(Instruction(kind, *rows, block[0], size, numbers, axes))
 
     def times(self, matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
         """A fixed matrix times a vector of entries."""

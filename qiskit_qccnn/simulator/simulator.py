@@ -15,8 +15,9 @@ from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes
 from qiskit_qccnn.simulator.chunks import chunked, recomputed
 from qiskit_qccnn.simulator.code import FORWARD
-from qiskit_qccnn.simulator.compiled import NANOSECONDS_AN_OPERATION, VECTOR_BYTES, Compiled
+from qiskit_qccnn.simulator.compiled import Compiled
 from qiskit_qccnn.simulator.costs import MAX_BYTES, MAX_QUBITS, typical
+from qiskit_qccnn.simulator.launch import NANOSECONDS_AN_OPERATION, VECTOR_BYTES
 from qiskit_qccnn.simulator.loading import after_preparation
 from qiskit_qccnn.simulator.modes import needs_plain_torch
 from qiskit_qccnn.simulator.network import Network

@@ -16,6 +16,11 @@ from qiskit_qccnn.simulator.program import Program, entries
 _ROUNDING = 1e-14
 """An entry of a network's tensor below this stands for zero."""
 
+_FLIPPED = 2 ** np.arange(1, 32) - 1
+"""The bits that adding one to a number can flip."""
+
+_AXES = {"X": program.ABOUT_X, "Y": program.ABOUT_Y, "Z": program.ABOUT_Z}
+
 
 def makes_own_terms(angles: AngleMap) -> bool:
     """Whether a program starts from pixels and weights. Otherwise torch gives it their terms."""
@@ -48,6 +53,9 @@ class Translation:
             still = own.weights
         self._angles = own.times(affine.matrix, np.hstack([moving, still, entries(0)]))
         self._tables: dict[tuple, np.ndarray] = {}
+        self._changing = [
+            set(angles.depending_on(inputs=inputs, weights=True)) for inputs in (False, True)
+        ]
 
     def of_network(self, network: Network) -> Program:
         """A program of arithmetic alone. It leaves out the products that are zero, as most are."""
@@ -107,7 +115,7 @@ class Translation:
         own.write(program.START, one["register"], size // spread)
         if self._is_loaded:
             reads.reverse()  # qubit 0 is the highest bit of a pixel's index
-            own.write(program.LOAD, own.pixels["register"], len(own.pixels))
+            own.write(program.LOAD, own.pixels["register"], len(own.pixels), axes=(0, 1))
         flips = list(reads)
         for number, step in enumerate([*plan.start, *plan.steps]):
             match step:
@@ -118,14 +126,15 @@ class Translation:
                     block, shape = self._matrix(factors, reads[qubit] % spread)
                     if is_growing:
                         shape = program.FIRST_TURN
-                    highest = 1 << flips[qubit].bit_length() - 1
-                    numbers = flips[qubit], reads[qubit], shape, highest
-                    own.write(program.TURN, block, live, numbers)
+                    numbers = [shape, *_pairs(flips[qubit], reads[qubit], live, spread)]
+                    axes = [_axes(factors, changing) for changing in self._changing]
+                    own.write(program.TURN, block, live, numbers, axes)
                 case Phases():
                     own_reads = [reads[qubit] // spread for qubit in step.qubits]
-                    changes = _parities(2 ** np.arange(1, plan.width + 2) - 1, own_reads)
+                    changes = _parities(_FLIPPED[: plan.width + 1], own_reads)
                     table = self._diagonal(step, [read % spread for read in reads])
-                    own.write(program.PHASE, table, size // spread, changes.tolist())
+                    axes = [program.ABOUT_Z if c & {*step.angles} else 0 for c in self._changing]
+                    own.write(program.PHASE, table, size // spread, changes.tolist(), axes)
                 case Cnots(pairs):
                     for control, target in pairs:
                         reads[target] ^= reads[control]
@@ -135,7 +144,7 @@ class Translation:
     def _matrix(self, factors: list[Factor], sign: int) -> tuple[np.ndarray, int]:
         """The block of a turn's first column, and a bit for each entry that may be non-zero."""
         own, column = self._program, entries(0, np.eye(4)[0])
-        for number, (matrix, angle) in enumerate(factors, 1):
+        for number, (matrix, angle, _) in enumerate(factors, 1):
             if angle is None:
                 left, right = entries(0, matrix.T), column[:, None]
             else:
@@ -162,6 +171,29 @@ class Translation:
             own.write(program.WALSH, phases["register"], len(phases))
             self._tables[key] = own.waves(phases).ravel()
         return self._tables[key]
+
+
+def _pairs(flip: int, read: int, size: int, spread: int) -> list[int]:
+    """A qubit's flip, the steps that its pairs take, and the changes that ``next_place`` needs.
+
+    The places are the amplitudes in which the qubit is 0.
+    """
+    steps, indices = size // spread, _FLIPPED[: size.bit_length() + 4] * spread
+    if flip >= spread:  # each index that lacks the highest bit of the flip names one pair
+        steps, indices = steps // 2, indices + (indices & -(1 << flip.bit_length() - 1))
+    return [flip, steps, *(indices ^ flip * _parities(indices, [read])).tolist()]
+
+
+def _axes(factors: list[Factor], changing: set[int]) -> int:
+    """The axes about which a turn's result moves when the ``changing`` angles do."""
+    axes = 0
+    for _, angle, axis in factors:
+        own = _AXES.get(axis, 0)
+        if axes and axes != own:  # this gate tilts the axes of those before it
+            axes = program.ABOUT_ANY
+        if angle in changing:
+            axes |= own
+    return axes
 
 
 def _parities(indices: np.ndarray, masks: Sequence[int] | np.ndarray) -> np.ndarray:

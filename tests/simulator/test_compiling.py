@@ -10,7 +10,14 @@ import pytest
 import torch
 
 from qiskit_qccnn import QuantumConv2d, reuploading_circuit
-from qiskit_qccnn.simulator import compiled
+from qiskit_qccnn.simulator import launch
+
+SMALL = """
+    from qiskit_qccnn.simulator.lanes import at
+
+    def double(thread, _, address):
+        at(address, 0)[0] *= 2
+"""
 
 
 def start(script, folder, **variables):
@@ -22,13 +29,12 @@ def start(script, folder, **variables):
 def test_processes_share_one_compilation_where_the_package_cannot_be_written_to(tmp_path):
     # A file where the folder should be stops even a user whom permissions do not.
     (tmp_path / "__pycache__").touch()
-    (tmp_path / "small.py").write_text("def double(x):\n    return 2 * x\n")
+    (tmp_path / "small.py").write_text(textwrap.dedent(SMALL))
     script = """
         import small
-        from numba.core import event
-        from qiskit_qccnn._jit import compile_once
-        with event.install_recorder("numba:compile") as recorder:
-            print(compile_once(small.double, [0])(21), bool(recorder.buffer))
+        from qiskit_qccnn._jit import compile_once, run_on_threads
+        double = compile_once(small.double)
+        print(*run_on_threads(double, 1, [21]), bool(double.cache_hits))
     """
     cache = tmp_path / "cache"
     variables = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
@@ -58,7 +64,7 @@ def test_a_processor_without_wide_vectors(tmp_path):
 @pytest.fixture
 def step(monkeypatch):
     """A step over overlapping windows, in many pieces."""
-    monkeypatch.setattr(compiled, "_SHORTEST_PIECE", 1000)
+    monkeypatch.setattr(launch, "_SHORTEST_PIECE", 1000)
     layer = QuantumConv2d(1, 8, 2, circuit=reuploading_circuit(4, encoding="ry", layers=2))
     images, threads = torch.rand(7, 1, 9, 9, requires_grad=True), torch.get_num_threads()
 
@@ -76,7 +82,7 @@ def test_the_number_of_threads_changes_no_bit(step):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_worker_has_threads_of_its_own(step):
+def test_a_forked_worker_does_not_wait_for_its_parents_threads(step):
     expected = step(2)
 
     def check():

@@ -20,7 +20,7 @@ from qiskit_qccnn.circuits import Amplitudes
 from qiskit_qccnn.circuits.encodings import amplitude_encoding
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.nn import evaluator
-from qiskit_qccnn.simulator import costs, plan, simulator
+from qiskit_qccnn.simulator import code, costs, plan, simulator
 from qiskit_qccnn.simulator.code import FORWARD
 
 
@@ -50,6 +50,37 @@ def test_layered_circuits_in_small_tables(encoding, width, layers, reps, rng, mo
     check_against_statevector(
         through_layer(circuit, "torch", 1), circuit, rng, windows=33, filters=1
     )
+
+
+def short_turns(rng, width):
+    """Turns of one to three gates, which have every shape and every set of changing axes."""
+    x, w, circuit = ParameterVector("x", 2), ParameterVector("w", 2), QuantumCircuit(width)
+    angles = [x[0], x[1], w[0], w[1], x[0] * w[1], 0.7]
+    for _ in range(4):
+        for qubit in range(width):
+            for name in rng.choice(["rx", "ry", "rz", "h"], rng.integers(1, 4)):
+                own = [] if name == "h" else [angles[rng.integers(len(angles))]]
+                getattr(circuit, name)(*own, qubit)
+        circuit.rzz(angles[rng.integers(len(angles))], *rng.permutation(width)[:2].tolist())
+        circuit.cx(*rng.permutation(width)[:2].tolist())
+    circuit.ry(x[0] + x[1] + w[0] + w[1], 0)
+    return FilterCircuit(circuit, x, w)
+
+
+@pytest.mark.parametrize("to_pixels", [False, True])
+@pytest.mark.parametrize("stored", [0, 2**20], ids=["undone", "stored"])
+@pytest.mark.parametrize("name", ["kernel", "spread kernel"])
+def test_each_backward_pass_of_the_kernel(name, stored, to_pixels, rng, monkeypatch):
+    monkeypatch.setattr(code, "_MOST_STORED_AMPLITUDES", stored)
+    for width in 2, 3, 4, 5, 7:
+        circuit, found = short_turns(rng, width), []
+        x = torch.tensor(rng.normal(size=(9, 2)), requires_grad=to_pixels)
+        w = torch.tensor(rng.normal(size=(2, 2)), requires_grad=True)
+        for each in name, "plain":
+            use_executor(each, monkeypatch)
+            loss = through_layer(circuit, "torch")(x, w).exp().sum()
+            found.append(torch.autograd.grad(loss, [w, x] if to_pixels else [w]))
+        torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize("seed", range(7))
