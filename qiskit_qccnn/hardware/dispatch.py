@@ -39,6 +39,7 @@ class Dispatcher:
         planned: The estimated seconds of all the run's jobs, those still to come included.
         must_reach: The tag of a job of this run whose rows have to be asked for before any new
             ones are. Otherwise the run is not repeating what it did, and would pay again.
+        tag_prefix: How the tags of its next jobs begin.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Dispatcher:
         self.tracker = Tracker(Journal(spending.journal), spending.account, login)
         self.run = spending.run_name
         self.must_reach: str | None = None
+        self.tag_prefix = "qccnn-"
         self._cap = cap
         self._forgotten = ForgottenJobs(self.tracker)
         self.planned = 0
@@ -199,7 +201,7 @@ class Dispatcher:
         request, opening = load.request, self._opening
         opens = opening is not None and np.array_equal(opening.keys, request.keys)
         return Entry(
-            tag="",
+            tag=self.tag_prefix,
             run=str(self.run),
             task=request.task,
             device=self.device,

@@ -72,6 +72,7 @@ class Tracker:
         """Send a job, which comes back as one that IBM has or as ``doubtful``.
 
         It is tried again only if IBM certainly did not take it. The journal must be locked.
+        The tag of ``draft`` is only its beginning, to which each attempt adds an end of its own.
         """
         from qiskit_qccnn.hardware.ibm.service import InDoubt
 
@@ -80,7 +81,7 @@ class Tracker:
         while True:
             if len(recent := journal.entries()[-JOBS_A_MINUTE:]) == JOBS_A_MINUTE:
                 time.sleep(min(max(recent[0].created + 62 - time.time(), 0), 62))
-            entry = draft._replace(tag=f"qccnn-{uuid.uuid4().hex}", created=time.time())
+            entry = draft._replace(tag=draft.tag + uuid.uuid4().hex, created=time.time())
             tags, announce = job_tags(journal.path, entry, load), partial(journal.add, entry, load)
             options["max_execution_time"] = entry.time_limit
             options["environment"] = {"job_tags": tags, "private": private}

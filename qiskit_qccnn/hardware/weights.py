@@ -20,11 +20,17 @@ def run_name(key: str) -> str:
 
 
 class SentWeights(WeightStore):
-    """The weights of the run with this key, in its dispatcher's journal."""
+    """The weights of the run with this key, in its dispatcher's journal.
+
+    The dispatcher's next jobs are taken to follow from these weights. Their tags say so, since the
+    folds of a run, or runs of one ``run_name``, have other weights but are filed under one name.
+    """
 
     def __init__(self, dispatcher: Dispatcher, key: str) -> None:
         self._dispatcher, self._journal, self._key = dispatcher, dispatcher.tracker.journal, key
         self._keeping = True
+        self._tag_prefix = f"qccnn-{key[:8]}-"
+        dispatcher.tag_prefix, dispatcher.must_reach = self._tag_prefix, None
 
     def lock(self) -> AbstractContextManager:
         return self._journal.file.lock(f".{run_name(self._key)}")
@@ -66,5 +72,9 @@ class SentWeights(WeightStore):
             self._journal.keep_weights(name, safetensors.torch.save(own))
 
     def _latest_job(self) -> str | None:
-        entries = self._journal.entries(run=run_name(self._key))
-        return next((entry.tag for entry in reversed(entries) if entry.state != "refused"), None)
+        for entry in reversed(self._journal.entries()):
+            # The tags in a journal of format 1 say nothing of the weights.
+            is_own = entry.tag.startswith(self._tag_prefix) or entry.run == run_name(self._key)
+            if is_own and entry.state != "refused":
+                return entry.tag
+        return None
