@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn._settings import Setting, settings_of
-from qiskit_qccnn.cli.options import given, option
+from qiskit_qccnn.cli.options import given, joined, option
 
 Command = Callable[..., None]
 
@@ -29,7 +29,7 @@ def with_flags(
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_given(**values: Any) -> None:
-            flags = {each.name: values.pop(each.name) for each in settings}
+            flags = {each.name: joined(values.pop(each.name)) for each in settings}
             command(**values, **given(**flags))
 
         own = inspect.signature(command).parameters.values()
@@ -91,6 +91,8 @@ def _kind(setting: Setting) -> type:
     """What the command line reads. A list or a choice stays text, which its schema then reads."""
     kind: Any = setting.field.annotation
     while arguments := get_args(kind):
+        if kind == tuple[str, ...]:  # The flag of a list of words may be repeated.
+            return list[str]
         if get_origin(kind) in (tuple, Literal):
             return str
         kind = arguments[0]  # Both X | None and Annotated[X, ...] have X first.

@@ -19,6 +19,11 @@ def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def joined(value: Any) -> Any:
+    """The values of a repeated flag as one text with commas. Any other value stays as it is."""
+    return ",".join(value) if isinstance(value, list) else value
+
+
 def numbers[T](name: str, text: str | None, kind: Callable[[str], T]) -> list[T] | None:
     """The numbers in an option such as ``1,2,3``."""
     try:

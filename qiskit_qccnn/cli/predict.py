@@ -19,6 +19,7 @@ from qiskit_qccnn.nn.settings import BackendSettings
 from qiskit_qccnn.noise.names import is_device
 
 _READING = {"pixel_range", "channel_axis", *FileSettings.model_fields}
+_NOT_CSV = ".xlsx", ".xls", ".ods", ".json", ".tsv"
 
 
 @with_flags(DeviceSettings, Spending)
@@ -32,7 +33,7 @@ def predict(
     ],
     out: Annotated[Path | None, option("A new CSV file. Default: standard output.")] = None,
     feature_maps: Annotated[Path | None, option("A new picture of the feature maps.")] = None,
-    split: Annotated[str, option("The split of an .npz file. Default: test.")] = "test",
+    split: Annotated[str | None, option("The split of an .npz file. Default: test.")] = None,
     model_code: ModelCode = None,
     seed: ShotSeed = 0,
     as_json: Json = False,
@@ -40,6 +41,8 @@ def predict(
     **flags: Any,
 ) -> None:
     """Classify images with a saved model, one row for each."""
+    if out and out.suffix.lower() in _NOT_CSV:
+        raise InputError(f"--out is a CSV file, which spreadsheets open too. Do not name it {out}.")
     backend = flags.pop("backend", "torch")
     record = out.with_suffix(".hardware.json") if out and is_device(backend) else None
     outputs = [out, feature_maps, record, record and record.with_suffix(".png")]

@@ -12,7 +12,7 @@ from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.cli import hardware
 from qiskit_qccnn.cli.flags import with_flags
-from qiskit_qccnn.cli.options import Json, given, option
+from qiskit_qccnn.cli.options import Json, given, joined, option
 from qiskit_qccnn.cli.preview import print_preview
 from qiskit_qccnn.cli.summary import report_epoch, summary
 from qiskit_qccnn.cli.sweep import run_sweep
@@ -39,7 +39,7 @@ def run(
     ] = False,
     seeds: Annotated[int | None, option("Run seeds 0 to N - 1.", _SWEEP, metavar="N")] = None,
     controls: Annotated[
-        str | None,
+        list[str] | None,
         option(
             "Also run some of classical, random_features, frozen, unentangled, linear and bounded, "
             "joined by commas; or none.",
@@ -60,9 +60,11 @@ def run(
     from qiskit_qccnn.experiments.job_file import read_job_file
     from qiskit_qccnn.experiments.sweep_plan import is_sweep
 
+    if job:
+        _check_job(job, has_flags=bool(flags or controls))
     spending = {name: flags.pop(name) for name in Spending.model_fields if name in flags}
     settings = flags | given(job=job, out=out)
-    of_sweep = given(seeds=seeds, controls=controls, measure=measure)
+    of_sweep = given(seeds=seeds, controls=joined(controls), measure=measure)
     if is_sweep(job, **of_sweep):
         if spending:
             raise InputError(f"`{next(iter(spending))}` applies to a single run on a device.")
@@ -102,3 +104,18 @@ def run(
             f"{result.settings['backend']} --dataset breastmnist",
             file=sys.stderr if as_json else sys.stdout,
         )
+
+
+def _check_job(job: str, has_flags: bool) -> None:
+    """A stray word, as in ``--augment true``, arrives as the job."""
+    from qiskit_qccnn.experiments.job_file import find_job_file
+
+    try:
+        find_job_file(job)
+    except InputError as error:
+        if not has_flags or Path(job).exists():
+            raise
+        raise InputError(
+            f"{error} If {job!r} belongs to a flag: a switch such as --augment takes no value, a "
+            f"list has commas and no spaces, and a path with spaces needs quotes."
+        ) from None

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._text import assignment
 from qiskit_qccnn.data.cases import SPLITS, Cases, Findings, Labels
 from qiskit_qccnn.data.formats.images import DicomImage
 from qiskit_qccnn.data.layouts.discovery import find_cases
@@ -25,11 +26,12 @@ from qiskit_qccnn.data.patients.origins import (
 from qiskit_qccnn.data.patients.ties import Ties, declared_patients, find_ties
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
 from qiskit_qccnn.data.pixels.sources import Source, image_names, open_source
-from qiskit_qccnn.data.settings import DataSettings
+from qiskit_qccnn.data.settings import CT_WINDOWS, DataSettings
 from qiskit_qccnn.data.splits.assigning import assign_splits
 from qiskit_qccnn.data.splits.classes import (
     absent_classes,
     drop_rare,
+    refuse_identifiers,
     refuse_measurements,
     refuse_rare,
 )
@@ -85,7 +87,11 @@ class Dataset:
 
 
 def load_dataset(
-    settings: DataSettings | str | Path, *, progress: bool = False, ignore_unread: bool = False
+    settings: DataSettings | str | Path,
+    *,
+    progress: bool = False,
+    ignore_unread: bool = False,
+    pictures_only: bool = False,
 ) -> Dataset:
     """Read, split and prepare a dataset.
 
@@ -94,6 +100,7 @@ def load_dataset(
         progress: Show a bar on standard error while files are read.
         ignore_unread: Pass over settings that this kind of dataset does not read, instead of
             refusing them. The settings of a stored run may hold some.
+        pictures_only: Refuse volumes before they are decoded, for a model that cannot take them.
 
     Example:
         >>> digits = load_dataset("digits")
@@ -110,7 +117,7 @@ def load_dataset(
     declared = declared_patients(cases, settings, findings)
     _check_before_reading(cases, given, settings, findings)
 
-    source = open_source(cases, settings, progress)
+    source = open_source(cases, settings, progress, pictures_only)
     if len(set(source.digests)) == 1:
         hint = f" after the window {settings.window}" if settings.window else ""
         raise InputError(f"All images of {settings.dataset} are equal{hint}.")
@@ -152,10 +159,7 @@ class _Unsplit:
         names, is_made = self.names, bool(missing_splits(self.given))
         notes = [*self.findings.notes(), *patient_notes(splits, names, ties, is_made)]
         notes += absent_classes(labels, splits)
-        if settings.window and source.preprocessing.grey_levels and settings.window[0] < 0:
-            notes.append(
-                "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
-            )
+        notes += _window_notes(settings.window, source.preprocessing.grey_levels)
         leaks = leak_notes(splits, names, ties)
         left_out = dict(self.findings.left_out)
         if spare := list(compress(names, (splits == LEFT_OUT) & (self.given != LEFT_OUT))):
@@ -223,6 +227,7 @@ def _check_before_reading(
     else:
         refuse_measurements(labels, given, findings)
         if settings.rare_classes == "refuse":
+            refuse_identifiers(labels, given, findings)
             refuse_rare(labels, given, np.arange(len(given)), findings, settings.folds)
             with findings.gathering():
                 labels.task(settings.positive_class)
@@ -248,6 +253,22 @@ def _settle_rare_classes(
     refuse_rare(labels, given, ties.patients.ties, findings, settings.folds, remedy)
     findings.stop_at_faults()
     return labels, given
+
+
+def _window_notes(window: tuple[float, float] | None, are_grey_levels: bool) -> list[str]:
+    notes = []
+    if window and are_grey_levels and window[0] < 0:
+        notes.append(
+            "The window was applied to grey levels from 0 to 255, not to Hounsfield units."
+        )
+    for name, (low, high) in CT_WINDOWS.items():
+        level, width = (low + high) // 2, high - low
+        if window == (level, width):
+            notes.append(
+                f"The window runs from {level} to {width}. If those are a level and a width, give "
+                f"{assignment('window', name)}, which runs from {low} to {high}."
+            )
+    return notes
 
 
 def _one_class(labels: Labels, settings: DataSettings) -> str:

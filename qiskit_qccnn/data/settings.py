@@ -206,7 +206,9 @@ class DataSettings(ImageSettings, FileSettings, LabelSettings, SplitSettings):
         cls, ends: tuple[float, float] | None, field: ValidationInfo
     ) -> tuple[float, float] | None:
         if ends and ends[0] >= ends[1]:
-            raise InputError(f"{field.field_name} is the lowest and the highest value, got {ends}.")
+            raise InputError(
+                f"`{field.field_name}` is the lowest and the highest value, got {ends}."
+            )
         return ends
 
     @field_validator("label_folder", "patient_folder")
@@ -244,5 +246,9 @@ def read_size(size: object, dims: int) -> tuple[int, ...]:
     """The ``dims`` sides that a size such as ``64`` or ``"64x48"`` stands for."""
     sides = DataSettings.checked({"size": size}).size or ()
     if len(sides) not in (1, dims):
-        raise InputError(f"size must be one number or {dims} for these images, got {sides}.")
+        kind = "volumes" if dims == 3 else "2D pictures"
+        raise InputError(
+            f"`size` must be one number or {dims} for these images, which are {kind}; got "
+            f"{'x'.join(map(str, sides))}."
+        )
     return sides * (dims // len(sides))

@@ -15,6 +15,7 @@ from qiskit_qccnn.data.files.listing import SHEETS, folder_images
 from qiskit_qccnn.data.formats.arrays import ImageArray
 from qiskit_qccnn.data.formats.images import ImageSource, reading
 from qiskit_qccnn.data.formats.registry import is_dicom
+from qiskit_qccnn.data.layouts.built_in import is_built_in
 from qiskit_qccnn.data.layouts.npz import npz_images
 from qiskit_qccnn.data.layouts.sheets import sheet_images
 from qiskit_qccnn.data.pixels.preprocessing import Preprocessing
@@ -30,7 +31,7 @@ def load_images(
     sources: Images,
     preprocessing: Preprocessing,
     *,
-    split: str = "test",
+    split: str | None = None,
     settings: DataSettings | None = None,
     progress: bool = False,
 ) -> tuple[list[str], Tensor]:
@@ -39,7 +40,7 @@ def load_images(
     Args:
         sources: The images.
         preprocessing: The model's.
-        split: Which images of an ``.npz`` file to take.
+        split: Which images of an ``.npz`` file to take. The default is ``"test"``.
         settings: Those that say which files to take, and ``pixel_range`` and ``channel_axis``.
         progress: Show a bar on standard error while files are read.
 
@@ -53,7 +54,12 @@ def load_images(
     images: list[ImageSource | ImageArray]
     if isinstance(listed, list) and all(isinstance(each, str | PathLike) for each in listed):
         files = _find_files([Path(each).expanduser() for each in listed], preprocessing, settings)
-        images = [_array_or_file(file, split) for file in files]
+        images = [_array_or_file(file, split or "test") for file in files]
+        if split and not any(isinstance(each, ImageArray) for each in images):
+            raise InputError(
+                "`split` chooses among the arrays of an .npz file, and none was given. Name the "
+                "folder or the sheet of that split."
+            )
     else:
         with reading("the images as one array"):
             images = [ImageArray.of(np.asarray(listed), "The array")]
@@ -66,7 +72,10 @@ def _find_files(
     paths: list[Path], steps: Preprocessing, settings: DataSettings
 ) -> list[ImageSource]:
     if absent := [str(path) for path in paths if not path.exists()]:
-        raise FileNotFoundError(f"{some(absent)} {'do' if len(absent) > 1 else 'does'} not exist.")
+        message = f"{some(absent)} {'do' if len(absent) > 1 else 'does'} not exist."
+        if any(map(is_built_in, absent)):
+            message += " Predictions are for files. The command evaluate takes a dataset's name."
+        raise FileNotFoundError(message)
     if not paths:
         raise InputError("No images were given.")
     return [file for path in paths for file in _expand(path, len(steps.size) == 3, settings)]

@@ -17,6 +17,14 @@ LIGHT = 0.2
 """The largest relative change in size and in contrast. Brightness moves by as much of half the
 image's range."""
 
+RANGES = {
+    "turn_degrees": round(math.degrees(TURN), 6),
+    "shift": SHIFT,
+    "zoom": ZOOM,
+    "light": LIGHT,
+}
+"""The same, as a run's record has them."""
+
 
 def augmented(images: Tensor, flips: bool) -> Tensor:
     """Each image or volume of a batch, turned, shifted, zoomed and relit in a way of its own.

@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from qiskit_qccnn._checks import InputError, check_name
+from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn._files import explain
 from qiskit_qccnn.circuits import FilterCircuit, without_entanglement
 from qiskit_qccnn.circuits.ansatze import ANSATZE
@@ -102,7 +102,12 @@ class Job(JobSettings):
     @classmethod
     def _check_name(cls, name: str, field: ValidationInfo) -> str:
         key = str(field.field_name)
-        return name if source_file(name) else check_name(key, name, _BUILT_IN[key])
+        if source_file(name) or name in _BUILT_IN[key]:
+            return name
+        message = f"{unknown_name(key, name, _BUILT_IN[key])} Your own goes in a .py file."
+        if key == "model":
+            message += " A pretrained network is a `backbone`."
+        raise InputError(message)
 
     @property
     def quantum(self) -> bool:

@@ -1,5 +1,6 @@
 """Reads a job file."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -13,33 +14,60 @@ from qiskit_qccnn.experiments.sources import source_file
 MAX_JOB_BYTES = 2**20
 
 _PATH_KEYS = "dataset", "image_folder", "calibration", "backbone_weights"
+_ONLY_FLAGS = {"out", "workers", "scheduler", "dry_run"}
 
 
 def read_job_file(source: str | Path | None) -> dict[str, Any]:
     """What a job file says. A path inside it is looked for beside it first."""
     if source is None:
         return {}
-    path, known = Path(source), shipped("jobs", ".toml")
-    if not path.is_file():
-        if str(source) not in known:
-            raise InputError(f"{unknown_name('job', str(source), known)} Nor is it a file.")
-        path = known[str(source)]
-    if path.suffix.lower() in (".npz", *SHEETS):
-        raise InputError(
-            f"{path} is a dataset, not a job file. Use {assignment('dataset', str(path))}."
-        )
+    path = find_job_file(source)
     if path.stat().st_size > MAX_JOB_BYTES:
         raise InputError(f"{path} is too large for a job file: the limit is 1 MiB.")
     try:
         values = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        message = f"{path} is not valid TOML: {error}."
-        if "Invalid value" in message:
-            message += ' Text needs quotes, as in encoding = "ry".'
-        raise InputError(message) from None
+        raise InputError(f"{path} is not valid TOML: {error}. {_toml_hint(error)}") from None
     if not values:
         raise InputError(f"The job file {path} sets nothing.")
+    if flags := sorted(values.keys() & _ONLY_FLAGS):
+        raise InputError(f"{flags[0]} is no key of a job file. Give `{flags[0]}` beside the job.")
     return _beside(path.parent, "", values)
+
+
+def find_job_file(source: str | Path) -> Path:
+    """The file of a job that is given by its path, or by the name of a shipped one."""
+    path, known = Path(source).expanduser(), shipped("jobs", ".toml")
+    if not path.is_file() and str(source) in known:
+        return known[str(source)]
+    as_dataset = assignment("dataset", str(path))
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a job file. For its images, use {as_dataset}.")
+    if not path.is_file():
+        names = list(known)
+        if Path(f"{path}.toml").is_file():
+            names.append(f"{source}.toml")
+        raise InputError(f"{unknown_name('job', str(source), names)} Nor is it a file.")
+    if path.suffix.lower() in (".npz", *SHEETS):
+        raise InputError(f"{path} is a dataset, not a job file. Use {as_dataset}.")
+    return path
+
+
+def _toml_hint(error: Exception) -> str:
+    """How to write the line at fault."""
+    line = ""
+    if isinstance(error, tomllib.TOMLDecodeError):
+        line = error.doc.split("\n")[error.lineno - 1]
+    value = line.partition("=")[2].strip()
+    if "\\" in value:
+        return "Write a path with / between its folders."
+    if value.startswith(("True", "False", "TRUE", "FALSE")):
+        return "Write true or false in small letters."
+    if re.match(r"\.\d|\d+,\d", value):
+        return "Write a number as 0.01, and a list as [1, 2]."
+    if value:
+        return 'Text needs quotes, straight ones, as in encoding = "ry".'
+    return 'A job file has a line for each key, such as encoding = "ry".'
 
 
 def _beside(folder: Path, key: str, value: Any) -> Any:

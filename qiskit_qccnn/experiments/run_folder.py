@@ -76,6 +76,7 @@ class Run(Schema):
     A run of format 1 stored no patients, and so has no ``split_by`` or ``patients_digest``.
     ``leaks`` are those of the ``notes`` that are about splits which overlap. ``thresholds`` are
     the probabilities at which ``fit_threshold`` predicts each class, before its shift.
+    ``augmentation`` holds the largest random changes to the training images, if there were any.
 
     With ``folds``, the test scores are those of the pooled predictions, and only the folds
     have a ``best_epoch`` and ``thresholds``. The validation scores, the ``history`` and the sizes
@@ -102,6 +103,7 @@ class Run(Schema):
     parameters: ParameterCounts | None = None
     execution: Execution
     settings: dict[str, Any]
+    augmentation: dict[str, float] | None = Field(None, exclude_if=lambda ranges: ranges is None)
     versions: dict[str, str]
     history: list[Epoch]
 
@@ -234,7 +236,17 @@ def claim_folder(out: Path | None, name: str, key: RunKey) -> Iterator[RunFolder
                 return
         finally:
             lock.release()
-    raise FileExistsError(f"{out} {obstacle}, and nothing was overwritten. Choose another `out`.")
+    raise _taken(out, obstacle)
+
+
+def refuse_taken(out: Path) -> None:
+    """Refuse a folder that no run could use, so that the user need not wait for the images."""
+    if not (out / _CHECKPOINT).exists() and (obstacle := RunFolder(out, None).obstacle()):
+        raise _taken(out, obstacle)
+
+
+def _taken(out: Path | None, obstacle: str | None) -> FileExistsError:
+    return FileExistsError(f"{out} {obstacle}, and nothing was overwritten. Choose another `out`.")
 
 
 def _default_folders(name: str, key: RunKey) -> Iterator[Path]:

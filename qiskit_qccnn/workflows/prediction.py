@@ -37,7 +37,7 @@ def predict(
     *,
     backend: str | BaseEstimatorV2 = "torch",
     model_code: str | Path | None = None,
-    split: str = "test",
+    split: str | None = None,
     feature_maps: str | Path | None = None,
     progress: bool = False,
     **reading: Any,
@@ -50,7 +50,7 @@ def predict(
             images as an array or tensor in the layout of such a file, or as a list of arrays.
         backend: Where the filter runs. For a device, the result is a ``DevicePredictions``.
         model_code: For a network of your own, its code, as ``FILE.py`` or ``FILE.py:NAME``.
-        split: Which images of an ``.npz`` file to take.
+        split: Which images of an ``.npz`` file to take. The default is ``"test"``.
         feature_maps: Where to save a picture of the first images' feature maps.
         progress: Show progress on standard error.
         **reading: How to read the images, by the keys of ``READING_KEYS``. ``pixel_range`` gives
@@ -89,7 +89,7 @@ def price_prediction(
     *,
     backend: str | BaseEstimatorV2,
     model_code: str | Path | None = None,
-    split: str = "test",
+    split: str | None = None,
     progress: bool = False,
     **reading: Any,
 ) -> PriceList:

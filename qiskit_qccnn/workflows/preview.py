@@ -12,7 +12,7 @@ from qiskit_qccnn.data.cases.cases import SPLITS
 from qiskit_qccnn.data.files.listing import CONTACT_SHEET
 from qiskit_qccnn.experiments import Job
 from qiskit_qccnn.experiments.running.dry_run import PriceList
-from qiskit_qccnn.workflows.training import build_model, price_setup, set_up
+from qiskit_qccnn.workflows.training import build_model, note_wide_filter, price_setup, set_up
 
 _log = logging.getLogger(__name__)
 
@@ -89,6 +89,7 @@ def preview_run(
     """
     setup, backend = set_up(job, circuit, progress, settings)
     model, backend = build_model(setup, backend)
+    note_wide_filter(model)
     prices = price_setup(setup, model, backend, progress)
     data = preview_data(setup.job.dataset, setup.data, out or Path("runs", setup.name))
     return Preview(data, prices)

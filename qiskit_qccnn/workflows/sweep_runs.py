@@ -143,7 +143,9 @@ class SweepRuns:
     def _dataset(self, job: Job) -> Dataset:
         settings = DataSettings.among(dict(job))
         if settings not in self.datasets:
-            self.datasets[settings] = load_dataset(settings, progress=self._progress)
+            self.datasets[settings] = load_dataset(
+                settings, progress=self._progress, pictures_only=bool(job.backbone)
+            )
         return self.datasets[settings]
 
     def _missing_tasks(self) -> dict[Path, tuple[Dataset, _Task]]:

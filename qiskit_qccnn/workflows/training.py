@@ -22,13 +22,20 @@ from qiskit_qccnn.experiments import (
     Epoch,
     Job,
     Run,
+    augmentation,
     load_job,
 )
 from qiskit_qccnn.experiments.folders import fold_name, require_room
 from qiskit_qccnn.experiments.folds import parts_of, pool_folds
 from qiskit_qccnn.experiments.job import given_keys, needless_keys
 from qiskit_qccnn.experiments.results import save_predictions, stored_bytes
-from qiskit_qccnn.experiments.run_folder import Execution, RunFolder, claim_folder, versions
+from qiskit_qccnn.experiments.run_folder import (
+    Execution,
+    RunFolder,
+    claim_folder,
+    refuse_taken,
+    versions,
+)
 from qiskit_qccnn.experiments.run_key import run_key
 from qiskit_qccnn.experiments.running.classifying import classify
 from qiskit_qccnn.experiments.running.dry_run import PriceList, list_prices, require_rehearsal
@@ -49,6 +56,9 @@ from qiskit_qccnn.workflows.results import validation_logits, with_present_patie
 
 _COPIES_IN_CHECKPOINTS = 8
 """A checkpoint has the latest weights, the best and Adam's two means, and replaces one like it."""
+
+_SLOW_FROM_QUBITS = 16
+"""A 4×4 window is ordinary in a classical network, and here it has 65,536 amplitudes."""
 
 _log = logging.getLogger(__name__)
 
@@ -77,8 +87,11 @@ def run(
             ``DeviceBackend``. Epochs are then simulated, apart from the last ``device_epochs``, and
             the test split runs on the device.
     """
+    if out:
+        refuse_taken(Path(out))
     setup, backend = set_up(job, circuit, progress, settings)
     model, backend = build_model(setup, backend)
+    note_wide_filter(model)
     snapshot = backend.device.snapshot if backend.device else None
     key = run_key(setup, snapshot)
     copies = len(setup.data.folds or [setup.data]) + _COPIES_IN_CHECKPOINTS
@@ -147,8 +160,19 @@ def set_up(
         refuse_unread([*given_keys(settings), "circuit"], needless_keys(dict(job)))
     _note_dropped(job)
     backend = job.make_backend(**spending)
-    data = load_dataset(job, progress=progress)
+    data = load_dataset(job, progress=progress, pictures_only=bool(job.backbone))
     return Setup.of(job, data, own), backend
+
+
+def note_wide_filter(model: Classifier) -> None:
+    """Say why a run that was accepted may still seem to hang."""
+    qubits = max((layer.circuit.num_qubits for layer in quantum_layers(model.network)), default=0)
+    if qubits >= _SLOW_FROM_QUBITS:
+        _log.warning(
+            "Note: the filter has %d qubits, and each can double the time that it takes to "
+            "simulate. If no epoch ends, give a smaller `kernel_size` or `size`.",
+            qubits,
+        )
 
 
 def _note_dropped(job: Job) -> None:
@@ -262,6 +286,7 @@ def _train_and_test(
         parameters=model.count_parameters(),
         execution=execution,
         settings=settings,
+        augmentation=augmentation.RANGES if job.augment else None,
         versions=versions(),
         history=trainer.history,
     )

@@ -1,5 +1,6 @@
 """Schedules, class weights, augmentation, early stopping and the fitted threshold."""
 
+import json
 import math
 
 import numpy as np
@@ -174,3 +175,11 @@ def test_augmentation_leaves_the_validation_images_alone():
     epoch = Trainer(network, examples(20), val, augment=True).run_epoch()
     expected = nn.functional.cross_entropy(network(val.images), val.labels)
     assert epoch.val_loss == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize("augment", [False, True])
+def test_a_run_records_the_ranges_of_its_augmentation(augment):
+    run = workflows.run(model="linear", augment=augment, epochs=1, train_size=20)
+    record = json.loads((run.folder / "run.json").read_text())
+    ranges = {"turn_degrees": 10, "shift": 0.08, "zoom": 0.1, "light": 0.2}
+    assert record.get("augmentation") == (ranges if augment else None)

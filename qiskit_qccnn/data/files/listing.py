@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._text import some
+from qiskit_qccnn._text import assignment, some
 from qiskit_qccnn.data.cases import Findings, choices
 from qiskit_qccnn.data.files.locating import Locator
 from qiskit_qccnn.data.files.masks import find_masks
@@ -62,7 +62,8 @@ class Listing:
     """
 
     def __init__(self, root: Path, settings: DataSettings, has_class_folders: bool) -> None:
-        self.root, self._series = root, settings.series
+        self.root, self._settings = root, settings
+        self._names: list[str] = []
         self.tables: list[str] = []
         self.others: list[str] = []
         self.bare_folders: list[str] = []
@@ -104,6 +105,22 @@ class Listing:
             items += self._dicom_items(folder, files, volumes, findings)
         return sorted(items, key=lambda item: item.path.split("/"))
 
+    def refuse_idle_patterns(self, findings: Findings, beside: Iterable[str] = ()) -> None:
+        """Make a fault of each pattern that matches nothing here, nor a name ``beside`` a sheet.
+
+        A slip in ``exclude`` would otherwise leave an image in the dataset without a word.
+        """
+        if findings.ignore_unread:
+            return
+        names = [*self._names, *beside]
+        for setting in "include", "exclude":
+            for pattern in getattr(self._settings, setting) or ():
+                if not any(map(matcher([pattern]), names)):
+                    findings.faults.append(
+                        f"{assignment(setting, pattern)} matches nothing in {self.root}. A pattern "
+                        f"covers a whole name, extension included, and * stands for any text."
+                    )
+
     def report(self, findings: Findings, used_tables: Iterable[str] = ()) -> None:
         """Record the files that are not images, and the images that were set aside."""
         unused = {*self.others, *self.tables} - {*used_tables}
@@ -123,6 +140,7 @@ class Listing:
         is_accounted_for = False
         for path in paths:
             name = prefix + path.name
+            self._names.append(name)
             if path.is_dir():
                 if self._walk(path, f"{name}/", images) or self._is_excluded(name):
                     is_accounted_for = True
@@ -147,7 +165,7 @@ class Listing:
         images, left_out = group_dicom(files, volumes)
         for file, reason in left_out.items():
             findings.leave_out(f"Not used, as it is {reason}", [posixpath.join(folder, file.name)])
-        is_chosen = matcher(self._series or ["*"])
+        is_chosen = matcher(self._settings.series or ["*"])
         items = []
         for image in images:
             path = posixpath.join(folder, image.path.name) if image.path in image.files else folder

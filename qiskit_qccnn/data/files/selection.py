@@ -27,6 +27,7 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     globs = [
         pattern.replace("\\", "/").strip().removeprefix("./").strip("/") for pattern in patterns
     ]
+    globs += [glob.replace("[", "[[]") for glob in globs if "[" in glob]  # a name may have brackets
     either = "|".join(fnmatch.translate(f"*/{glob}/*") for glob in globs)
     match = re.compile(either, re.IGNORECASE).match
     return lambda path: bool(globs) and match(f"/{path}/") is not None

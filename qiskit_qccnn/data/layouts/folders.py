@@ -144,12 +144,19 @@ def folder_cases(
     """The images in a folder for each class."""
     root = listing.root
     findings.refuse_unread(settings, [*_SHEET_SETTINGS, "channel_axis"], "a folder of classes")
+    listing.refuse_idle_patterns(findings)
     if not folders.files:
         raise InputError(f"{root} must hold a folder of images for each class, but holds none.")
     if folders.doubt:
         findings.faults.append(folders.doubt)
         findings.stop_at_faults()
     loose = [path for path in folders.files if folders.classes[dirname(path)] is None]
+    if len(loose) == len(folders.files) and not settings.label_folder:
+        findings.faults.append(
+            f"{root} has no label sheet and no folder for each class, so its images have no "
+            f"labels. If the sheet or the other classes are beside it, give the folder above it."
+        )
+        findings.stop_at_faults()
     if loose:
         places = [folder or "*" for folder in Counter(map(dirname, loose))]
         are_apart = not any(other.startswith(f"{p}/") for p in places for other in folders.classes)

@@ -75,6 +75,7 @@ def sheet_cases(
         findings: Takes the faults and remarks.
     """
     findings.refuse_unread(settings, ["label_folder", "channel_axis"], "a label sheet")
+    listing.refuse_idle_patterns(findings, beside=[path.name for path in entries(folder)])
     sheet = Sheet.stacked(sheets)
     label_columns, found = [], []
     with findings.gathering():

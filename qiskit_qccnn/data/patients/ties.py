@@ -56,9 +56,11 @@ def find_ties(
     likeness, equal = Likeness(source.sketches), grouped(source.digests)[0]
     copies = joined(equal, _near_copies(likeness, cases.labels))
     tags = _tag_columns(source.tags)
+    columns = [*cases.columns, *tags]
     if declared is None and settings.patient_column:
-        declared = _by_column([*cases.columns, *tags], settings, may_fail=findings.ignore_unread)
+        declared = _by_column(columns, settings, may_fail=findings.ignore_unread)
     if settings.no_patients:
+        _note_overruled(columns, copies, findings)
         return Ties(equal, copies, Patients(copies))
     if declared:
         patients = Patients(joined(copies, declared.groups), [declared])
@@ -68,11 +70,26 @@ def find_ties(
             if len(clue.values) > 1 and (groups != NONE).any():
                 patients.certain.append(replace(clue, groups=groups))
                 patients.ties = joined(patients.ties, groups)
+        _note_overruled(columns, patients.ties, findings)
         return Ties(equal, copies, patients)
-    clues = [column_clue(column) for column in [*cases.columns, *tags] if _may_group(column)]
+    clues = [column_clue(column) for column in columns if _may_group(column)]
     if cases.are_files:
         clues += path_clues(cases.paths, cases.labels.groups(), grouped(given.tolist())[0])
     return Ties(equal, copies, find_patients(clues, copies, cases.labels, given, likeness))
+
+
+def _note_overruled(columns: Sequence[Column], ties: np.ndarray, findings: Findings) -> None:
+    """Say so if the user's settings part images that a column calls one patient's."""
+    for column in columns:
+        if kind_by_name(column.name) is not Kind.PATIENT:
+            continue
+        clue = column_clue(column)
+        # An anonymiser may give all images the same patient.
+        if len(clue.values) > 1 and joined(ties, clue.groups).max() < joined(ties).max():
+            findings.remarks.append(
+                f"The settings part images that are one patient's by {clue.source}, so a patient "
+                f"may be in two splits. To keep them together, give {clue.setting} instead."
+            )
 
 
 def _near_copies(likeness: Likeness, labels: Labels) -> np.ndarray:

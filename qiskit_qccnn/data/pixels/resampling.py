@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate, pad
 
+from qiskit_qccnn._checks import InputError
+
 
 def as_floats(images: np.ndarray, copy: bool) -> torch.Tensor:
     """The images in torch's own order of axes. Without ``copy``, they may share their memory."""
@@ -38,6 +40,11 @@ def fit_volume(
     """
     extent = np.multiply(volume.shape[2:], spacing)
     voxel = voxel or (extent / size).max()
+    if voxel * max(size) < min(spacing):
+        raise InputError(
+            f"With `spacing={voxel:g}`, a whole volume would lie within one voxel of "
+            f"{min(spacing):g} mm. The spacing is in millimetres."
+        )
     excess = np.maximum(volume.shape[2:] - np.ceil(np.multiply(size, voxel) / spacing), 0)
     channels = []
     for channel in volume.split(1, dim=1):

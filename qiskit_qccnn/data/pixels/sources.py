@@ -68,9 +68,16 @@ class Source(NamedTuple):
         return self.pixels[rows].astype(np.float32, copy=False)
 
 
-def open_source(cases: Cases, settings: DataSettings, progress: bool) -> Source:
+def open_source(
+    cases: Cases, settings: DataSettings, progress: bool, pictures_only: bool = False
+) -> Source:
     """Read the images of a dataset to train on, or find them in their store."""
     steps, count = plan_steps(settings, cases.images), len(cases.paths)
+    if pictures_only and len(steps.size) == 3:
+        raise InputError(
+            f"The model takes 2D images, and {settings.dataset} holds volumes. `model='hybrid'` "
+            f"takes those, without a `backbone`."
+        )
     batches = Survey(steps, settings).read(cases.images, progress)
     if _tensor_bytes(count, steps) <= MEMORY_BYTES:
         remove_unused()

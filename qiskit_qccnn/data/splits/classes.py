@@ -44,6 +44,18 @@ def refuse_measurements(labels: Labels, given: np.ndarray, findings: Findings) -
         findings.stop_at_faults()
 
 
+def refuse_identifiers(labels: Labels, given: np.ndarray, findings: Findings) -> None:
+    """A column of names, such as the patients', would make a class of each."""
+    names, rare = labels.classes, rare_classes(labels, given, np.arange(len(given)))
+    if len(rare) > max(_MOST_GRADES, 0.9 * len(names)) and not labels.multilabel:
+        findings.faults.append(
+            f"The labels look like names, not classes: {len(names):,} different ones for "
+            f"{len(given):,} images, such as {', '.join(names[:3])}. Say where the classes are "
+            f"with `label_column` or `label_folder`."
+        )
+        findings.stop_at_faults()
+
+
 def refuse_rare(
     labels: Labels,
     given: np.ndarray,
