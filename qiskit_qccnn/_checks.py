@@ -36,6 +36,12 @@ def check_name(kind: str, name: str, choices: Iterable[str]) -> str:
     return name
 
 
+def check_switch(name: str, value: object) -> None:
+    """Refuse a text such as ``"off"``, which Python would take for true."""
+    if value not in (True, False, None):
+        raise InputError(f"{name} must be True or False, got {value!r}.")
+
+
 def check_count(name: str, value: object, minimum: int = 1) -> int:
     """Return ``value`` if it is a whole number of at least ``minimum``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:

@@ -12,6 +12,7 @@ from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.analysis.fisher import scaled_slopes
 from qiskit_qccnn.analysis.sampling import ANGLES, PIXELS, Circuit, Seed, Values, as_filter
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.filter import check_filter
 
 REPEATS = 1, 2, 4, 8
 """How many times over a circuit is run, to make it deeper."""
@@ -100,6 +101,7 @@ def gradient_scaling(
         seed: Seeds the draws.
         max_seconds: The estimated time for all. A relative that needs over its share is left out.
     """
+    check_filter(circuit)
     family = {each.num_qubits: each for each in _relatives(build)} if build else {}
     family[circuit.num_qubits] = circuit
     share = max_seconds and max_seconds / len(family)

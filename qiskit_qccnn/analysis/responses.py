@@ -30,14 +30,17 @@ class Response(NamedTuple):
 
     def windows_of(self, channel: int) -> Tensor:
         """``(images, positions, pixels)``; those that this channel's filter saw."""
+        if not -len(self.outputs) <= channel < len(self.outputs):
+            raise InputError(f"channel must be from 0 to {len(self.outputs) - 1}, got {channel}.")
         return self.windows[channel * len(self.windows) // len(self.outputs)]
 
     def strongest(self, channel: int, count: int = 5, *, lowest: bool = False) -> Tensor:
         """``(count, pixels)``; the windows with a channel's highest outputs, one to an image."""
+        windows = self.windows_of(channel)
         outputs = -self.outputs[channel] if lowest else self.outputs[channel]
         peaks, positions = outputs.max(1)
         images = peaks.argsort(descending=True, stable=True)[: check_count("count", count)]
-        return self.windows_of(channel)[images, positions[images]]
+        return windows[images, positions[images]]
 
     def sample(self, count: int, seed: int = 0) -> Response:
         """Up to ``count`` windows at random, as if each were an image."""

@@ -55,7 +55,7 @@ def written_definition(operation: Operation) -> QuantumCircuit:
     if definition is None:
         raise InputError(
             f"The circuit's '{operation.name}' has no definition in standard gates. Give it "
-            f"one, or use a UnitaryGate of its matrix."
+            f"one, or use a UnitaryGate of its matrix. For noise, give the back end a calibration."
         )
     return definition
 

@@ -1,11 +1,12 @@
 """Ways to write a window into qubits. A built-in one is its gates, and a line in ``ENCODINGS``."""
 
 import itertools
+import math
+import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
-from numpy import isfinite, pi
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import RXGate, RYGate, RZGate
@@ -50,6 +51,18 @@ class Encoding:
     reads_scale: bool = True
     reads_threshold: bool = False
 
+    def __post_init__(self) -> None:
+        if not callable(self.gates):
+            raise TypeError(
+                f"An Encoding takes a function from (inputs, scale) to a circuit, got "
+                f"{type(self.gates).__name__}. For a finished circuit, use FilterCircuit."
+            )
+        if not callable(self.num_qubits):
+            raise TypeError(
+                f"num_qubits must be a function of the number of pixels, as in "
+                f"lambda pixels: pixels // 2; got {self.num_qubits!r}."
+            )
+
     @property
     def has_qubit_per_pixel(self) -> bool:
         """Whether it takes the default number of qubits."""
@@ -60,11 +73,18 @@ def encode(
     encoding: str | Encoding, num_pixels: int, scale: float, threshold: float
 ) -> tuple[QuantumCircuit, ParameterVector, PixelMap | None]:
     """The circuit that uploads one window, its inputs, and the step from the pixels to those."""
-    if not isinstance(encoding, Encoding):
+    if isinstance(encoding, str):
         encoding = ENCODINGS[check_name("encoding", encoding, ENCODINGS)]
+    elif not isinstance(encoding, Encoding):
+        raise TypeError(
+            f"encoding must be a name or an Encoding, got {type(encoding).__name__}. Wrap a "
+            f"function of (inputs, scale) as Encoding(function). For a finished circuit, use "
+            f"FilterCircuit."
+        )
     check_gates(check_count("num_inputs", num_pixels))
-    if not isfinite(scale + threshold):
-        raise InputError(f"`scale` and `threshold` must be finite, got {scale} and {threshold}.")
+    for name, value in ("scale", scale), ("threshold", threshold):
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise InputError(f"`{name}` must be finite, and one plain number; got {value!r}.")
     pixel_map = None
     if encoding.pixel_map:
         arguments = (num_pixels, threshold) if encoding.reads_threshold else (num_pixels,)
@@ -77,6 +97,12 @@ def encode(
         raise InputError(
             f"The encoding should take {width} qubits for {num_pixels} pixels, but its circuit has "
             f"{upload.num_qubits}. Say how many it takes with Encoding(gates, num_qubits=...)."
+        )
+    if unused := [x.index for x in inputs if not upload.has_parameter(x)]:
+        raise InputError(
+            f"The encoding's gates leave out inputs[{unused[0]}] of the {len(inputs)} that they "
+            f"are given, so the filter would be blind to it. Use every input, or drop pixels on "
+            f"purpose with a pixel map."
         )
     return upload.copy(), inputs, pixel_map
 
@@ -130,7 +156,7 @@ ENCODINGS = {
         reads_scale=False,
     ),
     "threshold": Encoding(
-        lambda bits, _: angle_encoding(bits, pi, gate=RXGate),  # flips each qubit whose bit is 1
+        lambda bits, _: angle_encoding(bits, math.pi, gate=RXGate),  # flips where a bit is 1
         pixel_map=Threshold,
         reads_scale=False,
         reads_threshold=True,

@@ -76,7 +76,8 @@ class FilterCircuit:
         if observables is not None and probabilities is not None:
             raise InputError("Give either observables or probabilities, not both.")
         self._given = circuit = circuit.copy()
-        inputs, self.weight_params = tuple(input_params), tuple(weight_params)
+        inputs = _read_parameters("input_params", input_params)
+        self.weight_params = _read_parameters("weight_params", weight_params)
         _check_roles(circuit, inputs + self.weight_params)
         if RAW_FEATURES in circuit.count_ops():
             circuit, inputs, pixel_map = as_amplitude_encoding(circuit, inputs, pixel_map)
@@ -85,6 +86,7 @@ class FilterCircuit:
         self.input_params, self.pixel_map = inputs, pixel_map
         self.probabilities = None if probabilities is None else read_qubits(probabilities, circuit)
         operators = () if self.probabilities else read_observables(observables, circuit)
+        _check_final_measurements(circuit, turned_qubits(operators))
         self._written, self._operators = circuit, operators
         self._circuit = defer_measurements(circuit, turned_qubits(operators)).circuit
         self.observables = tuple(widened(each, self.num_qubits) for each in operators)
@@ -171,6 +173,17 @@ class FilterCircuit:
         )
 
 
+def check_filter(circuit: object) -> None:
+    """Refuse what is no filter, and say how to get one."""
+    if not isinstance(circuit, FilterCircuit):
+        raise TypeError(
+            f"circuit must be a FilterCircuit, got {type(circuit).__name__}. A layer's is "
+            f"layer.circuit. Wrap a QuantumCircuit as FilterCircuit(circuit, input_params, "
+            f"weight_params). A QNN goes through circuits.from_qnn, and a QNode through "
+            f"circuits.from_pennylane."
+        )
+
+
 def spelling(circuit: FilterCircuit) -> tuple:
     """All that defines a filter without noise, in values whose ``repr`` is the same everywhere."""
     angles = circuit.expressions
@@ -207,12 +220,33 @@ def _check_delays(gates: list[Gate]) -> None:
             )
 
 
-def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:
-    for parameter in listed:
+def _check_final_measurements(circuit: QuantumCircuit, turned: set[int]) -> None:
+    """A circuit that was written for a sampler ends by measuring, which erases X and Y."""
+    ending = circuit.data[-circuit.num_qubits :]
+    measured = {each.qubits[0] for each in ending if each.name == "measure"}
+    if turned and len(measured) == circuit.num_qubits:
+        raise InputError(
+            "The circuit ends by measuring every qubit, after which any term with an X or a Y is "
+            "always 0. Drop those measurements with remove_final_measurements()."
+        )
+
+
+def _read_parameters(name: str, listed: Iterable[Parameter]) -> tuple[Parameter, ...]:
+    if isinstance(listed, set | frozenset):
+        raise TypeError(f"{name} is a set, but its order matters. Give a list.")
+    if not isinstance(listed, Iterable):
+        raise TypeError(
+            f"{name} must be a list of parameters or a ParameterVector, got "
+            f"{type(listed).__name__}. For none, give []."
+        )
+    parameters = tuple(listed)
+    for parameter in parameters:
         if not isinstance(parameter, Parameter):
-            raise TypeError(
-                f"input_params and weight_params must hold Parameter objects, got {parameter!r}."
-            )
+            raise TypeError(f"{name} must hold Parameter objects, got {parameter!r}.")
+    return parameters
+
+
+def _check_roles(circuit: QuantumCircuit, listed: tuple[Parameter, ...]) -> None:
     counts = Counter(listed)
     if repeated := [p.name for p, count in counts.items() if count > 1]:
         raise InputError(

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from qiskit_qccnn.circuits.constants import Constant
-from qiskit_qccnn.circuits.filter import FilterCircuit
+from qiskit_qccnn.circuits.filter import FilterCircuit, check_filter
 
 MAX_DIVISOR = 4
 """The constant ``a`` is sought among the smallest scale divided by 1 to this number."""
@@ -87,6 +87,7 @@ class Grid:
 
 def find_grid(circuit: FilterCircuit) -> Grid | None:
     """The grid of ``circuit``, or ``None`` if its outputs are not such polynomials."""
+    check_filter(circuit)
     if not circuit.angles.is_linear or not circuit.num_inputs:
         return None
     frequencies, degrees = [], []

@@ -1,6 +1,6 @@
 """Reads what a filter is to give: expectation values of observables, or probabilities."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -17,7 +17,7 @@ MAX_PROBABILITY_QUBITS = 12
 
 def read_qubits(probabilities: Iterable[int], circuit: QuantumCircuit) -> tuple[int, ...]:
     """The qubits whose probabilities were asked for."""
-    if not isinstance(probabilities, Iterable):
+    if not isinstance(probabilities, Iterable) or isinstance(probabilities, set | frozenset):
         raise InputError(f"probabilities must list qubits, as in [0, 1], got {probabilities!r}.")
     qubits = tuple(check_count("A qubit in probabilities", each, 0) for each in probabilities)
     if not qubits or len(set(qubits)) < len(qubits) or max(qubits) >= circuit.num_qubits:
@@ -64,6 +64,12 @@ def read_observables(
         return tuple(SparsePauliOp.from_sparse_list([("Z", [q], 1)], width) for q in qubits)
     if isinstance(observables, SparsePauliOp | SparseObservable | Pauli | str):
         observables = [observables]
+    # Listing a mapping would drop its coefficients, and a set's order differs between processes.
+    if isinstance(observables, Mapping | set | frozenset):
+        raise InputError(
+            f"observables must be a list with one for each channel, got a "
+            f"{type(observables).__name__}. Write a weighted sum as a SparsePauliOp."
+        )
     listed = list(observables)
     if not listed:
         raise InputError("observables must hold at least one observable.")
@@ -76,11 +82,15 @@ def _read_observable(observable: Observable, width: int) -> SparsePauliOp:
             observable = SparsePauliOp.from_sparse_observable(observable)
         operator = SparsePauliOp(observable, copy=True).simplify(atol=0)
     except QiskitError, TypeError:
-        raise InputError(f"An observable must be a sum of Paulis, got {observable!r}.") from None
+        raise InputError(
+            f"An observable must be a sum of Paulis, got {observable!r}. Give a SparsePauliOp, or "
+            f"a label with I, X, Y or Z for each qubit, whose rightmost letter is qubit 0."
+        ) from None
     if operator.num_qubits != width:
         raise InputError(
             f"An observable must act on the circuit's {width} qubits, got one on "
-            f"{operator.num_qubits}. After transpiling, use apply_layout(circuit.layout)."
+            f"{operator.num_qubits}. Write I for each qubit that it leaves alone or, after "
+            f"transpiling, use apply_layout(circuit.layout)."
         )
     if operator.coeffs.dtype == object or not np.allclose(operator.coeffs.imag, 0):
         raise InputError(f"An observable must have real coefficients, got {operator.to_list()}.")

@@ -153,16 +153,20 @@ def built_in_name(pixel_map: PixelMap | None) -> str | None:
 
 def sample_values(pixel_map: PixelMap) -> np.ndarray:
     """What the step makes of 32 fixed windows, faint to bright. They tell its code from others."""
-    pattern = torch.arange(1.0, 32 * pixel_map.num_pixels + 1, dtype=torch.float64, device="cpu")
-    windows = (pattern**2).sin().view(1, -1, 32) * (1.0 + pattern[:32]) / 11
-    return pixel_map(windows).numpy(force=True)
+    return pixel_map(_sample_windows(pixel_map.num_pixels)).numpy(force=True)
+
+
+def _sample_windows(num_pixels: int) -> Tensor:
+    pattern = torch.arange(1.0, 32 * num_pixels + 1, dtype=torch.float64, device="cpu")
+    return (pattern**2).sin().view(1, -1, 32) * (1.0 + pattern[:32]) / 11
 
 
 def check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
     """Refuse what is no pixel map, or does not feed this many parameters."""
     if not isinstance(pixel_map, PixelMap):
         raise TypeError(
-            f"pixel_map must be a callable with num_pixels and num_values, got {pixel_map!r}."
+            f"pixel_map must be a callable object with num_pixels and num_values, such as "
+            f"Threshold(4); got {pixel_map!r}."
         )
     if pixel_map.num_values != num_params:
         raise InputError(
@@ -170,9 +174,32 @@ def check_pixel_map(pixel_map: PixelMap, num_params: int) -> None:
             f"but input_params lists {num_params}."
         )
     if not built_in_name(pixel_map):
-        found = sample_values(pixel_map).shape
-        if found != (1, num_params, 32):
-            raise InputError(
-                f"{type(pixel_map).__name__} must turn windows {(1, pixel_map.num_pixels, 32)} "
-                f"into {(1, num_params, 32)}, but gave {found}."
-            )
+        _check_values(pixel_map)
+
+
+def _check_values(pixel_map: PixelMap) -> None:
+    """Try a user's step on a few windows."""
+    name, windows = type(pixel_map).__name__, _sample_windows(pixel_map.num_pixels)
+    values, expected = pixel_map(windows.clone()), (1, pixel_map.num_values, 32)
+    if not isinstance(values, Tensor) or not values.is_floating_point():
+        found = values.dtype if isinstance(values, Tensor) else type(values).__name__
+        raise InputError(
+            f"{name} must give a torch tensor of its windows' dtype, but gave {found}."
+        )
+    if values.shape != expected:
+        raise InputError(
+            f"{name} must turn windows {tuple(windows.shape)} into {expected}, but gave "
+            f"{tuple(values.shape)}."
+        )
+
+    def regrouped(tensor: Tensor) -> Tensor:
+        """Some of the windows, as two groups in place of one."""
+        return torch.cat([tensor[:, :, 4:8], tensor[:, :, 20:24]])
+
+    again = pixel_map(regrouped(windows))
+    same_shape = again.shape == regrouped(values).shape
+    if not same_shape or not again.allclose(regrouped(values), atol=1e-6, equal_nan=True):
+        raise InputError(
+            f"{name} gives a window other values beside other windows, so an image's result would "
+            f"depend on its batch. A window's pixels lie along axis 1: work along that axis alone."
+        )

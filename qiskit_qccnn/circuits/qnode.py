@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
+from qiskit.circuit import Parameter, ParameterExpression, ParameterVector, QuantumCircuit
 from qiskit.circuit.library import UnitaryGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import SparsePauliOp
 
@@ -51,6 +51,11 @@ def from_pennylane(
     """
     inputs = ParameterVector("x", check_count("num_inputs", num_inputs))
     _refuse_transforms(qnode)
+    if not isinstance(weight_shapes, Mapping):
+        raise TypeError(
+            f"weight_shapes must name each argument's shape, as in {{'weights': (2, 4)}}; got "
+            f"{weight_shapes!r}."
+        )
     # As in TorchLayer, a shape of 1 stands for a single number.
     shapes = {name: () if own == 1 else np.empty(own).shape for name, own in weight_shapes.items()}
     weights = ParameterVector("w", sum(map(math.prod, shapes.values())))
@@ -65,7 +70,8 @@ def from_pennylane(
 
     # An embedding of amplitudes needs numbers, so it is looked for with two windows of those.
     windows = np.random.default_rng(0).uniform(0.1, 1, (2, num_inputs))
-    tapes = [record(window / np.linalg.norm(window)) for window in windows]
+    windows /= np.linalg.norm(windows, axis=1, keepdims=True)
+    tapes = [record(window) for window in windows]
     pixel_map = None
     if any(each.name == "AmplitudeEmbedding" for each in tapes[0].operations):
         pixel_map = Amplitudes(num_inputs)
@@ -76,7 +82,11 @@ def from_pennylane(
         tape, circuit = tapes[0], first
     else:
         tape = record(np.fromiter(inputs, object))
-        _refuse_branching(tape, [*tapes, *(record(np.full(num_inputs, x)) for x in (0.0, 1.0))])
+        some_weights = dict(zip(weights, np.linspace(0.1, 0.9, len(weights)), strict=True))
+        for window in *windows, np.zeros(num_inputs), np.ones(num_inputs):
+            values = some_weights | dict(zip(inputs, window, strict=True))
+            with np.errstate(all="ignore"):  # An angle such as log(x) has no value at zero.
+                _refuse_branching(tape, record(window), values)
         circuit = _write(tape.operations, _qubits(tape))
     return FilterCircuit(circuit, inputs, weights, **_outputs(tape), pixel_map=pixel_map)
 
@@ -97,16 +107,30 @@ def _refuse_transforms(qnode: Callable) -> None:
         )
 
 
-def _refuse_branching(symbolic: Any, numeric: list[Any]) -> None:
+def _refuse_branching(symbolic: Any, numeric: Any, values: dict[Parameter, float]) -> None:
     """A test such as ``x == 0`` gives a symbol one answer, where pixels could get either."""
-    first, *others = (
-        [(each.name, set(each.wires)) for each in tape.operations] for tape in (symbolic, *numeric)
-    )
-    if any(gates != first for gates in others):
+    gates = [[(op.name, set(op.wires)) for op in tape.operations] for tape in (symbolic, numeric)]
+    ours, theirs = _angles(symbolic, values), _angles(numeric, values)
+    is_same = gates[0] == gates[1] and ours.shape == theirs.shape
+    if not is_same or (np.abs(ours - theirs) > 1e-5).any():
         raise InputError(
-            "The QNode chooses its gates by the values of the pixels. Turn a gate by an angle "
-            "instead, with a pixel_map such as circuits.Threshold in Qiskit, or in a layer before."
+            "The QNode chooses its gates or their angles by a test of the pixels. Use a pixel_map "
+            "such as circuits.Threshold in Qiskit, or make the test in a layer before."
         )
+
+
+def _angles(tape: Any, values: dict[Parameter, float]) -> np.ndarray:
+    """All numbers in a tape's gates at these values. One that is undefined there is NaN."""
+
+    def number(entry: Any) -> complex:
+        try:
+            return entry.bind_all(values) if isinstance(entry, ParameterExpression) else entry
+        except ZeroDivisionError, RuntimeError:
+            return math.nan
+
+    arrays = [np.ravel(array) for operation in tape.operations for array in operation.data]
+    numbers = np.array([number(entry) for array in arrays for entry in array], dtype=complex)
+    return np.where(np.isfinite(numbers), numbers, math.nan)
 
 
 def _record(function: Callable, window: np.ndarray, weights: dict[str, np.ndarray]) -> Any:
@@ -119,10 +143,13 @@ def _record(function: Callable, window: np.ndarray, weights: dict[str, np.ndarra
             raise ValueError("postselection cannot be expressed")
         (tape,), _ = qml.defer_measurements(tape)
     except Exception as error:  # a user's code can raise anything
+        shapes = {name: np.shape(array) for name, array in weights.items()}
         raise InputError(
             f"The QNode cannot be called with symbols for its arguments: {type(error).__name__}: "
-            f"{error}. Use only indexing, arithmetic and NumPy's elementwise functions on them, "
-            f"and move any other step to a layer before the quantum one."
+            f"{str(error).rstrip('.')}. It got one window of shape {window.shape}, and weights of "
+            f"the shapes {shapes}: check num_inputs and weight_shapes. Use only indexing, "
+            f"arithmetic and NumPy's elementwise functions on them, and move any other step to a "
+            f"layer before the quantum one."
         ) from error
     return tape
 

@@ -42,7 +42,7 @@ def reuploading_circuit(
         FilterCircuit(qubits=2, inputs=4, weights=12, outputs=2)
     """
     layers, ansatz_reps = check_count("layers", layers), check_count("ansatz_reps", ansatz_reps, 0)
-    if not callable(ansatz):
+    if isinstance(ansatz, str):
         ansatz = ANSATZE[check_name("ansatz", ansatz, ANSATZE)]
     upload, inputs, pixel_map = encode(encoding, num_inputs, scale, threshold)
     gates, count, trainable = layers * len(upload), 0, []
@@ -64,7 +64,13 @@ def reuploading_circuit(
 
 
 def _ansatz_layer(ansatz: Ansatz, num_qubits: int, index: int) -> QuantumCircuit:
-    layer = ansatz(num_qubits, index)
+    try:
+        layer = ansatz(num_qubits, index)
+    except TypeError as error:  # Qiskit's own builders take the index for another argument.
+        raise TypeError(
+            f"ansatz must be a name, or a function of (num_qubits, index) such as "
+            f"lambda n, index: real_amplitudes(n, reps=1). Calling it so failed: {error}"
+        ) from error
     if not isinstance(layer, QuantumCircuit) or layer.num_qubits != num_qubits:
         raise InputError(f"An ansatz must give a QuantumCircuit of {num_qubits} qubits.")
     # The layer's parameters may have the weights' own names, which Qiskit would not let meet.

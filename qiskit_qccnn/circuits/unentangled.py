@@ -2,7 +2,7 @@
 
 from qiskit import QuantumCircuit
 
-from qiskit_qccnn.circuits.filter import FilterCircuit
+from qiskit_qccnn.circuits.filter import FilterCircuit, check_filter
 
 
 def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
@@ -15,6 +15,7 @@ def without_entanglement(circuit: FilterCircuit) -> FilterCircuit:
         >>> dict(without_entanglement(reuploading_circuit(4)).circuit.count_ops())
         {'rx': 8}
     """
+    check_filter(circuit)
     return circuit.rewritten(_one_qubit_gates)
 
 

@@ -11,7 +11,13 @@ from qiskit_qccnn.hardware.dispatch import Dispatcher
 from qiskit_qccnn.hardware.live import Live
 from qiskit_qccnn.hardware.provider import Provider
 from qiskit_qccnn.hardware.rehearsal import Rehearsal
-from qiskit_qccnn.hardware.settings import Spending, TileRules, ValueSettings, unread_values
+from qiskit_qccnn.hardware.settings import (
+    DEVICE_OPTIONS,
+    Spending,
+    TileRules,
+    ValueSettings,
+    unread_values,
+)
 from qiskit_qccnn.hardware.target import Target
 from qiskit_qccnn.hardware.tiles import get_chip
 from qiskit_qccnn.noise import Calibration, Snapshot
@@ -67,9 +73,8 @@ def open_device(
 
 
 def _read_options(options: dict[str, Any]) -> tuple[TileRules, ValueSettings, Spending]:
-    known = [*TileRules.model_fields, *ValueSettings.model_fields, *Spending.model_fields]
-    for name in options.keys() - known:
-        raise InputError(unknown_name("option", name, known))
+    for name in options.keys() - DEVICE_OPTIONS:
+        raise InputError(unknown_name("option", name, DEVICE_OPTIONS))
 
     def own(schema: Any) -> Any:
         return schema.checked({k: v for k, v in options.items() if k in schema.model_fields})

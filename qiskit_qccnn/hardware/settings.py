@@ -145,3 +145,7 @@ class Spending(Schema, title="IBM devices"):
     )
     run_name: str | None = None
     confirm: Callable[[str], bool] | None = None
+
+
+DEVICE_OPTIONS = (*TileRules.model_fields, *ValueSettings.model_fields, *Spending.model_fields)
+"""The options of ``get_backend`` that are for a device."""

@@ -1,5 +1,6 @@
 """Back ends by name."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, cast, get_args
 
@@ -8,7 +9,8 @@ from qiskit.primitives import BaseEstimatorV2
 from qiskit.providers import BackendV2
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import InputError, check_name
+from qiskit_qccnn._checks import InputError, check_name, check_switch, unknown_name
+from qiskit_qccnn.hardware.settings import DEVICE_OPTIONS
 from qiskit_qccnn.nn.interface import Backend, Gradient
 from qiskit_qccnn.nn.settings import Plan
 from qiskit_qccnn.noise import Calibration, Device
@@ -63,11 +65,18 @@ def get_backend(
         >>> get_backend("aer_simulator", shots=1024)
         Backend('aer_simulator', shots=1024, gradient='shift')
     """
+    check_switch("grid", grid)
+    check_switch("mitigation", mitigation)
     if check_name("plan", plan, get_args(Plan)) != "packed":
         if grid not in (None, plan == "grid"):
             raise InputError(f"`plan={plan!r}` contradicts `grid={grid}`.")
         grid = plan == "grid"
     common: dict[str, Any] = {"shots": shots, "seed": seed, "gradient": gradient, "grid": grid}
+    if not isinstance(name, str | BackendV2):
+        raise TypeError(
+            f"get_backend takes a name or a BackendV2, got {type(name).__name__}. An estimator "
+            f"goes to the layer as it is: backend=estimator."
+        )
     if isinstance(name, BackendV2) or is_device(name):
         from qiskit_qccnn.nn.devices import DeviceBackend  # a simulator should not wait for it
 
@@ -83,11 +92,14 @@ def get_backend(
     check_name("backend", name, [*SIMULATORS, "fake_*", "ibm_*"])
     if plan == "fitted":
         raise InputError("`plan='fitted'` saves a device's time. It needs an ibm_* or fake_* one.")
-    if hardware:
-        raise InputError(f"{', '.join(hardware)}: only ibm_* and fake_* backends take this.")
+    for option in hardware:
+        if option in DEVICE_OPTIONS:
+            raise InputError(f"`{option}`: only ibm_* and fake_* backends take this.")
+        own = inspect.getfullargspec(get_backend).kwonlyargs
+        raise InputError(unknown_name("option", option, own))
     if qubits is not None or mitigation:
         if calibration is None:
-            raise InputError("qubits and mitigation need a calibration.")
+            raise InputError("`qubits` and `mitigation` need a `calibration`.")
         if isinstance(calibration, Device):
             raise InputError("Give qubits and mitigation to the Device itself.")
         calibration = Device(calibration, qubits=qubits, mitigation=bool(mitigation))
@@ -101,7 +113,8 @@ def as_estimator(backend: str | BackendV2 | BaseEstimatorV2) -> BaseEstimatorV2:
     if not isinstance(backend, BaseEstimatorV2):
         raise TypeError(
             f"backend must be a name, the result of get_backend(), or a BaseEstimatorV2 "
-            f"or BackendV2, got {type(backend).__name__}."
+            f"or BackendV2, got {type(backend).__name__}. Noise goes in "
+            f"get_backend('torch', calibration=...)."
         )
     return backend
 

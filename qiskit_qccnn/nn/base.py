@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit, reuploading_circuit
+from qiskit_qccnn.circuits.filter import check_filter
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
 from qiskit_qccnn.nn.qnn import FilterQNN, FilterSamplerQNN
@@ -162,12 +163,7 @@ def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str)
                 f"{(num_inputs - 1).bit_length()} qubits and as many outputs."
             )
         return reuploading_circuit(num_inputs)
-    if not isinstance(circuit, FilterCircuit):
-        raise TypeError(
-            f"circuit must be a FilterCircuit, got {type(circuit).__name__}. Wrap a QuantumCircuit "
-            f"as FilterCircuit(circuit, input_params, weight_params). A QNN goes through "
-            f"circuits.from_qnn, and a QNode through circuits.from_pennylane."
-        )
+    check_filter(circuit)
     if circuit.num_inputs != num_inputs:
         raise InputError(
             f"The circuit takes {circuit.num_inputs} inputs, but a window of this layer has "

@@ -20,6 +20,7 @@ from qiskit_qccnn.hardware.outcomes import Answer
 from qiskit_qccnn.hardware.packing import Price, Request, make_request, pack
 from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.hardware.rehearsal import Rehearsal
+from qiskit_qccnn.hardware.settings import DEVICE_OPTIONS
 from qiskit_qccnn.hardware.target import Quote, Target
 from qiskit_qccnn.nn.interface import Backend, Filters, Gradient, Work
 from qiskit_qccnn.nn.nodes import FittedLayer, FittedPlan
@@ -71,6 +72,7 @@ class DeviceBackend(Backend):
     """
 
     shots: int
+    _unkept = ("calibration", "seed", *DEVICE_OPTIONS)
 
     def __init__(
         self,

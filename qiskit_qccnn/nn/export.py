@@ -1,5 +1,6 @@
 """A network with quantum layers as an ONNX file, which runs without Qiskit or torch."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,8 +16,10 @@ from torch import Tensor, nn
 from qiskit_qccnn import __version__
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import atomic
+from qiskit_qccnn.nn.backends import get_backend
 from qiskit_qccnn.nn.base import QuantumLayer
 from qiskit_qccnn.nn.measured import is_on_grid, measure_nodes, with_values
+from qiskit_qccnn.nn.placement import placed
 
 OPSET = 18
 
@@ -52,13 +55,23 @@ def export_onnx(
     require_onnx()
     import onnx_ir
 
+    if not isinstance(network, nn.Module):
+        raise TypeError(
+            f"network must be a torch.nn.Module, got {type(network).__name__}. For a saved model "
+            f"or a run folder, use workflows.export."
+        )
     if not isinstance(example, Tensor) or example.dim() < 2:
         raise InputError("example must be a batch of inputs, as a tensor of two axes or more.")
+    if not all(isinstance(text, str) for text in (metadata or {}).values()):
+        raise InputError("The values of metadata must be text. Write others with json.dumps.")
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name the file to write, as in model.onnx.")
     check_exportable(network)
-    frozen = with_values(network, measure_nodes(network)).cpu().eval().requires_grad_(False)
     # torch.export takes a batch of 0 or 1 for a special case.
     batch = torch.zeros(2, *example.shape[1:], dtype=example.dtype)
-    frozen(batch)  # An input that does not fit gets the layer's own message.
+    _try_example(network, batch)
+    frozen = with_values(network, measure_nodes(network)).cpu().eval().requires_grad_(False)
+    frozen(batch)  # It works out the constants that the exporter must not trace.
     model = _translate(frozen, batch, names)
     _describe(model, description, metadata or {})
     with atomic(Path(path)) as temporary:
@@ -93,6 +106,14 @@ def check_exportable(network: nn.Module) -> None:
                 f"{which} has {gates:,} gates, and the limit for export is {MAX_GATES:,}. Use "
                 f"fewer `layers` or a smaller kernel."
             )
+
+
+def _try_example(network: nn.Module, batch: Tensor) -> None:
+    """Give an input that does not fit the layer's own message, before a device is paid."""
+    free = get_backend("torch")
+    with placed(network, lambda layer: free if is_on_grid(layer) else layer.backend):
+        trial = copy.deepcopy(network)
+    trial.cpu().eval().requires_grad_(False)(batch)
 
 
 def _translate(network: nn.Module, batch: Tensor, names: tuple[str, str]) -> Any:

@@ -1,13 +1,13 @@
 """What every back end answers: what to train on, what may be paid for, and what it did."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self, get_args
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from qiskit_aer.noise import NoiseModel
 from torch import Tensor, nn
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import check_count, check_name
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.hardware.payment import Payment
@@ -42,6 +42,8 @@ class Backend(PatchScheduler):
 
     payment = Payment()
     trains_on_nodes = False
+    _unkept: ClassVar[tuple[str, ...]] = ("calibration", "seed", "qubits", "mitigation")
+    """Arguments of ``get_backend`` that are no attributes. Assigning one would do nothing."""
 
     def __init__(
         self,
@@ -55,6 +57,8 @@ class Backend(PatchScheduler):
         grid: bool | None = None,
     ) -> None:
         self.name = name
+        if not isinstance(seed, np.random.Generator | np.random.SeedSequence | None):
+            check_count("seed", seed, 0)
         super().__init__(shots=shots, calibration=calibration, seed=seed, runner=runner)
         if check_name("gradient", gradient, get_args(Gradient)) == "auto":
             gradient = "backprop" if shots is None else "shift"
@@ -64,9 +68,10 @@ class Backend(PatchScheduler):
         self.may_interpolate = grid is not False
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in ("shots", "device", "gradient", "grid", "plan") and name in vars(self):
+        is_fixed = name in ("shots", "device", "gradient", "grid", "plan") and name in vars(self)
+        if is_fixed or name in self._unkept:
             raise AttributeError(
-                f"A back end's {name} cannot be changed, because its layers have planned for it. "
+                f"A back end's {name} is fixed when it is made, and cannot be changed. "
                 f"Assign a new one: layer.backend = get_backend(...)."
             )
         super().__setattr__(name, value)

@@ -13,6 +13,7 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN, NeuralNetwork,
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.filter import check_filter
 from qiskit_qccnn.circuits.stock_qnn import output_places
 from qiskit_qccnn.nn.backends import as_estimator
 from qiskit_qccnn.nn.evaluator import Evaluator
@@ -117,6 +118,7 @@ class FilterQNN(FilterNetwork, EstimatorQNN):
         *,
         input_gradients: bool = True,
     ) -> None:
+        check_filter(circuit)
         if circuit.probabilities:
             raise InputError("This filter gives probabilities. Use FilterSamplerQNN for it.")
         self._evaluator = Evaluator(circuit, as_estimator(backend))
@@ -154,6 +156,7 @@ class FilterSamplerQNN(FilterNetwork, SamplerQNN):
         output_shape: int | tuple[int, ...] | None = None,
         input_gradients: bool = True,
     ) -> None:
+        check_filter(circuit)
         if not circuit.probabilities:
             raise InputError("This filter gives expectation values. Use FilterQNN for it.")
         self._evaluator = Evaluator(circuit, as_estimator(backend))

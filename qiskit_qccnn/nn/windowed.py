@@ -41,7 +41,12 @@ class Windows(nn.Module):
 
     def by_position(self, input: Tensor) -> Tensor:
         """The windows as ``(groups × pixels, images, positions…)``."""
-        return self.copier(input).transpose(0, 1) if self.copier else input.movedim(-1, 0)
+        if not self.copier:
+            return input.movedim(-1, 0)
+        # As in the layer, the result has the higher precision of the input and the weights.
+        dtype = torch.promote_types(input.dtype, self.copier.weight.dtype)
+        own = {"weight": self.copier.weight.to(dtype)}
+        return torch.func.functional_call(self.copier, own, input.to(dtype)).transpose(0, 1)
 
     def flat(self, windows: Tensor) -> Tensor:
         """The result of ``by_position`` as that of ``forward``."""

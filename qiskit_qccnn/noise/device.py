@@ -1,7 +1,8 @@
 """A noisy device: where a circuit goes on it, and what happens to it there."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+import numbers
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,8 +15,9 @@ from qiskit.transpiler.passes import GateDirection
 from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import InputError, check_count
+from qiskit_qccnn._checks import InputError, check_count, check_switch
 from qiskit_qccnn.circuits import FilterCircuit
+from qiskit_qccnn.circuits.filter import check_filter
 from qiskit_qccnn.circuits.lowering import to_circuit
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.noise.channels import active_qubits, add_noise, split_native
@@ -66,11 +68,16 @@ class Device:
         fractional_gates: bool = False,
         pass_manager: OwnPasses | None = None,
     ) -> None:
+        check_switch("mitigation", mitigation)
+        check_switch("idle", idle)
+        check_switch("fractional_gates", fractional_gates)
+        if isinstance(qubits, str | set) or not isinstance(qubits, Iterable | None):
+            raise InputError(f"`qubits` must be a list, as in [0, 1, 2, 3]; got {qubits!r}.")
         self._qubits = None if qubits is None else [check_count("A qubit", q, 0) for q in qubits]
         if self._qubits is not None and len(set(self._qubits)) != max(len(self._qubits), 1):
-            raise InputError(f"qubits must name each qubit once, got {self._qubits}.")
-        if not (math.isfinite(strength) and strength >= 0):
-            raise InputError(f"The noise strength must be 0 or more, got {strength}.")
+            raise InputError(f"`qubits` must name each qubit once, got {self._qubits}.")
+        if not (isinstance(strength, numbers.Real) and 0 <= strength < math.inf):
+            raise InputError(f"The noise strength must be 0 or more, got {strength!r}.")
         self.snapshot: Snapshot | None = None
         self._chip: CalibratedChip | ModelledChip
         if isinstance(calibration, NoiseModel):
@@ -94,6 +101,13 @@ class Device:
         self._routed: dict[Hashable, tuple[QuantumCircuit, ParameterVector]] = {}
         self._noisy: dict[Hashable, Measurement] = {}
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("calibration", "mitigation", "strength", "idle", "qubits"):
+            raise AttributeError(
+                f"A Device's {name} is fixed when it is made. Make a new Device(..., {name}=...)."
+            )
+        super().__setattr__(name, value)
+
     def at_strength(self, strength: float) -> Device:
         """The same device with its noise at another strength. Circuits are not routed again."""
         options: dict[str, Any] = {"mitigation": self._mitigation, "idle": self._idle}
@@ -107,6 +121,7 @@ class Device:
 
         Their parameters are a vector with an entry for each of the filter's gate angles.
         """
+        check_filter(circuit)
         return [self.route(measurement)[0].copy() for measurement in circuit.measurements]
 
     def qubits(self, circuit: FilterCircuit) -> list[int]:
@@ -157,7 +172,7 @@ class Device:
         named = self._qubits
         if named is not None and len(named) <= max(wires):
             raise InputError(
-                f"qubits names {len(named)} qubits, but the circuit needs {max(wires) + 1}."
+                f"`qubits` names {len(named)} qubits, but the circuit needs {max(wires) + 1}."
             )
         if named is None and self.snapshot is None:
             named = list(range(max(wires) + 1))

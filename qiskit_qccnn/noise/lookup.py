@@ -46,6 +46,11 @@ def load_snapshot(source: Calibration) -> Snapshot:
         is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx")
         return read_console_csv(path) if is_table else read_snapshot(path)
     if path.suffix or len(path.parts) > 1:
+        if path.is_dir():
+            raise InputError(
+                f"The calibration {path} is a folder. Name a snapshot's file, such as a noisy "
+                f"run's calibration.json."
+            )
         raise FileNotFoundError(f"The calibration {path} does not exist.")
     if name.startswith(FAKE):
         from qiskit_qccnn.noise.runtime import fake_snapshot
@@ -54,6 +59,13 @@ def load_snapshot(source: Calibration) -> Snapshot:
     dated = list_snapshots()
     known = {re.sub(r"_\d{4}-\d\d-\d\d$", "", stem): file for stem, file in dated.items()} | dated
     if name not in known:
+        from qiskit_qccnn.noise.runtime import fake_backends
+
+        if fake_name(name) in fake_backends():
+            raise InputError(
+                f"There is no snapshot of {name}. Give {fake_name(name)} for the one that Runtime "
+                f"carries, or make one with 'qiskit-qccnn calibrate'."
+            )
         raise InputError(
             f"{unknown_name('calibration', name, known)} 'qiskit-qccnn calibrate' makes more."
         )

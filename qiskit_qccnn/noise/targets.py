@@ -32,6 +32,11 @@ def backend_snapshot(backend: BackendV2) -> Snapshot:
 
         return from_properties(backend, backend.properties(), source, [])
     target = backend.target
+    if getattr(backend.options, "noise_model", None) and not _reports_errors(target):
+        raise InputError(
+            f"The noise of {backend.name} is in its noise model, and its target reports none. "
+            f"Give that model itself: calibration=backend.options.noise_model."
+        )
     if not (size := target.num_qubits):
         raise InputError(f"The target of {backend.name} does not say how many qubits it has.")
     if coupling := target.build_coupling_map():
@@ -48,6 +53,10 @@ def backend_snapshot(backend: BackendV2) -> Snapshot:
         qubits=[_qubit(target, number) for number in range(size)],
         couplings=[_coupling(target, pair) for pair in pairs],
     )
+
+
+def _reports_errors(target: Target) -> bool:
+    return any(own and own.error for gate in target.values() for own in gate.values())
 
 
 def _qubit(target: Target, number: int) -> dict[str, Any]:

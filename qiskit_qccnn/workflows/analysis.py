@@ -106,6 +106,11 @@ def analyze(
     shots, seed = check_count("shots", shots), check_count("seed", seed, 0)
     subject = _find(circuit, window, seed, settings, model_code)
     name, built, inputs = subject.name, subject.circuit, inputs or subject.inputs
+    if (kernel_size, dims) != (2, 2) and built.num_inputs != window:
+        raise InputError(
+            f"`kernel_size` and `dims` give a window of {window} pixels, but {name} takes "
+            f"{built.num_inputs}. Leave them out."
+        )
     if not subject.model and (model_code or images or agreement is not None):
         raise InputError("`model_code`, `images` and `agreement` apply only to a trained model.")
     agreement = check_agreement(AGREEMENT if agreement is None else agreement)
@@ -153,7 +158,7 @@ def _find(
         check_name("circuit", spec, CIRCUITS)
     read = CIRCUITS[spec].reads if spec in CIRCUITS else set()
     if unused := sorted(settings.keys() - (read - {"classes"})):
-        raise InputError(f"{unused[0]} is not a setting of {spec or 'a circuit of your own'}.")
+        raise InputError(f"`{unused[0]}` is not a setting of {spec or 'a circuit of your own'}.")
     if spec is None:
         circuit = as_filter(source)
         return _Subject(re.sub(r"^circuit-\d+$", "circuit", circuit.circuit.name), circuit)

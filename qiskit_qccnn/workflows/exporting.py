@@ -59,7 +59,7 @@ def export(
     network: nn.Module = classifier.network
     blank = torch.zeros(1, *classifier.architecture.input_shape)
     if backend is not None and not chosen.is_default and not quantum_layers(network):
-        raise InputError("The model has no quantum layer, so it takes no `backend`.")
+        raise InputError("A classical model takes no `backend` or `calibration`.")
     grid_file = _grid_file(Path(model)) if backend is None else None
     if grid_file:
         network, stored = as_measured(network, grid_file)

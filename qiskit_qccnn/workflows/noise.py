@@ -55,6 +55,9 @@ def robustness(
     check_name("split", split, ["test", "val"])
     check_count("repeats", repeats, 2)
     check_count("seed", seed, 0)
+    for name, listed in ("shots", shots), ("strengths", strengths):
+        if isinstance(listed, int | float):
+            raise InputError(f"`{name}` must be a list, as in [{listed}].")
     shots = sorted({check_count("shots", count) for count in shots})
     if calibration is None and Path(run, "calibration.json").exists():
         calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]
@@ -66,7 +69,7 @@ def robustness(
         factors = sorted(map(float, strengths or (0, 1, 2, 4, 8)))
         devices = {factor: device.at_strength(factor) for factor in factors}
     elif strengths or qubits or mitigation:
-        raise InputError("strengths, qubits and mitigation need a calibration.")
+        raise InputError("`strengths`, `qubits` and `mitigation` need a `calibration`.")
     moved = {"dataset": str(dataset)} if dataset else {}
     settings = DataSettings.among(record.settings | moved)
     data = load_dataset(settings, progress=progress, ignore_unread=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
+from qiskit.circuit.library import real_amplitudes
 from reference import check_against_statevector, linear_outputs, through_layer
 
 from qiskit_qccnn import FilterCircuit, InputError, reuploading_circuit
@@ -88,3 +89,46 @@ def test_a_pixel_map_that_gives_another_shape_than_it_says():
     step.num_values = 4
     with pytest.raises(InputError, match=r"but gave \(1, 3, 32\)"):
         FilterCircuit(base.circuit, base.input_params, base.weight_params, pixel_map=step)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda windows: windows - windows.mean(), "depend on its batch"),
+        (lambda windows: windows - windows.mean(-1, keepdim=True), "depend on its batch"),
+        (lambda windows: windows - windows.mean(0), "depend on its batch"),
+        (lambda windows: windows > 0, "gave torch.bool"),
+        (lambda windows: windows.numpy(), "gave ndarray"),
+    ],
+)
+def test_a_pixel_map_must_give_each_window_values_of_its_own(function, message):
+    class Step:
+        num_pixels = num_values = 2
+        __call__ = staticmethod(function)
+
+    with pytest.raises(InputError, match=message):
+        reuploading_circuit(2, encoding=Encoding(ENCODINGS["ry"].gates, pixel_map=lambda _: Step()))
+
+
+def test_an_encoding_may_not_drop_a_pixel():
+    def pairs(inputs, scale):
+        return ENCODINGS["ry"].gates(inputs[: len(inputs) // 2 * 2], scale)
+
+    with pytest.raises(InputError, match=r"leave out inputs\[8\]"):
+        reuploading_circuit(9, encoding=Encoding(pairs, num_qubits=lambda n: n // 2 * 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: reuploading_circuit(4, ansatz=real_amplitudes), r"of \(num_qubits, index\)"),
+        (lambda: reuploading_circuit(4, ansatz=real_amplitudes(4)), r"of \(num_qubits, index\)"),
+        (lambda: reuploading_circuit(4, encoding=ENCODINGS["ry"].gates), r"Encoding\(function\)"),
+        (lambda: reuploading_circuit(4, scale=[1, 2, 3, 4]), "one plain number"),
+        (lambda: Encoding(real_amplitudes(4)), "takes a function"),
+        (lambda: Encoding(ENCODINGS["ry"].gates, num_qubits=2), "must be a function"),
+    ],
+)
+def test_the_wrong_kind_of_object_is_told_the_right_one(make, message):
+    with pytest.raises((TypeError, InputError), match=message):
+        make()

@@ -15,7 +15,7 @@ from qiskit.circuit.library import (
 from qiskit.quantum_info import SparsePauliOp, random_clifford, random_unitary
 from reference import STANDARD_GATES, check_against_statevector, through_layer
 
-from qiskit_qccnn import FilterCircuit, reuploading_circuit
+from qiskit_qccnn import FilterCircuit, InputError, reuploading_circuit
 from qiskit_qccnn.circuits import find_grid
 
 X, W = ParameterVector("x", 2), ParameterVector("w", 4)
@@ -154,3 +154,19 @@ def test_bad_circuits(change, arguments, message):
     change(circuit)
     with pytest.raises(ValueError, match=message):
         FilterCircuit(circuit, **{"input_params": X, "weight_params": W} | arguments)
+
+
+def test_nothing_that_lacks_an_order_or_would_lose_its_meaning_is_taken():
+    x = ParameterVector("x", 2)
+    circuit = QuantumCircuit(2)
+    circuit.rxx(x[0] * x[1], 0, 1)
+    for inputs, weights in (set(x), []), (x, None), (x[0], [x[1]]):
+        with pytest.raises(TypeError, match=r"a list"):
+            FilterCircuit(circuit, inputs, weights)
+    for observables in {"ZZ": 1, "XX": 0.5}, {"ZZ", "XX"}:
+        with pytest.raises(InputError, match="must be a list"):
+            FilterCircuit(circuit, x, [], observables)
+    circuit.measure_all()
+    assert FilterCircuit(circuit, x, [], ["ZI"]).num_qubits == 2
+    with pytest.raises(InputError, match="remove_final_measurements"):
+        FilterCircuit(circuit, x, [], ["ZI", "XY"])

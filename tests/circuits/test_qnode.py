@@ -94,6 +94,8 @@ def embed_twice(x):
         (lambda x: qml.RX(max(x), 0), each_z, "cannot be called with symbols"),
         (lambda x: qml.measure(0, postselect=1), each_z, "postselection"),
         (lambda x: qml.X(0) if x[0] == 0 else None, each_z, "chooses its gates"),
+        (lambda x: qml.RX(1 if x[0] else 0, 0), each_z, "or their angles"),
+        (lambda x: qml.RX(x[1] * (x[0] != 1), 0), each_z, "or their angles"),
         (embed_twice, each_z, "no other gate may use the window"),
         (lambda x: qml.AmplitudeEmbedding(x[::-1], [0, 1]), each_z, "the window itself"),
     ],
@@ -101,6 +103,14 @@ def embed_twice(x):
 def test_what_cannot_be_expressed_is_refused(gates, measure, message):
     with pytest.raises(InputError, match=message):
         from_pennylane(lambda x: (gates(x), measure())[1], 4, {})
+
+
+def test_an_angle_without_a_value_at_zero_is_no_branch():
+    def function(x):
+        qml.RX(np.log(x[0]) + 1 / x[1] + x[0] ** -0.5, 0)
+        return qml.expval(qml.Z(0))
+
+    assert from_pennylane(function, 2, {}).num_outputs == 1
 
 
 def test_a_transform_is_refused_rather_than_ignored():

@@ -103,7 +103,7 @@ def test_a_trained_models_filter(undrawn, unpriced):
         (["poling"], "Did you mean 'pooling'?"),
         (["higher_order"], "is an encoding, not a circuit"),
         (["missing.qpy"], "does not exist"),
-        (["pooling", "--layers", 2], "layers is not a setting of pooling"),
+        (["pooling", "--layers", 2], "--layers is not a setting of pooling"),
         (["--encoding", "higher"], "Unknown encoding"),
         (["--kernel-size", 1000], "the limit is 256"),
         (["--agreement", 0.9], "only to a trained model"),
