@@ -17,9 +17,10 @@ from qiskit_qccnn.hardware.extrapolation import extrapolation_weights
 from qiskit_qccnn.hardware.fitted.design import Goal
 from qiskit_qccnn.hardware.opening import open_device
 from qiskit_qccnn.hardware.outcomes import Answer
-from qiskit_qccnn.hardware.packing import Price, Request, make_request, pack
+from qiskit_qccnn.hardware.packing import Price, Request
 from qiskit_qccnn.hardware.record import DeviceReport
 from qiskit_qccnn.hardware.rehearsal import Rehearsal
+from qiskit_qccnn.hardware.requester import Requester, Share
 from qiskit_qccnn.hardware.settings import DEVICE_OPTIONS
 from qiskit_qccnn.hardware.target import Quote, Target
 from qiskit_qccnn.nn.interface import Backend, Filters, Gradient, Work
@@ -32,9 +33,6 @@ from qiskit_qccnn.noise.names import fake_name
 from qiskit_qccnn.scheduler import Usage
 
 NOTHING_TO_RUN = "The model has no quantum layer, so there is nothing to run on a device."
-
-Share = tuple[np.ndarray, np.ndarray]
-"""Each row's value of each observable, and its variance."""
 
 
 class Recording(list[Answer]):
@@ -103,13 +101,14 @@ class DeviceBackend(Backend):
             name, shots=shots, calibration=self._given, seed=seed, gradient=gradient, grid=grid
         )
         self.mitigation = mitigation is not False
-        self._noise_factors = extrapolation_weights(self.values.zne or (1,))
+        noise_factors = extrapolation_weights(self.values.zne or (1,))
+        self._requester = Requester(self.target.device, self.rules, noise_factors)
         self._recordings: list[Recording] = []
 
     @property
     def goal(self) -> Goal:
         """The error that the fitted plan aims at."""
-        amplification = sum(weight**2 for weight in self._noise_factors.values())
+        amplification = sum(weight**2 for weight in self._requester.noise_factors.values())
         return Goal(self.shots, self.values.fit_error, self.values.fit_rank or 1, amplification)
 
     @property
@@ -196,14 +195,9 @@ class DeviceBackend(Backend):
 
     def packed_seconds(self, circuit: FilterCircuit, rows: int) -> int:
         """The QPU seconds of so many distinct rows by the packed plan."""
-        seconds, chip = 0, self.target.chip()
-        for measurement in circuit.measurements:
-            one_row = np.zeros((1, len(measurement.angles)))
-            for factor in self._noise_factors:
-                request, _ = self._request(measurement, one_row, self.shots, False, factor)
-                loads = pack(request, np.zeros(rows, dtype=int), chip, self.spending.job_seconds)
-                seconds += sum(load.seconds for load in loads)
-        return seconds
+        chip, job_seconds = self.target.chip(), self.spending.job_seconds
+        measurements = circuit.measurements
+        return self._requester.packed_seconds(measurements, rows, self.shots, chip, job_seconds)
 
     def measure(
         self, circuit: FilterCircuit, rows: np.ndarray, shots: int, *, guess: bool = True
@@ -242,7 +236,8 @@ class DeviceBackend(Backend):
         if not answers:
             raise InputError(NOTHING_TO_RUN)
         differs = (decide(logits) != decide(ideal)).reshape(len(logits), -1).any(1)
-        least_noisy = [a for a in answers if a.request.noise_factor == min(self._noise_factors)]
+        lowest_factor = min(self._requester.noise_factors)
+        least_noisy = [each for each in answers if each.request.noise_factor == lowest_factor]
         options = self.rules.model_dump(exclude={"pass_manager"}, exclude_defaults=True)
         return logits, DeviceReport(
             backend=self.name,
@@ -277,28 +272,8 @@ class DeviceBackend(Backend):
     def _shares(
         self, rows: dict[Measurement, np.ndarray], shots: int, *, spread: bool, guess: bool
     ) -> list[Share]:
-        """Each measurement's share of the observables, extrapolated if that was asked for."""
-        asked = {
-            (measurement, factor): self._request(measurement, own, shots, spread, factor)
-            for measurement, own in rows.items()
-            for factor in self._noise_factors
-            if len(own)
-        }
-        totals = {m: np.zeros((2, len(own), len(m.coefficients))) for m, own in rows.items()}
-        answers = self._answer([request for request, _ in asked.values()]) if asked else []
-        for (measurement, factor), answer in zip(asked, answers, strict=True):
-            _, places = asked[measurement, factor]
-            known = answer if guess else answer._replace(guesses=None)
-            (means, variances), weight = known.values(self.mitigation), self._noise_factors[factor]
-            totals[measurement] += weight * means[places], weight**2 * variances[places]
-        return [(means, variances) for means, variances in totals.values()]
-
-    def _request(
-        self, measurement: Measurement, rows: np.ndarray, shots: int, spread: bool, factor: int
-    ) -> tuple[Request, np.ndarray]:
-        options: dict[str, Any] = {"shots": shots, "spread": spread, "noise_factor": factor}
-        return make_request(
-            measurement, rows, device=self.target.device, rules=self.rules, **options
+        return self._requester.shares(
+            rows, self._answer, shots=shots, spread=spread, guess=guess, mitigation=self.mitigation
         )
 
     def _answer(self, requests: list[Request]) -> list[Answer]:
