@@ -89,6 +89,11 @@ def get_backend(
             **common,
             **hardware,
         )
+    if name in ("cpu", "gpu", "cuda"):
+        raise InputError(
+            f"{name!r} is no back end. The back end 'torch' runs on either processor: choose one "
+            f"with `device='cuda'` or `device='cpu'`."
+        )
     check_name("backend", name, [*SIMULATORS, "fake_*", "ibm_*"])
     if plan == "fitted":
         raise InputError("`plan='fitted'` saves a device's time. It needs an ibm_* or fake_* one.")

@@ -39,7 +39,9 @@ def test_a_back_ends_options(options, message):
         get_backend("torch", **options)
 
 
-def test_an_estimator_is_not_a_name():
+def test_a_processor_or_an_estimator_is_not_a_name():
+    with pytest.raises(InputError, match="device='cuda'"):
+        get_backend("gpu")
     with pytest.raises(TypeError, match="backend=estimator"):
         get_backend(StatevectorEstimator())
 
