@@ -1,6 +1,7 @@
 """Checks of arguments, worded the same way everywhere."""
 
 import difflib
+import math
 import numbers
 from collections.abc import Iterable
 
@@ -34,6 +35,11 @@ def check_name(kind: str, name: str, choices: Iterable[str]) -> str:
     if name not in choices:
         raise InputError(unknown_name(kind, name, choices))
     return name
+
+
+def is_finite_number(value: object) -> bool:
+    """Whether ``value`` is one real number, and neither NaN nor infinite."""
+    return isinstance(value, numbers.Real) and math.isfinite(value)
 
 
 def check_switch(name: str, value: object) -> None:

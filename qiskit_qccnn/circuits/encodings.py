@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -11,7 +10,7 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import RXGate, RYGate, RZGate
 
-from qiskit_qccnn._checks import InputError, check_count, check_name
+from qiskit_qccnn._checks import InputError, check_count, check_name, is_finite_number
 from qiskit_qccnn.circuits.limits import check_angle_table, check_gates
 from qiskit_qccnn.circuits.pixel_maps import Amplitudes, PixelMap, Threshold
 
@@ -83,7 +82,7 @@ def encode(
         )
     check_gates(check_count("num_inputs", num_pixels))
     for name, value in ("scale", scale), ("threshold", threshold):
-        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        if not is_finite_number(value):
             raise InputError(f"`{name}` must be finite, and one plain number; got {value!r}.")
     pixel_map = None
     if encoding.pixel_map:

@@ -114,7 +114,7 @@ def robustness(
         mark = "  *" if count is not None and count == enough[strength] else ""
         print(f"{strength:4g}× {count or 'exact':>7}  {score:16}{agreement:.3f}{mark}")
     which = "* The fewest shots that" if any(enough.values()) else "None of these shot counts"
-    print(f"{which} keep accuracy within {TOLERANCE} of that with exact values.")
+    print(f"{which} keep accuracy within {TOLERANCE} of that with exact values, or above it.")
     print("On a small split that can hinge on an image or two, so also read the last column.")
     if caveat:
         print(caveat)

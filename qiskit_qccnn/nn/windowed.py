@@ -44,8 +44,9 @@ class Windows(nn.Module):
         if not self.copier:
             return input.movedim(-1, 0)
         # As in the layer, the result has the higher precision of the input and the weights.
-        dtype = torch.promote_types(input.dtype, self.copier.weight.dtype)
-        own = {"weight": self.copier.weight.to(dtype)}
+        weight = self.copier.get_parameter("weight")
+        dtype = torch.promote_types(input.dtype, weight.dtype)
+        own = {"weight": weight.to(dtype)}
         return torch.func.functional_call(self.copier, own, input.to(dtype)).transpose(0, 1)
 
     def flat(self, windows: Tensor) -> Tensor:

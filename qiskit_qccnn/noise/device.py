@@ -1,8 +1,6 @@
 """A noisy device: where a circuit goes on it, and what happens to it there."""
 
-import math
-import numbers
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +13,7 @@ from qiskit.transpiler.passes import GateDirection
 from qiskit.transpiler.preset_passmanagers import generate_translation_passmanager
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qccnn._checks import InputError, check_count, check_switch
+from qiskit_qccnn._checks import InputError, check_count, check_switch, is_finite_number
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.filter import check_filter
 from qiskit_qccnn.circuits.lowering import to_circuit
@@ -71,12 +69,12 @@ class Device:
         check_switch("mitigation", mitigation)
         check_switch("idle", idle)
         check_switch("fractional_gates", fractional_gates)
-        if isinstance(qubits, str | set) or not isinstance(qubits, Iterable | None):
+        if qubits is not None and np.ndim(qubits) != 1:
             raise InputError(f"`qubits` must be a list, as in [0, 1, 2, 3]; got {qubits!r}.")
         self._qubits = None if qubits is None else [check_count("A qubit", q, 0) for q in qubits]
         if self._qubits is not None and len(set(self._qubits)) != max(len(self._qubits), 1):
             raise InputError(f"`qubits` must name each qubit once, got {self._qubits}.")
-        if not (isinstance(strength, numbers.Real) and 0 <= strength < math.inf):
+        if not is_finite_number(strength) or strength < 0:
             raise InputError(f"The noise strength must be 0 or more, got {strength!r}.")
         self.snapshot: Snapshot | None = None
         self._chip: CalibratedChip | ModelledChip

@@ -138,7 +138,7 @@ def test_robustness_without_a_calibration_varies_the_shots_alone(command, images
     _, few, many, exact, *_ = map(str.split, first.splitlines())
     assert (few[-1] != "*", many[-1], exact[2]) == (True, "*", f"{result.test_accuracy:.3f}")
     for arguments, message in [
-        (["--strengths", "2"], "need a calibration"),
+        (["--strengths", "2"], "need a --calibration"),
         (["--shots", "0"], "at least 1"),
         (["--calibration", "ibm_fez", "--strengths", "-1"], "0 or more"),
         (["--split", "train"], "Unknown split"),
