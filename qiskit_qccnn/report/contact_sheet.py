@@ -3,7 +3,9 @@
 from itertools import accumulate
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from qiskit_qccnn.data import Dataset, Split, Task
 from qiskit_qccnn.evaluation.scores import class_flags
@@ -12,6 +14,10 @@ from qiskit_qccnn.report.figures import pictures
 MAX_CLASSES = 12
 _SHOWN = {"train": 4, "val": 2, "test": 2}
 _MAX_CHANNELS = 4
+
+# These are in inches. A picture's longer side is _SIDE.
+_CELL_WIDTH, _CELL_HEIGHT = 1.3, 1.6
+_SIDE, _GAP, _MARGIN = 1.2, 0.05, 0.4
 
 
 def contact_sheet(data: Dataset) -> Figure:
@@ -32,16 +38,33 @@ def contact_sheet(data: Dataset) -> Figure:
     shown = pictures(np.stack(images), data.preprocessing.separate_channels)
 
     columns = sum(_SHOWN.values())
-    figure = Figure((1.3 * columns + 0.4, 1.6 * len(classes)))
-    figure.subplots_adjust(0.04, 0.02, 0.99, 1 - 0.25 / len(classes), 0.08, 0.35)
+    figure = Figure((_MARGIN + _CELL_WIDTH * columns, _CELL_HEIGHT * len(classes)))
+    # Axes take long to make and to draw, so all pictures share one, whose unit is the inch.
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set(xlim=(0, figure.get_figwidth()), ylim=(figure.get_figheight(), 0))
+    axes.set_axis_off()
     for (row, column), title, picture in zip(places, titles, shown, strict=True):
-        axes = figure.add_subplot(len(classes), columns, row * columns + column + 1)
-        axes.imshow(picture, cmap="grey", vmin=0, vmax=1, interpolation="nearest")
-        axes.set_title(_printable(title), fontsize=6, parse_math=False)
-        axes.set(xticks=[], yticks=[])
-        if column == 0:
-            axes.set_ylabel(_printable(classes[row][:20]), fontsize=8, parse_math=False)
+        middle = _MARGIN + _CELL_WIDTH * (column + 0.5), _middle_of(row)
+        _draw(axes, picture, _printable(title), *middle)
+    for row, name in enumerate(classes):
+        label = axes.text(_MARGIN / 2, _middle_of(row), _printable(name[:20]), parse_math=False)
+        label.set(fontsize=8, rotation=90, ha="center", va="center")
     return figure
+
+
+def _middle_of(row: int) -> float:
+    """How far down the middle of a row's pictures is. Their titles are above them."""
+    return _CELL_HEIGHT * (row + 1) - _GAP - _SIDE / 2
+
+
+def _draw(axes: Axes, picture: np.ndarray, title: str, x: float, y: float) -> None:
+    """Draw a picture around a point, in a frame and under its title."""
+    height, width = _SIDE * np.divide(picture.shape[:2], max(picture.shape[:2]))
+    left, top = x - width / 2, y - height / 2
+    extent = left, left + width, top + height, top
+    axes.imshow(picture, "grey", vmin=0, vmax=1, interpolation="nearest", extent=extent)
+    axes.add_artist(Rectangle((left, top), width, height, fill=False, linewidth=0.8))
+    axes.text(x, top - _GAP, title, fontsize=6, ha="center", va="bottom", parse_math=False)
 
 
 def _examples(split: Split, task: Task, label: int, count: int) -> list[int]:

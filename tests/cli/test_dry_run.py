@@ -67,7 +67,9 @@ def test_the_contact_sheet_shows_each_class_in_its_row(rng, shape, settings, sho
     labels = np.arange(40) % 2
     images = rng.integers(50, size=(40, *shape)) + 200 * labels.reshape(-1, *[1] * len(shape))
     np.savez("set.npz", images=images.astype(np.uint8), labels=labels)
-    tiles = [axes.images[0].get_array() for axes in contact_sheet(load("set.npz", **settings)).axes]
+    drawn = contact_sheet(load("set.npz", **settings)).axes[0].images
+    from_the_top = sorted(drawn, key=lambda image: image.get_extent()[3])
+    tiles = [image.get_array() for image in from_the_top]
     assert {tile.shape for tile in tiles} == {shown}
     assert [round(tile.mean()) for tile in tiles] == [0] * 8 + [1] * 8
 
