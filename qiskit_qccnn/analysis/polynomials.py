@@ -126,11 +126,13 @@ def _monomials(pixels: int) -> Tensor:
 
 
 def _products(variables: Tensor, monomials: Tensor) -> Tensor:
-    """``(groups, T, W)``; the value of each monomial."""
-    values = variables[:, monomials[:, 0]]
+    """``(groups, T, W)``; the value of each monomial. Those that start alike share that work."""
+    count = variables.shape[1]
+    values, places = variables, monomials[:, 0]
     for rows in monomials.T[1:]:
-        values = values * variables[:, rows]
-    return values
+        pairs, places = torch.unique(count * places + rows, return_inverse=True)
+        values = values.index_select(1, pairs // count) * variables.index_select(1, pairs % count)
+    return values.index_select(1, places)
 
 
 class _Selection:
