@@ -13,6 +13,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
+from qiskit_qccnn._ranks import share_below
+
 WIDENING_FOR_FOLDS = math.sqrt(2)
 """The factor on the standard error of a score that is pooled over folds.
 
@@ -107,8 +109,8 @@ def mean_auc(
     for column in columns:
         members = flags[:, column]
         inside, outside = scores[members, column], scores[~members, column]
-        terms.append(Term(_share_below(inside, outside), members, 1 / len(columns)))
-        terms.append(Term(1 - _share_below(outside, inside), ~members, 1 / len(columns)))
+        terms.append(Term(share_below(inside, outside), members, 1 / len(columns)))
+        terms.append(Term(1 - share_below(outside, inside), ~members, 1 / len(columns)))
     # Both sides of a column add to the variance, but the mean of either one is the whole AUC.
     area = float(np.mean([term.values.mean() for term in terms[::2]]))
     return replace(sum_of_means(terms, patients), value=area)
@@ -144,12 +146,3 @@ def mean_precision(
 def mixed_columns(flags: np.ndarray) -> list[int]:
     """The classes that some images have and others lack."""
     return np.flatnonzero(flags.any(0) & ~flags.all(0)).tolist()
-
-
-def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each value, the share of ``others`` below it, with ties counting half."""
-    if np.isnan(values).any() or np.isnan(others).any():
-        return np.full(len(values), np.nan)
-    ordered = np.sort(others)
-    below, not_above = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
-    return (below + not_above) / (2 * len(others))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.evaluation import Answers
@@ -41,8 +40,17 @@ class Kind(NamedTuple):
     by_chance: Callable[[float], tuple[float, float]]
 
 
+def _roc(flags: np.ndarray, chances: np.ndarray) -> Curve:
+    # This import takes half a second, which a page without these curves need not spend.
+    from sklearn.metrics import roc_curve
+
+    return roc_curve(flags, chances)[:2]
+
+
 def _precision_steps(flags: np.ndarray, chances: np.ndarray) -> Curve:
     """The corners of the steps whose area is the average precision."""
+    from sklearn.metrics import precision_recall_curve
+
     precision, recall, _ = precision_recall_curve(flags, chances, drop_intermediate=True)
     return recall[::-1].repeat(2)[1:-1], precision[-2::-1].repeat(2)
 
@@ -53,7 +61,7 @@ ROC = Kind(
     area="AUC",
     labels=("1 − specificity", "Sensitivity"),
     corner="lower right",
-    of=lambda flags, chances: roc_curve(flags, chances)[:2],
+    of=_roc,
     by_chance=lambda _: (0, 1),
 )
 PRECISION_RECALL = Kind(
@@ -111,7 +119,7 @@ def _mean_curve(
     axes: Axes, runs: list[list[Curve]], name: str, shaded: bool = True, **look: Any
 ) -> None:
     """Average the heights over each run's curves, then over the runs."""
-    area = np.mean([auc(*curve) for curves in runs for curve in curves])
+    area = np.mean([np.trapezoid(y, x) for curves in runs for x, y in curves])
     look["label"] = f"{area:.3f}  {name}"
     if len(runs) == 1 and len(runs[0]) == 1:
         axes.plot(*runs[0][0], **look)

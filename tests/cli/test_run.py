@@ -58,13 +58,13 @@ def loaded_by(*arguments):
 
 def test_a_command_imports_only_what_it_uses(rng):
     images, labels = rng.integers(256, size=(20, 6, 6), dtype="uint8"), np.arange(20) % 2
-    np.savez("own.npz", images=images, labels=labels)
+    np.savez("breastmnist.npz", images=images, labels=labels)
     hybrid = "--model", "hybrid", "--epochs", "1"  # It has a schedule, and fits a threshold.
-    training = loaded_by("run", "--dataset", "own.npz", *hybrid, "--out", "run")
+    training = loaded_by("run", "--dataset", "breastmnist.npz", *hybrid, "--out", "run")
     assert "torch" in training
     slow = {"torch._dynamo", "sklearn", "scipy.stats", "qiskit_ibm_runtime"}
     assert not slow & training
-    assert not (slow | {"matplotlib"}) & loaded_by("predict", "run", "own.npz")
+    assert not (slow | {"matplotlib"}) & loaded_by("predict", "run", "breastmnist.npz")
     assert "torch" not in loaded_by("jobs")
     assert "torch" not in loaded_by("calibrate", "fake_manila")
 

@@ -11,7 +11,7 @@ import numpy as np
 from qiskit_qccnn._checks import InputError, unknown_name
 from qiskit_qccnn.data.cases import Cases, Findings, Labels
 from qiskit_qccnn.data.formats.arrays import ImageArray
-from qiskit_qccnn.data.layouts.npz import FILE_SETTINGS, medmnist_info, npz_cases
+from qiskit_qccnn.data.layouts.npz import FILE_SETTINGS, medmnist_info, medmnist_sets, npz_cases
 from qiskit_qccnn.data.settings import DataSettings
 
 OVERRIDE = "If a job names it, give the path of your images as `dataset`."
@@ -34,8 +34,6 @@ def named_cases(name: str, settings: DataSettings, findings: Findings) -> Cases:
         names = [f"train[{index}]" for index in range(len(images))]
         array = ImageArray.of(images, "The digits")
         return Cases([array], Labels(digits.target, tuple("0123456789")), names)
-    import medmnist
-
     folder = os.environ.get("QCCNN_DATA_DIR")
     local = {path.stem: path for path in Path(folder).expanduser().glob("*.npz")} if folder else {}
     size = name.partition("_")[2]
@@ -43,18 +41,19 @@ def named_cases(name: str, settings: DataSettings, findings: Findings) -> Cases:
     if link not in info:
         if name in local:
             return npz_cases(local[name], settings, findings)
-        known = dict.fromkeys(["digits", *medmnist.INFO, *local])
+        known = dict.fromkeys(["digits", *medmnist_sets(), *local])
         unknown = unknown_name("dataset", name, known)
         raise InputError(f"{unknown} Nor is it a file or folder. {OVERRIDE}")
     path = local.get(name) or Path.home() / ".medmnist" / f"{name}.npz"
     if not path.exists():
-        _download(
-            getattr(medmnist, info["python_class"]), int(size) if size else None, path, info[link]
-        )
+        _download(info["python_class"], int(size) if size else None, path, info[link])
     return npz_cases(path, settings, findings)
 
 
-def _download(source: type, size: int | None, path: Path, url: str) -> None:
+def _download(class_name: str, size: int | None, path: Path, url: str) -> None:
+    import medmnist
+
+    source = getattr(medmnist, class_name)
     path.parent.mkdir(parents=True, exist_ok=True)
     # Into a folder of its own, so that a broken download is never mistaken for the file.
     with (

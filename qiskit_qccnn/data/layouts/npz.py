@@ -2,9 +2,12 @@
 
 import math
 import re
+import runpy
 import zipfile
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -110,11 +113,17 @@ def npz_images(path: Path, split: str) -> ImageArray:
 
 def medmnist_info(name: str) -> dict:
     """What MedMNIST says of the set of this name, if it has one."""
-    if "mnist" not in name.lower():  # importing medmnist takes a second
+    if "mnist" not in name.lower():
         return {}
-    import medmnist
+    return medmnist_sets().get(name.lower().partition("_")[0], {})
 
-    return medmnist.INFO.get(name.lower().partition("_")[0], {})
+
+@cache
+def medmnist_sets() -> dict[str, dict]:
+    """``medmnist.info.INFO``. Importing it would also import pandas and scikit-learn."""
+    package = find_spec("medmnist")
+    assert package
+    return runpy.run_path(str(Path(str(package.origin)).with_name("info.py")))["INFO"]
 
 
 def _images(path: Path, array: _Array) -> ImageArray:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from qiskit_qccnn._ranks import share_below
 from qiskit_qccnn.data.cases import NONE, effective_count, sizes, thinned
 from qiskit_qccnn.data.patients.clues import Clue, Kind
 from qiskit_qccnn.data.pixels.likeness import Likeness
@@ -121,9 +122,9 @@ class Balance:
             return 0
         own = self._likeness.distances(first, second)
         usual = self._likeness.distances(firsts[differ], strangers[differ])
-        # U counts the comparisons in which the stranger is the further off, and ties as a half.
-        counts = scipy.stats.mannwhitneyu(usual, own, axis=1, method="asymptotic").statistic
-        best = 2 * float(counts.max()) / (len(first) * differ.sum()) - 1
+        # These are the shares of comparisons in which the stranger is the further off.
+        further = [share_below(*pair).mean() for pair in zip(usual, own, strict=True)]
+        best = 2 * float(max(further)) - 1
         deviation = math.sqrt((1 / len(first) + 1 / differ.sum()) / 3)
         return best if best >= max(_ALIKE, -scipy.special.ndtri(_CHANCE) * deviation) else 0
 
