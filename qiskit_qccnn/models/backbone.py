@@ -1,8 +1,11 @@
 """A pretrained image network from timm, which turns an image into one row of features."""
 
+import hashlib
+from collections.abc import Hashable
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +14,9 @@ from qiskit_qccnn._checks import InputError, did_you_mean
 
 _SMALLEST_SIDE = 32
 """Most backbones halve an image five times."""
+
+_MOST_SHARED_VALUES = 2**26
+"""A process keeps about this many features for its later runs, which take 256 MiB."""
 
 
 class Backbone(nn.Module):
@@ -35,7 +41,9 @@ class Backbone(nn.Module):
         self.name, self.fine_tune = name.removeprefix("timm/"), fine_tune
         self._channels, *sides = input_shape
         _check_name(self.name)
-        self.body = self._create(pretrained=False)
+        self.body = _create(self.name, self._channels, pretrained=False)
+        self._pretrained: _Pretrained | None = None
+        self._shared: dict[Hashable, Tensor] | None = None
         config = self.body.pretrained_cfg
         self.out_features: int = self.body.head_hidden_size
         self._size = None
@@ -52,9 +60,10 @@ class Backbone(nn.Module):
         """Take the published weights, from timm's hub or its cache, or else those in ``file``."""
         if file and not Path(file).is_file():
             raise FileNotFoundError(f"The backbone's weights {file} do not exist.")
-        source = {"file": str(file)} if file else None
+        changed = Path(file).stat().st_mtime_ns if file else None
+        path = Path(file).absolute() if file else None
         try:
-            pretrained = self._create(pretrained=True, pretrained_cfg_overlay=source)
+            self._pretrained = _pretrained(self.name, self._channels, path, changed)
         except Exception as error:  # The hub's client and each file format have their own types.
             reason = str(error).partition("\n")[0].rstrip(".:")
             if file:
@@ -63,18 +72,62 @@ class Backbone(nn.Module):
                 f"The weights of {self.name} could not be fetched: {reason}. Download them on "
                 f"another machine, and give the file as `backbone_weights`."
             ) from None
-        self.body.load_state_dict(pretrained.state_dict())
+        self.body.load_state_dict(self._pretrained.weights)
+
+    def share_features(self) -> None:
+        """Let the runs in this process that freeze these weights evaluate each batch only once.
+
+        The weights must not be changed afterwards.
+        """
+        if self._pretrained and not self.fine_tune:
+            self._shared = self._pretrained.features
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and self.fine_tune)
 
     def forward(self, input: Tensor) -> Tensor:
+        # With gradients on, this is a training batch, which augmentation never repeats.
+        if self._shared is None or torch.is_grad_enabled():
+            return self._features(input)
+        # Whole batches are the keys, since an image's rounding may depend on its batch.
+        pixels = hashlib.sha1(input.cpu().contiguous().numpy(), usedforsecurity=False).digest()
+        key = pixels, input.shape, input.device
+        if key in self._shared:
+            return self._shared[key].clone()
+        features = self._features(input)
+        if sum(map(Tensor.numel, self._shared.values())) < _MOST_SHARED_VALUES:
+            self._shared[key] = features.clone()
+        return features
+
+    def _features(self, input: Tensor) -> Tensor:
         if self._size:
             input = nn.functional.interpolate(input, self._size, mode="bilinear")
         return self.body((input - self.mean) / self.deviation)
 
-    def _create(self, **options: Any) -> Any:
-        return _timm().create_model(self.name, num_classes=0, in_chans=self._channels, **options)
+
+class _Pretrained(NamedTuple):
+    """A backbone's weights, and the features that they have given for each batch of images."""
+
+    weights: dict[str, Tensor]
+    features: dict[Hashable, Tensor]
+
+
+@lru_cache(maxsize=1)
+def _pretrained(name: str, channels: int, file: Path | None, changed: int | None) -> _Pretrained:
+    """The last weights are kept, so that a sweep's runs do not each ask the hub for them.
+
+    ``changed`` is the file's time of change, and only tells a new file from an earlier one.
+    """
+    source = {"file": str(file)} if file else None
+    # A layer that timm cannot adapt to these channels stays random, and must be alike in all runs.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        network = _create(name, channels, pretrained=True, pretrained_cfg_overlay=source)
+    return _Pretrained(network.state_dict(), {})
+
+
+def _create(name: str, channels: int, **options: Any) -> Any:
+    return _timm().create_model(name, num_classes=0, in_chans=channels, **options)
 
 
 def _check_name(name: str) -> None:

@@ -47,6 +47,7 @@ from qiskit_qccnn.experiments.stored_grid import save_grid
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import FILTER_KEYS, refuse_unread, unread_keys
 from qiskit_qccnn.hardware.settings import Spending
+from qiskit_qccnn.models.backbone import Backbone
 from qiskit_qccnn.models.threshold import Threshold
 from qiskit_qccnn.nn import Backend
 from qiskit_qccnn.nn.placement import quantum_layers
@@ -139,7 +140,10 @@ def price_setup(
 def train_into(path: Path, setup: Setup, snapshot: Snapshot | None) -> None:
     """One run of a sweep, into an empty folder, with no checkpoints and no plot."""
     backend, folder = setup.job.make_backend(snapshot), RunFolder(path, None)
-    folder.finish(_train_and_test(setup, *build_model(setup, backend), folder, None))
+    model, backend = build_model(setup, backend)
+    if isinstance(first := model.network[0], Backbone):
+        first.share_features()
+    folder.finish(_train_and_test(setup, model, backend, folder, None))
 
 
 def set_up(

@@ -10,10 +10,12 @@ from safetensors.torch import save_file
 from sklearn.metrics.pairwise import rbf_kernel
 
 from qiskit_qccnn import reuploading_circuit, workflows
+from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.experiments import load_job, load_model
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.models import Architecture, build_network
+from qiskit_qccnn.models.backbone import Backbone
 from qiskit_qccnn.models.random_features import RandomFeatures
 
 SMALL = {"train_size": 20, "val_size": 10, "test_size": 10, "epochs": 2}
@@ -86,6 +88,26 @@ def test_a_frozen_backbone_gives_timms_features_after_training(pretrained, augme
     expected = pretrained((images - mean) / deviation)
     assert torch.allclose(load_model(run.folder).network.backbone(images), expected, atol=1e-6)
     assert b"own.safetensors" not in (run.folder / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("fine_tune", [False, True])
+def test_a_sweep_shares_only_a_frozen_backbones_features(pretrained, monkeypatch, fine_tune):
+    evaluated, features = [], Backbone._features
+
+    def counting(backbone, images):
+        evaluated.append(len(images))
+        return features(backbone, images)
+
+    monkeypatch.setattr(Backbone, "_features", counting)
+    settings = BACKBONE | {"fine_tune": fine_tune, "epochs": 1}
+    [variant] = workflows.sweep(seeds=2, workers=1, **settings).variants
+    # Each run evaluates the validation split twice and the test split once.
+    assert evaluated.count(10) == (6 if fine_tune else 2)
+    with one_thread():
+        alone = workflows.run(seed=1, **settings)
+    assert alone.history == variant.runs[1].history
+    logits = [run.predictions().predictions.logits for run in (alone, variant.runs[1])]
+    assert torch.equal(*logits)
 
 
 @pytest.mark.parametrize("classical", [False, True])
