@@ -181,6 +181,8 @@ def make_job(values: dict[str, Any]) -> Job:
         )
     except ValidationError as error:
         message = explain(error, Job, SWEEP_KEYS)
+        if "dry_run" in values:
+            message += " A dry run is workflows.preview_run()."
         faults = [fault for fault in error.errors() if fault["type"] != "extra_forbidden"]
         if any(isinstance(f["input"], list) and f["type"].endswith("_type") for f in faults):
             message += " To try several values, put the key under [sweep]."

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from qiskit_qccnn._checks import check_name
+from qiskit_qccnn._checks import InputError, check_name
 from qiskit_qccnn._files import Schema
 from qiskit_qccnn._settings import Flag, setting
 from qiskit_qccnn.circuits.settings import CircuitSettings
@@ -13,6 +13,7 @@ from qiskit_qccnn.data.settings import DataSettings
 from qiskit_qccnn.hardware.settings import DeviceSettings
 from qiskit_qccnn.models.settings import ModelSettings, PretrainedSettings
 from qiskit_qccnn.nn.settings import BackendSettings
+from qiskit_qccnn.noise.names import is_device
 
 
 class TrainingSettings(Schema, title="Training"):
@@ -63,6 +64,10 @@ class PlacementSettings(Schema, title="Where it runs"):
     def _check_device(cls, name: str) -> str:
         if re.fullmatch(r"cuda:\d+", name):
             return name
+        if is_device(name):
+            raise InputError("`device` is torch's CPU or GPU. A quantum computer is a `backend`.")
+        if name.lower() == "gpu":
+            raise InputError("For a GPU, give `device='cuda'`.")
         return check_name("device", name, ["auto", "cpu", "cuda"])
 
 

@@ -147,6 +147,8 @@ def _refuse_lost_units(circuit: QuantumCircuit, path: Path) -> None:
 
 
 def _parse_qasm(text: str) -> QuantumCircuit:
+    if re.search(r"^\s*OPENQASM\s+2", text, re.MULTILINE):
+        raise SyntaxError("OpenQASM 2 has no parameters. Save the circuit with qiskit.qasm3.dump")
     with redirect_stderr(io.StringIO()) as printed:  # where the parser says which line is wrong
         try:
             return qasm3.loads(text)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from data.samples import class_folders, nifti, picture
+from data.samples import class_folders, nifti, picture, series
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, Preprocessing, load_dataset, load_images
@@ -57,6 +57,9 @@ def test_a_faulty_job_file_is_told_how_to_write_its_line(text, remedy):
         (["run", "--augment", "true"], "--augment takes no value"),
         (["run", "--controls", "classical", "linear"], "a list has commas"),
         (["run", "--model", "resnet18"], "is a --backbone"),
+        (["run", "--device", "gpu"], "give --device cuda"),
+        (["run", "--device", "ibm_fez"], "is a --backend"),
+        (["run", "--circuit", "old.qasm"], "qasm3.dump"),
         (["run", "--dataset", "scans"], "give the folder above it"),
         # The folder is no dataset either, so this fault is found before any image is read.
         (["run", "--dataset", "scans", "--out", "scans"], "Choose another --out"),
@@ -66,6 +69,7 @@ def test_a_faulty_job_file_is_told_how_to_write_its_line(text, remedy):
 def test_a_slip_on_the_command_line_gets_its_remedy(command, arguments, remedy):
     picture("scans/a.png")
     Path("study.toml").touch()
+    Path("old.qasm").write_text("OPENQASM 2.0;")
     code, _, errors = command(*arguments)
     assert code == 1
     assert remedy in errors
@@ -151,3 +155,43 @@ def test_predictions_for_a_folder_take_no_split():
         load_images("set", Preprocessing(size=(8, 8)), split="test")
     np.savez("set.npz", val_images=np.zeros((2, 8, 8), np.uint8))
     assert len(load_images("set.npz", Preprocessing(size=(8, 8)), split="val")[0]) == 2
+
+
+def test_a_mistyped_split_is_not_swallowed_by_the_star():
+    write_sheet()
+    with pytest.raises(InputError, match="has P12, but the column 'patient' holds only P0, P1"):
+        load(split_column="patient", split_names="P12=test,*=train")
+
+
+def test_a_series_that_is_not_there_is_told_those_that_are(rng):
+    for number in range(6):
+        voxels = rng.integers(-900, 500, (4, 6, 6))
+        series(f"set/{'ab'[number % 2]}/{number}", voxels, SeriesDescription="Chest")
+    with pytest.raises(InputError, match=r"`series='T1'` matches no series.*as 'Chest'"):
+        load(size=4, series="chest,T1")
+    with pytest.raises(InputError, match="give their folder"):
+        load_images(sorted(Path("set/a/0").iterdir()), Preprocessing(size=(4, 4, 4)))
+
+
+def test_files_that_are_not_read_are_named_where_they_are_missed():
+    Path("set/scans").mkdir(parents=True)
+    Path("set/scans/1.nrrd").write_text("NRRD0004")
+    with pytest.raises(InputError, match=r"It has scans/1\.nrrd, and the formats are PNG"):
+        load()
+    picture("set/scans/1.png")
+    Path("set/labels.xls").write_text("old")
+    with pytest.raises(InputError, match=r"No labels were found in labels\.xls"):
+        load()
+
+
+def test_labels_that_are_python_objects_are_told_how_to_be_saved(rng):
+    np.savez("set.npz", images=rng.random((6, 8, 8)), labels=np.array(list("ababab"), object))
+    with pytest.raises(InputError, match=r"astype\(str\)"):
+        load("set.npz")
+
+
+@pytest.mark.parametrize(("white", "is_doubted"), [(255, True), (4095, False)])
+def test_a_pixel_range_that_whitens_the_images_gets_a_note(rng, caplog, white, is_doubted):
+    path = picture("deep.png", rng.integers(4096, size=(8, 8), dtype=np.uint16))
+    load_images(path, Preprocessing(size=(8, 8)), settings=DataSettings(pixel_range=(0, white)))
+    assert ("of the pixels white" in caplog.text) == is_doubted

@@ -64,6 +64,7 @@ class Listing:
     def __init__(self, root: Path, settings: DataSettings, has_class_folders: bool) -> None:
         self.root, self._settings = root, settings
         self._names: list[str] = []
+        self._descriptions: Counter[str] = Counter()
         self.tables: list[str] = []
         self.others: list[str] = []
         self.bare_folders: list[str] = []
@@ -121,6 +122,18 @@ class Listing:
                         f"covers a whole name, extension included, and * stands for any text."
                     )
 
+    def refuse_idle_series(self, findings: Findings) -> None:
+        """The same for ``series``, once ``items`` has seen the descriptions."""
+        if findings.ignore_unread or not self._descriptions:
+            return
+        found = [description for description, _ in self._descriptions.most_common()]
+        for pattern in self._settings.series or ():
+            if not any(map(matcher([pattern]), found)):
+                findings.faults.append(
+                    f"{assignment('series', pattern)} matches no series in {self.root}. They are "
+                    f"described as {some(list(map(repr, found)), 12)}."
+                )
+
     def report(self, findings: Findings, used_tables: Iterable[str] = ()) -> None:
         """Record the files that are not images, and the images that were set aside."""
         unused = {*self.others, *self.tables} - {*used_tables}
@@ -169,7 +182,9 @@ class Listing:
         items = []
         for image in images:
             path = posixpath.join(folder, image.path.name) if image.path in image.files else folder
-            if is_chosen(image.tags.get("SeriesDescription", "")):
+            description = image.tags.get("SeriesDescription", "")
+            self._descriptions[description] += 1
+            if is_chosen(description):
                 items.append(Item(path, image))
             else:
                 findings.leave_out(NOT_CHOSEN, [path])

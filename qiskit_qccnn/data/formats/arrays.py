@@ -103,4 +103,9 @@ def read_whole(archive: zipfile.ZipFile, key: str) -> np.ndarray:
     if archive.getinfo(f"{key}.npy").file_size > MAX_WHOLE_BYTES:
         raise InputError(f"{key} unpacks to more than {MAX_WHOLE_BYTES / 2**30:.1f} GiB")
     with archive.open(f"{key}.npy") as member:
+        if read_header(member)[2].hasobject:
+            raise InputError(
+                f"{key} holds Python objects, which are not safe to load. Save it with .astype(str)"
+            )
+        member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)

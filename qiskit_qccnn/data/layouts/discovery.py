@@ -37,7 +37,8 @@ def find_cases(settings: DataSettings, findings: Findings) -> Cases:
     if path.suffix.lower() in SHEETS:
         return named_sheet_cases(path, settings, findings)
     raise InputError(
-        f"A dataset must be a folder, or a .npz, .csv, .tsv or .xlsx file; got {path}."
+        f"A dataset must be a folder, or a .npz, .csv, .tsv or .xlsx file; got {path}. Unpack an "
+        f"archive first, and save any other sheet or arrays in one of those forms."
     )
 
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from posixpath import dirname
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn._text import assignment, some
+from qiskit_qccnn._text import assignment, listed, some
 from qiskit_qccnn.data.cases import Cases, Findings, read_labels, thinned
 from qiskit_qccnn.data.files.listing import Listing, ask_about_kinds
-from qiskit_qccnn.data.formats.registry import is_dicom
+from qiskit_qccnn.data.formats.registry import FORMATS, is_dicom
 from qiskit_qccnn.data.patients.evidence import FEWEST_GROUPS, MANY_GROUPS
 from qiskit_qccnn.data.patients.path_clues import folder_names
 from qiskit_qccnn.data.settings import DataSettings
@@ -146,7 +146,11 @@ def folder_cases(
     findings.refuse_unread(settings, [*_SHEET_SETTINGS, "channel_axis"], "a folder of classes")
     listing.refuse_idle_patterns(findings)
     if not folders.files:
-        raise InputError(f"{root} must hold a folder of images for each class, but holds none.")
+        message = f"{root} must hold a folder of images for each class, but holds none."
+        if listing.others:
+            formats = listed([each.name for each in FORMATS])
+            message += f" It has {some(listing.others, 3)}, and the formats are {formats}."
+        raise InputError(message)
     if folders.doubt:
         findings.faults.append(folders.doubt)
         findings.stop_at_faults()
@@ -183,6 +187,7 @@ def folder_cases(
 
     files = [path for path in folders.files if folders.classes[dirname(path)] is not None]
     items = listing.items(files, settings.wants_volumes, findings)
+    listing.refuse_idle_series(findings)
     if not items:
         findings.stop_at_faults()
         raise InputError(f"No image is left in {root}. {' '.join(findings.notes())}")
@@ -193,6 +198,12 @@ def folder_cases(
     side = read_side_tables(tables, [], paths, [], settings, findings)
     in_columns, columns = column_splits(side.columns, settings, findings)
     labels = read_labels([[name] for name in names])
+    unread = [path for path in [*listing.tables, *listing.others] if "/" not in path]
+    if len(labels.classes) == 1 and unread and findings.for_training:
+        findings.faults.append(
+            f"No labels were found in {some(unread, 3)}. A label sheet is a .csv, .tsv or .xlsx "
+            f"file with a column of images and a column of labels."
+        )
     splits, given_by = combine([*in_columns, *side.lists, *path_splits(paths, labels)], len(paths))
     listing.report(findings, [file.relative_to(root).as_posix() for file in side.used])
     findings.leave_out("Outside the folders of the splits, so not used", folders.outside)

@@ -88,6 +88,7 @@ def sheet_cases(
             if label_columns and all(row[place].casefold() in MISSING for place in label_columns)
         }
         found = files.items(_hints(sheet, settings), settings.wants_volumes, findings, unlabelled)
+    listing.refuse_idle_series(findings)
     if not (label_columns and found):
         findings.stop_at_faults()
         raise InputError(f"None of the images that {sheet.name} lists is left.")

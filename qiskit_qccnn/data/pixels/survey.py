@@ -47,6 +47,9 @@ _QUICK_BATCHES = 32
 _DIM = 0.2
 """8-bit images get a note if all of them together span less than this many spreads."""
 
+_MOSTLY_WHITE = 0.5
+"""A ``pixel_range`` gets a note if it makes more than this share of the pixels white."""
+
 _log = logging.getLogger(__name__)
 
 
@@ -88,13 +91,21 @@ class Survey:
         """The images in batches. Once all are seen, an ``InputError`` names every fault."""
         found: list[_Seen | str] = []
         low, high = math.inf, -math.inf
+        white_shares = []
         for are_arrays, run in groupby(sources, lambda source: isinstance(source, ImageArray)):
             read_all: Callable = self._of_arrays if are_arrays else self._of_files
             for own, batch in read_all(list(run), progress):
                 found += own
                 if batch:
                     low, high = min(low, batch.pixels.min()), max(high, batch.pixels.max())
+                    if self._settings.pixel_range:
+                        white_shares.append(self._white_share(batch.pixels))
                     yield batch
+        if white_shares and np.mean(white_shares) > _MOSTLY_WHITE:
+            _log.warning(
+                "Note: `pixel_range` makes %.0f%% of the pixels white. Is its high end too low?",
+                100 * np.mean(white_shares),
+            )
         unreadable = [each for each in found if isinstance(each, str)]
         seen = [each for each in found if isinstance(each, _Seen)]
         if not self._is_trained:
@@ -106,6 +117,11 @@ class Survey:
                 "Note: the pixels run only from %.4g to %.4g of 255, and are taken to be that dim.",
                 *(low, high),
             )
+
+    def _white_share(self, pixels: np.ndarray) -> float:
+        """The share of these pixels at the top of the model's range, or beyond it."""
+        black, white = np.min(self._steps.expected.ranges), np.max(self._steps.expected.ranges)
+        return float(np.mean(pixels >= white - 0.01 * (white - black)))
 
     def _of_files(self, files: list[ImageSource], progress: bool) -> Iterable[_Result]:
         step = max(1, min(_BATCH_VALUES // self._steps.values, len(files) // _FEWEST_BATCHES))
@@ -253,4 +269,6 @@ def _remedy(*kinds: str, can_resize: bool = True) -> str:
         )
     if can_resize and "a volume" in kinds and any("picture" in kind for kind in kinds):
         return " A `size` of two numbers, as 28x28, makes each DICOM slice a picture."
+    if not can_resize and "picture" in kinds[0] and "a volume" in kinds[1]:
+        return " For the slices of a DICOM series, give their folder."
     return ""

@@ -164,6 +164,14 @@ def _read(column: Column, settings: DataSettings, findings: Findings) -> list[st
     if "train" not in meanings.values():  # only the held-out rows are marked
         meanings = {value: None for value in values if label_key(value) in MISSING} | meanings
     names = dict(pair.rsplit("=", 1) for pair in settings.split_names or [])
+    present = {"*", *map(label_key, values)}
+    absent = [value for value in names if label_key(value) not in present]
+    # With a *, a mistyped value would silently put the held-out images among the others.
+    if absent and "*" in names and not findings.ignore_unread:
+        findings.faults.append(
+            f"`split_names` has {some(absent)}, but the {column.holder} {column.name!r} holds only "
+            f"{some(sorted(values), _MOST_VALUES)}."
+        )
     names = {label_key(value): split.replace("drop", LEFT_OUT) for value, split in names.items()}
     for value in values:
         meaning = names.get(label_key(value), names.get("*"))
