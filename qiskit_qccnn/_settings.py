@@ -8,13 +8,30 @@ import inspect
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 from pydantic.fields import FieldInfo
 
 from qiskit_qccnn._files import Schema
 
 COMMA_SEPARATED = BeforeValidator(lambda text: text.split(",") if isinstance(text, str) else text)
 """Lets a setting that is a list be given as text, as its flag gives it."""
+
+
+def _split_numbers(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    parts = value.split(",")
+    try:
+        for part in parts:
+            float(part)  # Pydantic alone would read the range 0-3 as the number -3.
+    except ValueError:
+        message = f"`{info.field_name}` takes numbers separated by commas, got {value!r:.60}."
+        raise ValueError(message) from None
+    return parts
+
+
+COMMA_SEPARATED_NUMBERS = BeforeValidator(_split_numbers)
+"""The same for a list of numbers."""
 
 
 @dataclass(frozen=True)

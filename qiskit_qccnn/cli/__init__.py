@@ -8,6 +8,7 @@ import gc
 import io
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -86,6 +87,16 @@ def _skip_last_collection() -> None:
         gc.freeze()
 
 
+def _explained(error: InputError | OSError) -> str:
+    """The error's message, unless it is the system's own for a file in the place of a folder."""
+    if isinstance(error, FileExistsError | NotADirectoryError) and error.filename:
+        path = Path(error.filename)
+        for part in path, *path.parents:
+            if part.is_file():
+                return f"{part} is a file, but a folder is needed there. Choose another path."
+    return str(error)
+
+
 def _call(application: typer.Typer, arguments: list[str] | None) -> None:
     if arguments is None:  # the process is ours
         # Searching the objects of torch and Qiskit for cycles is a third of a short command.
@@ -98,5 +109,5 @@ def _call(application: typer.Typer, arguments: list[str] | None) -> None:
     try:
         application(arguments)
     except (InputError, OSError) as error:
-        print(escaped(as_flags(f"Error: {error}")), file=sys.stderr)
+        print(escaped(as_flags(f"Error: {_explained(error)}")), file=sys.stderr)
         raise SystemExit(1) from None

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn._settings import COMMA_SEPARATED, Flag, setting
+from qiskit_qccnn._settings import COMMA_SEPARATED_NUMBERS, Flag, setting
 from qiskit_qccnn.hardware.tariff import JOB_OVERHEAD
 from qiskit_qccnn.noise.names import Decoupling, Twirling
 
@@ -58,7 +58,7 @@ class TileRules(TileSettings):
 class ValueSettings(Schema, title="IBM devices"):
     """How a filter's values are found from what the tiles measure."""
 
-    zne: Annotated[tuple[PositiveInt, ...], COMMA_SEPARATED] | None = setting(
+    zne: Annotated[tuple[PositiveInt, ...], COMMA_SEPARATED_NUMBERS] | None = setting(
         None,
         "Extrapolate to zero noise from runs with each two-qubit gate repeated this often, as "
         "`1,3`.",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from qiskit_qccnn._files import Schema
-from qiskit_qccnn._settings import COMMA_SEPARATED, Flag, setting
+from qiskit_qccnn._settings import COMMA_SEPARATED_NUMBERS, Flag, setting
 
 Gradient = Literal["auto", "backprop", "shift", "spsa"]
 Plan = Literal["packed", "grid", "fitted"]
@@ -30,7 +30,7 @@ class BackendSettings(Schema, title="Where it runs"):
     calibration: str | None = setting(
         None, "Simulate the noise of this snapshot, as `ibm_fez`.", Flag(metavar="NAME_OR_PATH")
     )
-    qubits: Annotated[tuple[NonNegativeInt, ...], COMMA_SEPARATED] | None = setting(
+    qubits: Annotated[tuple[NonNegativeInt, ...], COMMA_SEPARATED_NUMBERS] | None = setting(
         None, "Its qubits to use, as `0,1,2,3`. Without it, the best are taken."
     )
     mitigation: bool = setting(False, "Correct for its readout errors. It is on for devices.")

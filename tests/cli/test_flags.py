@@ -52,3 +52,17 @@ def test_bad_input_is_one_line_and_a_bug_keeps_its_traceback(command, monkeypatc
     monkeypatch.setattr(workflows, "run", lambda *_, **__: int("no number"))
     with pytest.raises(ValueError, match="invalid literal"):
         command("run")
+
+
+@pytest.mark.parametrize("flag", ["--qubits", "--zne"])
+def test_a_range_is_not_taken_for_a_list_of_numbers(command, flag):
+    code, _, err = command("run", "--backend", "fake_manila", flag, "0-3")
+    assert code == 1
+    assert f"{flag} takes numbers separated by commas, got '0-3'" in err
+
+
+def test_an_output_below_a_file_names_that_file(command):
+    Path("labels.csv").touch()
+    code, _, err = command("calibrate", "ibm_fez_2025-02-26", "--out", "labels.csv/fez.json")
+    assert code == 1
+    assert "labels.csv is a file, but a folder is needed" in err
