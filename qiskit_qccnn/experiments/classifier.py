@@ -16,7 +16,7 @@ from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.data import Preprocessing, Task
 from qiskit_qccnn.data.pixels.preprocessing import StoredPreprocessing
 from qiskit_qccnn.evaluation.fingerprints import Fingerprints
-from qiskit_qccnn.experiments.folders import refuse_several_models
+from qiskit_qccnn.experiments.folders import CHECKPOINT, RECORD, refuse_several_models
 from qiskit_qccnn.experiments.probe import make_probe, passes_probe
 from qiskit_qccnn.experiments.sources import load_builder, read_qpy
 from qiskit_qccnn.experiments.stored_filter import StoredFilter, as_format_1_ran_it, circuit_bytes
@@ -27,6 +27,8 @@ from qiskit_qccnn.nn import QuantumConv2d, QuantumConv3d
 from qiskit_qccnn.nn.placement import quantum_layers
 
 FORMAT_VERSION = 2
+
+_WHAT_A_MODEL_IS = "A model is a run's folder or its model.safetensors, and is given first."
 
 _PROBE, _FINGERPRINTS = "probe/", "fingerprints/"
 """What the names of the tensors that are no weights start with."""
@@ -197,15 +199,32 @@ def _take(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): tensors.pop(name) for name in names}
 
 
+def _model_file_in(folder: Path) -> Path:
+    path = folder / "model.safetensors"
+    if path.exists():
+        return path
+    if not any((folder / name).exists() for name in (CHECKPOINT, RECORD)):
+        raise FileNotFoundError(f"{folder} is not a run folder. {_WHAT_A_MODEL_IS}")
+    raise FileNotFoundError(
+        f"{path} does not exist. A run writes it when it finishes, and the command that "
+        f"began an unfinished run continues it."
+    )
+
+
+def _is_safetensors(path: Path) -> bool:
+    """Such a file begins with the length of its header in eight bytes, and then with JSON."""
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
 def _read_model_file(
     path: str | Path, code: str | Path | type | None
 ) -> tuple[dict[str, Tensor], _Description, FilterCircuit]:
     refuse_several_models(path := Path(path))
-    if path.is_dir() and not (path := path / "model.safetensors").exists():
-        raise FileNotFoundError(
-            f"{path} does not exist. A run writes it when it finishes, and the command that "
-            f"began an unfinished run continues it."
-        )
+    if path.is_dir():
+        path = _model_file_in(path)
+    elif path.is_file() and not _is_safetensors(path):
+        raise InputError(f"{path} is damaged, or is not a model file. {_WHAT_A_MODEL_IS}")
     tensors, fields = load_tensors(path, "model file", FORMAT_VERSION)
     description = _Description.checked(fields, f"{path} is not a valid model file.")
     written = read_qpy(tensors.pop("circuit", torch.zeros(0)).numpy().tobytes(), path)

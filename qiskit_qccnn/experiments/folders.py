@@ -5,7 +5,8 @@ from pathlib import Path
 
 from qiskit_qccnn._checks import InputError
 
-MANIFEST = "sweep.json"
+MANIFEST, RECORD, CHECKPOINT = "sweep.json", "run.json", "checkpoint.safetensors"
+"""The files that mark a sweep, a finished run and an unfinished one."""
 
 _SPARE_BYTES = 2**22
 """Room for records and figures."""

@@ -22,7 +22,7 @@ from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
 from qiskit_qccnn.evaluation.predictions import Labelled, read_labelled
 from qiskit_qccnn.evaluation.scores import Scores, accuracy, gives_one_answer
 from qiskit_qccnn.experiments.classifier import ParameterCounts, load_tensors, save_tensors
-from qiskit_qccnn.experiments.folders import fold_name, refuse_sweep
+from qiskit_qccnn.experiments.folders import CHECKPOINT, RECORD, fold_name, refuse_sweep
 from qiskit_qccnn.experiments.run_key import RunKey
 from qiskit_qccnn.experiments.training import Epoch
 from qiskit_qccnn.hardware.payment import Checkpoint
@@ -32,7 +32,7 @@ from qiskit_qccnn.scheduler import Usage
 FORMAT_VERSION = 2
 CHECKPOINT_VERSION = 1
 
-_RECORD, _CHECKPOINT, _LOCK = "run.json", "checkpoint.safetensors", ".lock"
+_LOCK = ".lock"
 _PACKAGES = "torch", "numpy", "qiskit", "qiskit-aer", "qiskit-machine-learning", "scikit-learn"
 
 
@@ -147,7 +147,7 @@ class Run(Schema):
 def load_run(folder: str | Path) -> Run:
     """Read a finished run."""
     refuse_sweep(folder)
-    path = Path(folder, _RECORD)
+    path = Path(folder, RECORD)
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no finished run.")
     fields = read_json(path, "run record", FORMAT_VERSION) | {"folder": folder}
@@ -166,7 +166,7 @@ def leak_caveat(runs: Iterable[Run]) -> str:
 
 def save_record(run: Run) -> None:
     """Write a run's record into its folder."""
-    write_text(run.folder / _RECORD, run.model_dump_json(indent=2, exclude={"folder"}) + "\n")
+    write_text(run.folder / RECORD, run.model_dump_json(indent=2, exclude={"folder"}) + "\n")
 
 
 def versions() -> dict[str, str]:
@@ -190,7 +190,7 @@ class RunFolder:
         """Why this run cannot use the folder, if it cannot."""
         if self.path.is_file():
             return "is a file"
-        if (self.path / _RECORD).exists():
+        if (self.path / RECORD).exists():
             return "holds a finished run"
         if checkpoint := self.load_checkpoint():
             if self.key and checkpoint[1]["key"] in self.key:
@@ -204,18 +204,18 @@ class RunFolder:
         """Write the checkpoint, which also marks the folder as this run's."""
         if self.key:
             identity = {"format_version": CHECKPOINT_VERSION, "key": self.key.current}
-            save_tensors(self.path / _CHECKPOINT, tensors, json.dumps(identity | fields))
+            save_tensors(self.path / CHECKPOINT, tensors, json.dumps(identity | fields))
 
     def load_checkpoint(self) -> Checkpoint | None:
         """The checkpoint, if there is one."""
-        path = self.path / _CHECKPOINT
+        path = self.path / CHECKPOINT
         return load_tensors(path, "checkpoint", CHECKPOINT_VERSION) if path.exists() else None
 
     def finish(self, run: Run) -> None:
         """Write the record, which marks the run as finished."""
         write_csv(self.path / "history.csv", [Epoch._fields, *run.history])
         save_record(run)
-        (self.path / _CHECKPOINT).unlink(missing_ok=True)
+        (self.path / CHECKPOINT).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -241,7 +241,7 @@ def claim_folder(out: Path | None, name: str, key: RunKey) -> Iterator[RunFolder
 
 def refuse_taken(out: Path) -> None:
     """Refuse a folder that no run could use, so that the user need not wait for the images."""
-    if not (out / _CHECKPOINT).exists() and (obstacle := RunFolder(out, None).obstacle()):
+    if not (out / CHECKPOINT).exists() and (obstacle := RunFolder(out, None).obstacle()):
         raise _taken(out, obstacle)
 
 
@@ -252,7 +252,7 @@ def _taken(out: Path | None, obstacle: str | None) -> FileExistsError:
 def _default_folders(name: str, key: RunKey) -> Iterator[Path]:
     """The folders to try. An unfinished one that is named by the earlier key comes first."""
     if key.earlier:
-        for checkpoint in sorted(Path("runs").glob(f"{name}-{key.earlier[:8]}*/{_CHECKPOINT}")):
+        for checkpoint in sorted(Path("runs").glob(f"{name}-{key.earlier[:8]}*/{CHECKPOINT}")):
             yield checkpoint.parent
     first = Path("runs", f"{name}-{key.current[:8]}")
     yield first

@@ -197,3 +197,11 @@ def test_a_circuits_file_may_give_a_stock_qnn():
     )
     circuit = load_job(circuit="own.py").make_circuit(4)
     assert (circuit.num_inputs, circuit.num_weights, circuit.num_outputs) == (4, 8, 1)
+
+
+@pytest.mark.parametrize("given", ["scans", "scans/a.png"])
+def test_images_in_place_of_a_model_are_told_what_a_model_is(given):
+    Path("scans").mkdir()
+    Path("scans/a.png").write_bytes(b"\x89PNG" * 9)
+    with pytest.raises((ValueError, OSError), match="A model is a run's folder"):
+        load_model(given)
