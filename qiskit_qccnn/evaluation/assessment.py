@@ -15,7 +15,7 @@ from qiskit_qccnn.evaluation.influence import (
     mean_precision,
     sum_of_means,
 )
-from qiskit_qccnn.evaluation.intervals import Bounded, Scale, bounded
+from qiskit_qccnn.evaluation.intervals import Bounded, bounded
 from qiskit_qccnn.evaluation.scores import Metric, confusion_matrix, finding_classes, patient_score
 
 _MOST_BINS, _FEWEST_BINS, _CASES_A_BIN = 10, 2, 15
@@ -75,13 +75,8 @@ class Bin(NamedTuple):
     observed: Bounded
 
 
-def assess(answers: Answers, *, auc_scale: Scale = "plain") -> Assessment:
+def assess(answers: Answers) -> Assessment:
     """Score the answers, with 95% intervals over patients and, if there are several, over runs.
-
-    Args:
-        answers: The answers.
-        auc_scale: With ``"plain"`` the AUC's interval is DeLong's, as a run records it. With
-            ``"logit"`` it is found on that scale, which is better for few patients.
 
     Example:
         >>> import torch
@@ -90,22 +85,23 @@ def assess(answers: Answers, *, auc_scale: Scale = "plain") -> Assessment:
         >>> labels = torch.tensor([0, 1]).repeat(20)
         >>> answers = Answers.of([torch.eye(2)[labels]], labels, task, patients=range(40))
         >>> print(assess(answers).sensitivity)
-        1.000 (0.839 to 1.000)
+        1.000 (0.810 to 1.000)
     """
     task, labels, patients = answers.task, answers.labels, answers.patients.tolist()
 
-    def mean(metric: Metric, scale: Scale) -> Bounded | None:
+    def mean(metric: Metric) -> Bounded | None:
         scores = [patient_score(metric, run, labels, task, patients) for run in answers.logits]
-        return bounded(scores, scale, answers.widening)
+        return bounded(scores, answers.widening)
 
     findings = finding_classes(task)
-    by_class = dict(class_scores(answers, findings or [0, 1], auc_scale))
+    by_class = dict(class_scores(answers, findings or [0, 1]))
     if not findings:
         by_class |= dict.fromkeys(["sensitivity", "specificity", "ppv", "npv"])
     if task.binary:  # Either class gives this AUC, but the last one gives it as a run records it.
-        by_class["auc"] = mean("auc", auc_scale)
+        by_class["auc"] = mean("auc")
     squares = np.square(answers.chances - answers.flags)
-    errors = squares.mean(2) if task.binary or task.multilabel else squares.sum(2)
+    is_summed = not (task.binary or task.multilabel)
+    errors = squares.sum(2) if is_summed else squares.mean(2)
     everyone = np.ones(len(labels), bool)
     briers = [sum_of_means([Term(run, everyone, 1)], patients) for run in errors]
     counts = [confusion_matrix(run, labels, task) for run in answers.logits]
@@ -113,16 +109,14 @@ def assess(answers: Answers, *, auc_scale: Scale = "plain") -> Assessment:
         **by_class,
         count=len(labels),
         patients=answers.num_patients,
-        accuracy=mean("accuracy", "share"),
-        balanced_accuracy=mean("balanced_accuracy", "share"),
-        brier=bounded(briers, "log", answers.widening),
+        accuracy=mean("accuracy"),
+        balanced_accuracy=mean("balanced_accuracy"),
+        brier=bounded(briers, answers.widening, highest=2 if is_summed else 1),
         confusion=np.mean(counts, 0).tolist(),
     )
 
 
-def class_scores(
-    answers: Answers, classes: Sequence[int], auc_scale: Scale = "logit"
-) -> ClassScores:
+def class_scores(answers: Answers, classes: Sequence[int]) -> ClassScores:
     """The scores of each of these classes against the rest, averaged over the classes."""
     flags, patients = answers.flags[:, classes], answers.patients.tolist()
 
@@ -144,11 +138,7 @@ def class_scores(
                 "npv": rate(right, ~chosen),
             }
         )
-    scales: dict[str, Scale] = {"auc": auc_scale, "average_precision": "logit"}
-    means = {
-        name: bounded([run[name] for run in runs], scales.get(name, "share"), answers.widening)
-        for name in runs[0]
-    }
+    means = {name: bounded([run[name] for run in runs], answers.widening) for name in runs[0]}
     return ClassScores(**means)
 
 
@@ -174,7 +164,7 @@ def reliability(answers: Answers) -> list[Bin]:
         members = places == place
         term = Term(flags[members].astype(float), np.ones(members.sum(), bool), 1)
         score = sum_of_means([term], owners[members].tolist())
-        observed = bounded([score], "share", answers.widening)
+        observed = bounded([score], answers.widening)
         assert observed
         bins.append(Bin(score.images / len(answers.logits), chances[members].mean(), observed))
     return bins

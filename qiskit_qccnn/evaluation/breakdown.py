@@ -51,10 +51,7 @@ class Breakdown(Schema):
             by_patient=assess(patients) if has_repeats and len(patients.labels) else None,
             by_class={name: class_scores(answers, [number]) for number, name in classes},
             by_column={
-                name: {
-                    title: assess(answers.only(members), auc_scale="logit")
-                    for title, members in groups.items()
-                }
+                name: {title: assess(answers.only(members)) for title, members in groups.items()}
                 for name, groups in columns.items()
             },
             reliability=reliability(answers),

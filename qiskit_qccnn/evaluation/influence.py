@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from qiskit_qccnn._ranks import share_below
 
@@ -21,6 +20,13 @@ WIDENING_FOR_FOLDS = math.sqrt(2)
 Two patients in different folds meet twice, since each trains the model that tests the other. A
 chance likeness between them so moves the score twice in the same direction, which at most doubles
 the variance that such pairs bring. The patients' own scatter counts the two moves as independent.
+"""
+
+UNSEEN_ERRORS = 0.5
+"""How many wrong cases a variance allows for, beyond those that were seen.
+
+Where a model makes few errors, a test set often holds none of the kind that it does make. The
+scatter between its patients then says that the score is more certain than it is.
 """
 
 NO_ERROR = 1e-12
@@ -38,30 +44,19 @@ class PatientScore:
         freedom: The degrees of freedom of that variance. They are about one less than the patients
             of the rarest class, and fewer if a few patients have most of the images.
         images: How many images were scored.
+        cases: How many independent cases the score would be worth if each patient's images were
+            all alike. For a share of one image a patient, it is the number of images.
     """
 
     value: float
     influence: np.ndarray
     freedom: float
     images: int
-
-    @property
-    def quantile(self) -> float:
-        """How many standard errors a 95% interval reaches either way."""
-        # With one image a patient, the normal quantile makes it DeLong's interval, as published.
-        freedom = np.inf if self.images == len(self.influence) else self.freedom
-        return float(scipy.special.stdtrit(freedom, 0.975))
+    cases: float
 
     def widened(self, factor: float) -> Self:
         """The same score with ``factor`` times its standard error."""
-        return replace(self, influence=factor * self.influence)
-
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% interval, unless the patients are too few or too alike to give one."""
-        error = float(np.linalg.norm(self.influence))
-        if error < NO_ERROR or self.freedom < 1:
-            return None
-        return self.value - self.quantile * error, self.value + self.quantile * error
+        return replace(self, influence=factor * self.influence, cases=self.cases / factor**2)
 
 
 class Term(NamedTuple):
@@ -96,24 +91,39 @@ def sum_of_means(terms: Sequence[Term], patients: Sequence[Hashable]) -> Patient
         influence += weight * deviations / np.sqrt(size * np.maximum(size - images, 1))
         leverage += (weight * images / size) ** 2
     effective_patients = leverage.sum() ** 2 / (leverage**2).sum()
-    return PatientScore(float(value), influence, round(effective_patients - 1, 9), len(owners))
+    freedom = round(effective_patients - 1, 9)
+    return PatientScore(float(value), influence, freedom, len(owners), 1 / leverage.sum())
 
 
 def mean_auc(
-    flags: np.ndarray, scores: np.ndarray, patients: Sequence[Hashable]
+    flags: np.ndarray,
+    scores: np.ndarray,
+    patients: Sequence[Hashable],
+    folds: np.ndarray | None = None,
 ) -> PatientScore | None:
-    """The mean AUC of the columns ``(images, classes)`` that have both kinds of image."""
-    if not (columns := mixed_columns(flags)):
+    """The mean AUC of the columns ``(images, classes)`` that have both kinds of image.
+
+    With ``folds``, which has a number for each image, an image is ranked only within its own fold.
+    """
+    groups = [np.ones(len(flags), bool)] if folds is None else [folds == k for k in set(folds)]
+    wins, is_ranked = np.zeros(flags.shape), np.zeros(flags.shape, bool)
+    for group in groups:
+        for column in mixed_columns(flags[group]):
+            members, others = group & flags[:, column], group & ~flags[:, column]
+            inside, outside = scores[members, column], scores[others, column]
+            wins[members, column] = share_below(inside, outside)
+            wins[others, column] = 1 - share_below(outside, inside)
+            is_ranked[group, column] = True
+    if not is_ranked.any():
         return None
-    terms = []
-    for column in columns:
-        members = flags[:, column]
-        inside, outside = scores[members, column], scores[~members, column]
-        terms.append(Term(share_below(inside, outside), members, 1 / len(columns)))
-        terms.append(Term(1 - share_below(outside, inside), ~members, 1 / len(columns)))
+    of_members = column_means(wins, is_ranked & flags)
+    terms = of_members + column_means(wins, is_ranked & ~flags)
     # Both sides of a column add to the variance, but the mean of either one is the whole AUC.
-    area = float(np.mean([term.values.mean() for term in terms[::2]]))
-    return replace(sum_of_means(terms, patients), value=area)
+    area = float(np.mean([term.values.mean() for term in of_members]))
+    both_sides = sum_of_means(terms, patients)
+    # One side or the other can have the greatest scatter, but not both. So the cases are the
+    # harmonic mean of the two sides' sizes.
+    return replace(both_sides, value=area, cases=2 * both_sides.cases)
 
 
 def mean_precision(
@@ -140,7 +150,8 @@ def mean_precision(
     auc = mean_auc(flags, scores, patients)  # It rests on the same patients.
     assert auc
     influence = sum_of_means(terms, patients).influence
-    return replace(auc, value=float(np.mean(areas)), influence=influence)
+    cases = sum_of_means(column_means(flags[:, columns], flags[:, columns]), patients).cases
+    return replace(auc, value=float(np.mean(areas)), influence=influence, cases=cases)
 
 
 def mixed_columns(flags: np.ndarray) -> list[int]:

@@ -1,19 +1,18 @@
 """The mean of a score over runs, with an interval that allows for patients and for seeds.
 
-An interval of so many standard errors either way is too short on the side away from 0 or 1. So
-each kind of score gets its interval on a scale on which its errors are about even.
+An interval of so many standard errors either way is too short near 0 or 1, where few errors have
+been seen and the standard error is itself too small. So every score is taken for a share of as many
+independent cases as would give its variance, and gets Agresti and Coull's interval for that share.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from qiskit_qccnn.evaluation.influence import NO_ERROR, PatientScore
-
-Scale = Literal["plain", "share", "logit", "log"]
+from qiskit_qccnn.evaluation.influence import NO_ERROR, UNSEEN_ERRORS, PatientScore
 
 
 class Bounded(NamedTuple):
@@ -30,11 +29,14 @@ class Bounded(NamedTuple):
 
 
 def bounded(
-    scores: Sequence[PatientScore | None], scale: Scale, widening: float = 1
+    scores: Sequence[PatientScore | None], widening: float = 1, highest: float = 1
 ) -> Bounded | None:
     """The mean of the runs' scores on the same images, or ``None`` if a run has no such score.
 
-    ``widening`` is a factor on the standard error between patients.
+    Args:
+        scores: A score for each run.
+        widening: A factor on the standard error between patients.
+        highest: The score lies between 0 and this.
     """
     runs = [score for score in scores if score]
     if len(runs) < len(scores):
@@ -44,38 +46,35 @@ def bounded(
     if weakest.freedom < 1:
         return Bounded(value)
     variance = float(np.square(widening * np.mean([run.influence for run in runs], 0)).sum())
-    quantile = weakest.quantile
-    if len(runs) > 1 and (between_seeds := scipy.stats.sem(values) ** 2) > NO_ERROR**2:
-        parts = variance**2 / weakest.freedom + between_seeds**2 / (len(runs) - 1)
+    # This takes out Bessel's correction, so that a share of independent images keeps their number.
+    variance *= weakest.freedom / (weakest.freedom + 1)
+    # How alike a patient's images are has to be estimated, unless each patient has one.
+    has_repeats = weakest.images > len(weakest.influence)
+    freedom = max(weakest.cases - 1, 1) if has_repeats else math.inf
+    if len(runs) > 1 and (between_seeds := values.var(ddof=1) / len(runs)) > NO_ERROR**2:
+        parts = variance**2 / freedom + between_seeds**2 / (len(runs) - 1)
         variance += between_seeds
-        quantile = scipy.stats.t.ppf(0.975, variance**2 / parts)  # This is Satterthwaite's.
-    if scale == "share":
-        return _wilson(value, variance, quantile, weakest.freedom, widening)
-    if math.sqrt(variance) < NO_ERROR:
-        return Bounded(value)
-    margins = quantile * math.sqrt(variance) * np.array([-1, 1])
-    if scale == "plain":
-        ends = (value + margins).clip(0, 1)
-    elif scale == "logit":
-        ends = scipy.special.expit(scipy.special.logit(value) + margins / (value * (1 - value)))
-    else:
-        ends = value * np.exp(margins / value)
-    return Bounded(value, *ends.tolist())
+        freedom = variance**2 / parts  # This is Satterthwaite's.
+    share = min(value / highest, 1)
+    cases = _effective_cases(share, variance / highest**2, weakest.cases / widening**2)
+    low, high = _agresti_coull(share, cases, scipy.special.stdtrit(freedom, 0.975))
+    return Bounded(value, highest * low, highest * high)
 
 
-def _wilson(
-    share: float, variance: float, quantile: float, freedom: float, widening: float
-) -> Bounded:
-    """Wilson's interval, for as many independent cases as would give this variance.
+def _effective_cases(share: float, variance: float, cases: float) -> float:
+    """How many independent cases would give a share this variance.
 
-    Where every answer is right or every one wrong, nothing shows how alike a patient's images are,
-    so each patient counts once.
+    The variance is read off the errors that were seen. The fewer they are, the nearer the result
+    stays to ``cases``, which assumes that a patient's images are all right or all wrong together.
     """
-    cases = (freedom + 1) / widening**2
-    if math.sqrt(variance) >= NO_ERROR:
-        # The last factor takes out Bessel's correction, which Wilson's interval does not use.
-        cases = share * (1 - share) / variance * (freedom + 1) / freedom
-    pull = quantile**2 / cases
-    centre = (share + pull / 2) / (1 + pull)
-    margin = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
-    return Bounded(share, *np.clip([centre - margin, centre + margin], 0, 1).tolist())
+    expected = cases * share * (1 - share) + UNSEEN_ERRORS
+    found = cases**2 * variance + UNSEEN_ERRORS
+    return cases * expected / found
+
+
+def _agresti_coull(share: float, cases: float, quantile: float) -> tuple[float, float]:
+    """The plain interval, after about two right cases and two wrong ones have been added."""
+    total = cases + quantile**2
+    centre = (share * cases + quantile**2 / 2) / total
+    margin = quantile * math.sqrt(centre * (1 - centre) / total)
+    return float(max(centre - margin, 0)), float(min(centre + margin, 1))

@@ -13,12 +13,14 @@ from qiskit_qccnn._files import Schema
 from qiskit_qccnn.data import Task
 from qiskit_qccnn.data.patients.origins import Origins
 from qiskit_qccnn.evaluation.influence import (
+    WIDENING_FOR_FOLDS,
     PatientScore,
     Term,
     column_means,
     mean_auc,
     sum_of_means,
 )
+from qiskit_qccnn.evaluation.intervals import bounded
 
 Metric = Literal["auc", "accuracy", "balanced_accuracy", "loss"]
 
@@ -35,7 +37,7 @@ class Scores(Schema):
         balanced_accuracy: The mean recall of the classes that are present.
         auc: The area under the ROC curve; with more than two classes, the mean of each against the
             rest, over the classes that are present.
-        auc_interval: Its 95% interval over patients. With one image each, it is DeLong's.
+        auc_interval: Its 95% interval over patients.
         positive_class: The class that ``sensitivity`` is the recall of, in a binary task.
         sensitivity: The recall of the positive class; with more than two classes, the mean over
             them. Two classes of which neither is known to be positive have none.
@@ -98,7 +100,7 @@ def score(
     patients: Sequence[Hashable] = origins.patients if origins else range(len(labels))
     balanced = patient_score("balanced_accuracy", logits, labels, task, patients)
     auc = patient_score("auc", logits, labels, task, patients)
-    interval = auc.widened(widening).interval() if auc else None
+    _, low, high = bounded([auc], widening) or (None, None, None)
     return Scores(
         count=len(labels),
         patients=len(set(origins.patients)) if origins else None,
@@ -107,7 +109,7 @@ def score(
         majority_rate=majority,
         balanced_accuracy=balanced.value if balanced else None,
         auc=auc.value if auc else None,
-        auc_interval=(max(interval[0], 0), min(interval[1], 1)) if interval else None,
+        auc_interval=None if low is None or high is None else (low, high),
         positive_class=None if task.positive is None else task.classes[task.positive],
         sensitivity=_mean_rate(found, missed),
         specificity=_mean_rate(rejected, false_alarms),
@@ -143,7 +145,13 @@ def finding_classes(task: Task) -> list[int]:
 
 
 def patient_score(
-    metric: Metric, logits: Tensor, labels: Tensor, task: Task, patients: Sequence[Hashable]
+    metric: Metric,
+    logits: Tensor,
+    labels: Tensor,
+    task: Task,
+    patients: Sequence[Hashable],
+    *,
+    folds: Sequence[int] | None = None,
 ) -> PatientScore | None:
     """A score as ``judge`` takes it, or ``None`` if the images lack a class it needs.
 
@@ -153,6 +161,8 @@ def patient_score(
         labels: The images' labels.
         task: What the labels mean.
         patients: Whose each image is.
+        folds: The fold of each image, if the logits are pooled from a cross-validation. The
+            standard error is then widened, and the AUC ranks images only within a fold.
     """
     check_name("metric", metric, get_args(Metric))
     if not len(logits) == len(labels) == len(patients):
@@ -160,11 +170,29 @@ def patient_score(
         raise InputError(f"logits, labels and patients must be equally long, got {sizes}.")
     if not len(labels):
         return None
+    if folds is None:
+        return _patient_score(metric, logits, labels, task, patients, None)
+    if len(folds) != len(labels):
+        raise InputError(
+            f"folds must name a fold for each of {len(labels)} images, got {len(folds)}."
+        )
+    pooled = _patient_score(metric, logits, labels, task, patients, np.array(folds))
+    return pooled.widened(WIDENING_FOR_FOLDS) if pooled else None
+
+
+def _patient_score(
+    metric: Metric,
+    logits: Tensor,
+    labels: Tensor,
+    task: Task,
+    patients: Sequence[Hashable],
+    folds: np.ndarray | None,
+) -> PatientScore | None:
     flags = class_flags(labels, task)
     if metric == "auc":
         ranked = [1] if task.binary else slice(None)  # MedMNIST ranks by the last of two classes.
         chances = probabilities(logits, task).numpy()
-        return mean_auc(flags[:, ranked], chances[:, ranked], patients)
+        return mean_auc(flags[:, ranked], chances[:, ranked], patients, folds)
     predicted = decisions(logits, task)
     if metric == "balanced_accuracy":
         terms = _recall_terms(flags, class_flags(predicted, task), task)

@@ -9,7 +9,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.evaluation.influence import PatientScore
+from qiskit_qccnn.evaluation.influence import UNSEEN_ERRORS, PatientScore
 
 _SAME = 1e-12
 """Scores whose standard deviation is below this differ by rounding alone."""
@@ -78,7 +78,9 @@ def patient_test(
     if model[0].freedom < 1:
         return _untested(a, b, "A class has too few patients to show their scatter")
     ours, theirs = (np.mean([score.influence for score in side], 0) for side in (model, control))
-    between_patients = float(np.square(ours - theirs).sum())
+    # Two models that are nearly always right may differ on patients whom this test set lacks.
+    least = UNSEEN_ERRORS / model[0].cases ** 2
+    between_patients = max(float(np.square(ours - theirs).sum()), least)
     return _compare(a, b, higher_is_better, level, between_patients, model[0].freedom)
 
 

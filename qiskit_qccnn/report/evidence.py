@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import torch
 
@@ -64,6 +65,8 @@ def _left_validation_unused(run: Run, measure: str) -> bool:
 def tested_title(sweep: Sweep) -> str:
     """The name of the score that the verdict tests."""
     measure = MEASURES[sweep.measure]
+    if measure.metric == "auc" and any(run.folds for run in sweep.runs):
+        return "test AUC within folds"
     return measure.title if tested_split(sweep) == measure.split else _ON_TEST[measure.metric]
 
 
@@ -103,10 +106,12 @@ def _score(run: Run, measure: str, split: str, gaps: _Gaps) -> PatientScore | No
         origins = Origins(predictions.names, [False] * len(labels))
     gaps.leaked = max(gaps.leaked, sum(origins.leaked))
     new = ~torch.tensor(origins.leaked)
-    patients = [p for p, leaked in zip(origins.patients, origins.leaked, strict=True) if not leaked]
+    logits, patients = predictions.logits[new], list(compress(origins.patients, new.tolist()))
+    # The table holds one fold's rows after another's.
+    folds = [k for k, fold in enumerate(run.folds) for _ in range(fold.split_sizes[split])]
+    folds = list(compress(folds, new.tolist()))
     metric = MEASURES[measure].metric
-    score = patient_score(metric, predictions.logits[new], labels[new], run.task, patients)
-    return score.widened(run.widening) if score else None
+    return patient_score(metric, logits, labels[new], run.task, patients, folds=folds or None)
 
 
 def _on_method(sweep: Sweep, verdict: Verdict, gaps: _Gaps) -> list[str]:

@@ -15,10 +15,9 @@ from qiskit_qccnn.report.model_description import describe_model, layers_table
 from qiskit_qccnn.report.page import Page
 
 INTERVALS = (
-    "Intervals are at 95% and treat the patient as the unit. That of the AUC is DeLong's, as "
-    "Obuchowski extended it to clustered images, and those of shares are Wilson's at the effective "
-    "sample size. Those of average precision, and of the AUC of one class or subgroup, are on the "
-    "logit scale, and that of the Brier score is on the log scale."
+    "Intervals are at 95% and treat the patient as the unit. Each is Agresti and Coull's, at the "
+    "effective sample size that the score's variance between patients gives. The variance of the "
+    "AUC is DeLong's, as Obuchowski extended it to clustered images."
 )
 MEASURES = (
     "Performance was measured by the area under the ROC curve (AUC), average precision, "

@@ -15,6 +15,7 @@ import torch
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.evaluation import PatientScore, patient_score
 from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
+from qiskit_qccnn.evaluation.intervals import bounded
 from qiskit_qccnn.experiments import Trainer, load_job
 from qiskit_qccnn.experiments.folds import parts_of
 from qiskit_qccnn.experiments.setup import Setup
@@ -64,8 +65,8 @@ def null_aucs(
 
 def coverage(aucs: list[PatientScore], widening: float) -> float:
     """The share of their intervals that hold 0.5."""
-    intervals = np.array([auc.widened(widening).interval() for auc in aucs])
-    return np.mean((intervals[:, 0] <= 0.5) & (intervals[:, 1] >= 0.5))
+    intervals = [bounded([auc], widening) for auc in aucs]
+    return np.mean([each.low <= 0.5 <= each.high for each in intervals])
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """How often the verdict claims an advantage, where there is none and where there is one.
 
-Usage: python tests/benchmarks/verdict.py [simulated] [trained]; the default is both.
+Usage: python tests/benchmarks/verdict.py [simulated] [trained] [folds]; the default is all.
 """
 
 import csv
@@ -15,12 +15,26 @@ from timing import print_header, print_row
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.evaluation import judge
+from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
 from qiskit_qccnn.report.findings import findings
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from studies import simulate
+from studies import cross_validate, simulate
 
 STUDIES, SWEEPS, LEAD = 2000, 100, 0.6
+FOLDED_STUDIES = 1000
+FOLDED = [
+    (("linear", "linear"), 1, 100, 10, False, 0),
+    (("linear", "linear"), 1, 40, 5, False, 0),
+    (("linear", "linear"), 16, 100, 5, False, 0),
+    (("linear", "linear"), 16, 40, 2, True, 0),
+    (("linear", "linear"), 16, 100, 5, True, 1.5),
+    (("neighbours", "neighbours"), 8, 100, 5, False, 0),
+    (("neighbours", "neighbours"), 8, 40, 5, True, 1.5),
+    (("neighbours", "linear"), 2, 60, 10, False, 0),
+    (("neighbours", "weak"), 8, 60, 10, True, 0),
+]
+"""The learners, their features, the patients, the folds, several images or one, and the skill."""
 CONTROLS = {"model": {"classical": "twin"}}
 
 
@@ -78,7 +92,34 @@ def trained():
         print_row("4" if several else "1", *map(str, (SWEEPS, claims, by_seeds)))
 
 
+def folds():
+    """Learners that are equally good, or that have nothing to learn, on overlapping folds."""
+    titles = "Learners", "Features", "Patients", "Folds", "Images a patient", "AUCs"
+    print_header(*titles, "Claims", "Not widened", "Ranked across folds")
+    for number, (learners, features, patients, count, several, skill) in enumerate(FOLDED):
+        rng = np.random.default_rng([2, number])
+        design = {"features": features, "patients": patients, "several": several, "skill": skill}
+        claims, aucs = [], []
+        for _ in range(FOLDED_STUDIES):
+            study = cross_validate(rng, learners=learners, folds=count, **design)
+            scores = study.scores()
+            unwidened = widened(scores, 1 / WIDENING_FOR_FOLDS)
+            across = widened(study._replace(folds=None).scores(), WIDENING_FOR_FOLDS)
+            found = [judge(each, CONTROLS) for each in (scores, unwidened, across)]
+            claims.append([verdict.advantage is True for verdict in found])
+            aucs.append(found[0].contests[0].comparison.means)
+        names, images = " and ".join(dict.fromkeys(learners)), 4 if several else 1
+        means = ", ".join(f"{mean:.2f}" for mean in np.mean(aucs, 0))
+        rates = (f"{rate:.1%}" for rate in np.mean(claims, 0))
+        print_row(names, *map(str, (features, patients, count, images)), means, *rates)
+
+
+def widened(scores, factor):
+    return {name: [score.widened(factor) for score in own] for name, own in scores.items()}
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    for name in sys.argv[1:] or ["simulated", "trained"]:
-        {"simulated": simulated, "trained": trained}[name]()
+    parts = {part.__name__: part for part in (simulated, trained, folds)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

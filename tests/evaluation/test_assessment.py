@@ -3,13 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
-from studies import TASK, simulate
+from studies import TASK, agresti_coull, simulate
 
 from qiskit_qccnn.data import Task
-from qiskit_qccnn.evaluation import Answers, assess, mean_interval, score
+from qiskit_qccnn.evaluation import Answers, assess, mean_interval, patient_test, score
 from qiskit_qccnn.evaluation.assessment import class_scores, reliability
 from qiskit_qccnn.evaluation.influence import mean_precision
 
@@ -26,7 +25,7 @@ def noisy(rng, task, count=90, runs=1):
 
 
 @pytest.mark.parametrize("positive", [0, 1])
-def test_two_classes_agree_with_scikit_learn_and_wilson(positive, rng):
+def test_two_classes_agree_with_scikit_learn_and_agresti_coull(positive, rng):
     answers = noisy(rng, Task(classes=("a", "b"), positive=positive))
     found = assess(answers)
     truth, chances = answers.flags[:, positive], answers.chances[0, :, positive]
@@ -38,8 +37,7 @@ def test_two_classes_agree_with_scikit_learn_and_wilson(positive, rng):
     tn, fp, fn, tp = metrics.confusion_matrix(truth, chances > 0.5).ravel().tolist()
     shares = {"sensitivity": (tp, fn), "specificity": (tn, fp), "ppv": (tp, fp), "npv": (tn, fn)}
     for name, (right, wrong) in (shares | {"accuracy": (tp + tn, fp + fn)}).items():
-        test = stats.binomtest(right, right + wrong)
-        expected = test.statistic, *test.proportion_ci(method="wilson")
+        expected = right / (right + wrong), *agresti_coull(right, wrong)
         assert getattr(found, name) == pytest.approx(expected)
 
 
@@ -97,7 +95,7 @@ def test_seeds_and_folds_widen_an_interval(rng):
     assert found.low < low < high < found.high
     one = replace(answers, logits=answers.logits[:1])
     plain, pooled = assess(one).auc, assess(replace(one, widening=1.5)).auc
-    assert pooled.value - pooled.low == pytest.approx(1.5 * (plain.value - plain.low))
+    assert pooled.high - pooled.low == pytest.approx(1.5 * (plain.high - plain.low), rel=0.05)
 
 
 def test_intervals_cover_the_truth_with_several_images_a_patient(rng):
@@ -110,6 +108,37 @@ def test_intervals_cover_the_truth_with_several_images_a_patient(rng):
         value, found = getattr(truth, name).value, [getattr(each, name) for each in studies]
         # Of 120, a true 95% gives fewer than 105 once in a thousand times.
         assert sum(each.low < value < each.high for each in found) >= 105
+
+
+NEAR_THE_BOUNDS = {
+    "a high AUC": {"skill": 2.3, "patients": 40},
+    "an AUC that is mostly 1": {"skill": 4.4, "patients": 40},
+    "five ill patients": {"skill": 2.3, "patients": 100, "share_ill": 0.05},
+    "ill patients who look healthy": {"skill": 3.3, "patients": 40, "unseen": 0.1},
+}
+
+
+@pytest.mark.parametrize("design", NEAR_THE_BOUNDS.values(), ids=NEAR_THE_BOUNDS)
+def test_intervals_cover_the_truth_where_errors_are_few(design, rng):
+    def draw(**changes):
+        study = simulate(rng, 1, several=False, luck=0, **design | changes)
+        logits = design["skill"] * study.logits["model"]
+        return assess(Answers.of(logits, study.labels, TASK, study.patients))
+
+    truth, studies = draw(patients=20_000), [draw() for _ in range(60)]
+    for name in "auc", "average_precision", "sensitivity", "balanced_accuracy", "brier":
+        value, found = getattr(truth, name).value, [getattr(each, name) for each in studies]
+        # Of 60, a true 95% gives fewer than 52 three times in a thousand.
+        assert sum(each.low < value < each.high for each in found) >= 52, name
+
+
+def test_the_interval_of_a_difference_covers_it_where_errors_are_few(rng):
+    def compare(patients):
+        study = simulate(rng, 2, several=False, patients=patients, skill=3, lead=1, luck=0)
+        return patient_test(*study.scores().values())
+
+    truth, intervals = compare(20_000).difference, [compare(40).interval for _ in range(60)]
+    assert sum(low < truth < high for low, high in intervals) >= 52
 
 
 def test_what_the_images_cannot_show_is_none():

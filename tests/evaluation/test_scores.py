@@ -56,15 +56,16 @@ def test_the_other_scores_equal_scikit_learns(rng, classes):
     assert found.majority_rate == pytest.approx(np.bincount(labels).max() / len(labels))
 
 
-def test_the_interval_equals_delongs_from_all_pairs(rng):
+def test_the_variance_equals_delongs_from_all_pairs(rng):
     answers, labels, _ = sample(rng, 2)
     values = answers.probabilities[:, 1].numpy()
     wins = np.heaviside(np.subtract.outer(values[labels == 1], values[labels == 0]), 0.5)
     variance = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
+    auc = patient_score("auc", answers.logits, torch.tensor(labels), BINARY, range(len(labels)))
+    assert np.square(auc.influence).sum() == pytest.approx(variance)
     expected = stats.norm.interval(0.95, wins.mean(), np.sqrt(variance))
-    assert score(answers.logits, torch.tensor(labels), BINARY).auc_interval == pytest.approx(
-        expected
-    )
+    found = score(answers.logits, torch.tensor(labels), BINARY).auc_interval
+    assert found == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -84,7 +85,8 @@ def test_what_a_split_cannot_tell_is_undefined():
     one_class = score(logits, torch.tensor([0, 0]), BINARY)
     assert (one_class.auc, one_class.sensitivity, one_class.specificity) == (None, None, 0.5)
     perfect = score(logits, torch.tensor([0, 1]), BINARY)
-    assert (perfect.auc, perfect.auc_interval) == (1, None)
+    assert perfect.auc == 1
+    assert perfect.auc_interval[0] < 0.5
 
 
 def test_always_answering_one_finds_no_malignancy_in_breastmnist(real_data):

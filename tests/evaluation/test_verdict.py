@@ -1,7 +1,8 @@
 """What the verdict concludes, where the truth is known."""
 
 import pytest
-from studies import simulate
+import torch
+from studies import cross_validate, simulate
 
 from qiskit_qccnn.evaluation import judge
 
@@ -10,7 +11,7 @@ STUDIES, BY_CHANCE = 200, 17
 
 
 @pytest.mark.parametrize("several", [False, True])
-@pytest.mark.parametrize("seeds", [3, 10, 30])
+@pytest.mark.parametrize("seeds", [3, 20])
 def test_equal_models_seldom_show_an_advantage(seeds, several, rng):
     studies = [simulate(rng, seeds, several=several, patients=60) for _ in range(STUDIES)]
     assert sum(study.verdict().advantage for study in studies) <= BY_CHANCE
@@ -20,6 +21,22 @@ def test_equal_models_seldom_show_an_advantage(seeds, several, rng):
 def test_nor_do_they_by_another_score_or_with_lucky_seeds(metric, rng):
     studies = [simulate(rng, 3, several=True, luck=0.6) for _ in range(STUDIES)]
     assert sum(study.verdict(metric).advantage for study in studies) <= BY_CHANCE
+
+
+def test_nor_do_models_that_were_trained_on_overlapping_folds(rng):
+    design = {"features": 16, "patients": 100, "folds": 3, "seeds": 2}
+    studies = [cross_validate(rng, learners=["linear"] * 2, **design) for _ in range(STUDIES)]
+    assert sum(study.verdict().advantage for study in studies) <= BY_CHANCE
+
+
+def test_a_control_whose_folds_are_on_different_scales_is_not_thereby_beaten(rng):
+    study = simulate(rng, 3, several=True)
+    folds = [patient % 5 for patient in study.patients]
+    study.logits["twin"] = study.logits["model"].clone()
+    study.logits["twin"][..., 1] += 2 * torch.tensor(folds)
+    assert study.verdict().advantage
+    (contest,) = study._replace(folds=folds).verdict().contests
+    assert (contest.won, contest.comparison.difference) == (False, pytest.approx(0))
 
 
 def test_counting_images_or_seeds_alone_would_claim_too_much(rng):

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.evaluation.influence import WIDENING_FOR_FOLDS
+from qiskit_qccnn.evaluation.intervals import bounded
 from qiskit_qccnn.experiments import load_model, load_run, load_sweep
 from qiskit_qccnn.report.findings import findings
 from qiskit_qccnn.workflows import sweep_runs
@@ -23,7 +24,6 @@ JOB = {"dataset": "study.npz", "folds": 3, "epochs": 2, "learning_rate": 0.05}
 def study(rng, monkeypatch):
     """Two images of each of 24 patients, a little brighter in the ill ones."""
     monkeypatch.setattr("qiskit_qccnn.report.figures.curves", lambda *_: None)
-    monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
     owners = np.arange(48) // 2
     images = rng.integers(200, size=(48, 4, 4)) + 20 * (owners % 2)[:, None, None]
     arrays = {"images": images.astype("u1"), "labels": owners % 2, "patient_id": owners}
@@ -112,13 +112,18 @@ def test_a_sweep_trains_only_the_folds_that_it_lacks(monkeypatch):
 def test_the_verdict_is_over_all_patients_and_allows_for_the_folds(monkeypatch):
     study = workflows.sweep(**JOB, seeds=2, controls=["linear"], workers=1)
 
+    def within_folds(run):
+        ill = [int(part.predictions().labels.sum()) for part in run.parts()]
+        return np.average([fold.test_auc for fold in run.folds], weights=ill)
+
     def comparison():
         return findings(study).judgement.contests[0].comparison
 
     pooled = comparison()
-    aucs = [np.mean([run.test_auc for run in variant.runs]) for variant in study.variants]
+    aucs = [np.mean([within_folds(run) for run in variant.runs]) for variant in study.variants]
     assert pooled.means == pytest.approx(aucs)
-    monkeypatch.setattr("qiskit_qccnn.experiments.run_folder.WIDENING_FOR_FOLDS", 1)
+    assert findings(study).as_dict()["tested"] == "test AUC within folds"
+    monkeypatch.setattr("qiskit_qccnn.evaluation.scores.WIDENING_FOR_FOLDS", 1)
     assert np.ptp(comparison().interval) < np.ptp(pooled.interval)
 
 
@@ -129,7 +134,7 @@ def test_the_interval_covers_chance_when_labels_are_coin_flips():
     assert coverage(aucs, WIDENING_FOR_FOLDS) >= 44 / 50
     assert coverage(aucs, 1) < coverage(aucs, WIDENING_FOR_FOLDS)
     last = workflows.run(dataset="coins.npz", seed=49, **TINY | settings)
-    expected = np.clip(aucs[-1].widened(WIDENING_FOR_FOLDS).interval(), 0, 1)
+    expected = bounded(aucs[-1:], WIDENING_FOR_FOLDS)[1:]
     assert last.test.auc_interval == pytest.approx(expected)
 
 
