@@ -65,14 +65,18 @@ class Backbone(nn.Module):
         try:
             self._pretrained = _pretrained(self.name, self._channels, path, changed)
         except Exception as error:  # The hub's client and each file format have their own types.
-            reason = str(error).partition("\n")[0].rstrip(".:")
             if file:
-                raise InputError(f"{file} holds no weights of {self.name}: {reason}.") from None
+                raise InputError(
+                    f"{file} holds no weights of {self.name}, or has other layers. Give that "
+                    f"model's own file, as timm publishes it."
+                ) from None
+            reason = str(error).partition("\n")[0].rstrip(".:")
             raise InputError(
                 f"The weights of {self.name} could not be fetched: {reason}. Download them on "
                 f"another machine, and give the file as `backbone_weights`."
             ) from None
-        self.body.load_state_dict(self._pretrained.weights)
+        weights = self._pretrained.weights  # They may include a head's.
+        self.body.load_state_dict({key: weights[key] for key in self.body.state_dict()})
 
     def share_features(self) -> None:
         """Let the runs in this process that freeze these weights evaluate each batch only once.
@@ -118,12 +122,34 @@ def _pretrained(name: str, channels: int, file: Path | None, changed: int | None
 
     ``changed`` is the file's time of change, and only tells a new file from an earlier one.
     """
-    source = {"file": str(file)} if file else None
     # A layer that timm cannot adapt to these channels stays random, and must be alike in all runs.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        network = _create(name, channels, pretrained=True, pretrained_cfg_overlay=source)
+        if file:
+            network = _from_file(name, channels, str(file))
+        else:
+            network = _create(name, channels, pretrained=True)
     return _Pretrained(network.state_dict(), {})
+
+
+def _from_file(name: str, channels: int, file: str) -> nn.Module:
+    """The network with all of a file's weights, but perhaps for its head's, and no others.
+
+    Where timm itself drops a head, it overlooks missing and spare layers too. Another network's
+    file would then leave the backbone partly random.
+    """
+    timm = _timm()
+    try:
+        return timm.create_model(
+            name, in_chans=channels, pretrained=True, pretrained_cfg_overlay={"file": file}
+        )
+    except Exception:  # The file may have a head for other classes, or none.
+        heads = timm.get_pretrained_cfg(name).classifier or ()
+    prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
+    weights = timm.models.load_state_dict(file)
+    weights = {key: value for key, value in weights.items() if not key.startswith(prefixes)}
+    headless = {"state_dict": weights, "num_classes": 0, "label_offset": 0}
+    return _create(name, channels, pretrained=True, pretrained_cfg_overlay=headless)
 
 
 def _create(name: str, channels: int, **options: Any) -> Any:

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from sklearn.metrics.pairwise import rbf_kernel
 
 from qiskit_qccnn import reuploading_circuit, workflows
+from qiskit_qccnn._checks import InputError
 from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.data import load_dataset
 from qiskit_qccnn.experiments import load_job, load_model
@@ -88,6 +89,26 @@ def test_a_frozen_backbone_gives_timms_features_after_training(pretrained, augme
     expected = pretrained((images - mean) / deviation)
     assert torch.allclose(load_model(run.folder).network.backbone(images), expected, atol=1e-6)
     assert b"own.safetensors" not in (run.folder / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_weights_may_have_another_head_or_none(classes):
+    network = timm.create_model("test_resnet", num_classes=classes)
+    save_file(network.state_dict(), "own.safetensors")
+    backbone = Backbone("test_resnet", (3, 32, 32), fine_tune=False)
+    backbone.load_pretrained("own.safetensors")
+    assert torch.equal(backbone.body.layer4[0].conv1.weight, network.layer4[0].conv1.weight)
+
+
+@pytest.mark.parametrize("is_deeper", [False, True])
+def test_the_weights_of_a_deeper_or_a_shallower_network_are_refused(is_deeper):
+    weights = timm.create_model("test_resnet").state_dict()
+    last = weights.pop("layer4.0.conv1.weight")
+    if is_deeper:
+        weights |= {"layer4.0.conv1.weight": last, "layer4.1.conv1.weight": last.clone()}
+    save_file(weights, "own.safetensors")
+    with pytest.raises(InputError, match="or has other layers"):
+        Backbone("test_resnet", (1, 32, 32), fine_tune=False).load_pretrained("own.safetensors")
 
 
 @pytest.mark.parametrize("fine_tune", [False, True])
