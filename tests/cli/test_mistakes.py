@@ -169,7 +169,7 @@ def test_a_series_that_is_not_there_is_told_those_that_are(rng):
         series(f"set/{'ab'[number % 2]}/{number}", voxels, SeriesDescription="Chest")
     with pytest.raises(InputError, match=r"`series='T1'` matches no series.*as 'Chest'"):
         load(size=4, series="chest,T1")
-    with pytest.raises(InputError, match="give their folder"):
+    with pytest.raises(InputError, match=r"and 1 more are each.*give their folder"):
         load_images(sorted(Path("set/a/0").iterdir()), Preprocessing(size=(4, 4, 4)))
 
 

@@ -200,10 +200,12 @@ class Survey:
 
     def _other_kinds(self, seen: list[_Seen]) -> list[str]:
         """A fault for each kind of image that the steps are not made for."""
+        kinds = _names_by("kind", seen)
+        most = MOST_NAMES if self._kind in kinds else 3  # If none suits, their names are no help.
         return [
-            f"{some(names, MOST_NAMES)} {'is' if len(names) == 1 else 'are each'} {kind}, but the "
+            f"{some(names, most)} {'is' if len(names) == 1 else 'are each'} {kind}, but the "
             f"model's images must all be {self._kind}.{_remedy(kind, self._kind, can_resize=False)}"
-            for kind, names in _names_by("kind", seen).items()
+            for kind, names in kinds.items()
             if kind != self._kind
         ]
 
