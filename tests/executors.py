@@ -1,5 +1,7 @@
 """Makes the simulator use one of its executors, whatever that costs."""
 
+import math
+
 from qiskit_qccnn.simulator import simulator
 from qiskit_qccnn.simulator.compiled import Compiled
 from qiskit_qccnn.simulator.simulator import Executors
@@ -15,7 +17,9 @@ def spread_kernel(self, filters, count, like):
 
 
 def network_kernel(self, *_):
-    program = Translation(self._angles).of_network(self._network)
+    program = Translation(self._angles).of_network(
+        self._network, self._network.orders[-1], math.inf
+    )
     return Compiled(program, self._bounds, self._kernel_in_torch)
 
 

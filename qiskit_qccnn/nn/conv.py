@@ -1,6 +1,7 @@
 """The quantum counterparts of ``torch.nn.Conv1d``, ``Conv2d`` and ``Conv3d``."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -137,7 +138,7 @@ class _QuantumConvNd(QuantumLayer):
             return self._apply_filters(input[None], weights)[0]
         if any(self._margins):
             input = pad(input, self._margins, _PAD_MODES[self.padding_mode])
-        if any(size < extent for size, extent in zip(input.shape[2:], self._extent, strict=True)):
+        if any(map(operator.lt, input.shape[2:], self._extent, strict=True)):
             raise InputError(
                 f"The image is smaller than the kernel: {name} needs at least "
                 f"{tuple(self._extent)} after padding, got {tuple(input.shape[2:])}."

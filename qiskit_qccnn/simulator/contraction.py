@@ -22,7 +22,7 @@ WINDOWS, FILTERS = -1, -2
 _TYPICAL = {WINDOWS: 1024, FILTERS: 2}
 _SEARCH_BUDGET = 3000
 """Trials times tensors."""
-_FIRST_TRIALS, _HOPELESS = 5, 20
+_FIRST_TRIALS, _HOPELESS = 6, 20
 
 _ABSURD_SIZE = 2**128
 """A greedy search is given up once it has made a tensor this large, as it then slows to a crawl."""
@@ -46,23 +46,29 @@ class Step(NamedTuple):
     legs: Legs
 
 
-def find_order(
+def find_orders(
     tensors: list[Legs],
     times: list[int],
+    qubits: dict[int, int],
     open_legs: list[int],
     lengths: dict[int, int],
     rival: float,
-) -> tuple[list[Step], Cost]:
-    """The cheapest order found, and its cost. Each result takes the next free number.
+) -> list[tuple[list[Step], Cost]]:
+    """The order that is cheapest in torch, and that from qubit to qubit, each with its cost.
+
+    The second often has the fewest products that are not zero. If it is the first, it comes once.
+    Each result of a step takes the next free number.
 
     Args:
         tensors: The legs of each tensor.
         times: Where each tensor comes in the circuit.
+        qubits: The qubit of each leg that is a wire.
         open_legs: The legs of the result.
         lengths: The length of each leg.
         rival: The work a window takes otherwise. A search that stays far above it is cut short.
     """
-    return _search(tuple(tensors), tuple(times), tuple(open_legs), tuple(lengths.items()), rival)
+    tables = tuple(qubits.items()), tuple(lengths.items())
+    return _search(tuple(tensors), tuple(times), tuple(open_legs), *tables, rival)
 
 
 @lru_cache(maxsize=32)  # the tiles of a chip, and the runs of a sweep, have networks of one shape
@@ -70,9 +76,10 @@ def _search(
     leaves: tuple[Legs, ...],
     times: tuple[int, ...],
     open_legs: tuple[int, ...],
+    wires: tuple[tuple[int, int], ...],
     sizes: tuple[tuple[int, int], ...],
     rival: float,
-) -> tuple[list[Step], Cost]:
+) -> list[tuple[list[Step], Cost]]:
     tensors, lengths = list(leaves), dict(sizes)
     merged = _Order(tensors, list(times), frozenset([*open_legs, *_TYPICAL]), lengths | _TYPICAL)
     # Merging neighbours into a tensor no larger than they are is always worthwhile. Doing that
@@ -82,11 +89,13 @@ def _search(
     except _LostError:
         merged.absorb()
     costs = []
-    for order in chain([merged.copy().sweep()], _greedy_trials(merged)):
+    sweeps = merged.copy().across(dict(wires)), merged.copy().sweep()
+    for order in chain(sweeps, _greedy_trials(merged)):
         costs.append((order.steps, _estimate(tensors, order.steps, lengths)))
         if len(costs) == _FIRST_TRIALS and min(cost.work for _, cost in costs) > _HOPELESS * rival:
             break
-    return min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
+    best = min(costs, key=lambda pair: (not pair[1].fits, pair[1].nanoseconds(_TYPICAL[WINDOWS])))
+    return [best] if best is costs[0] else [best, costs[0]]
 
 
 def _greedy_trials(start: _Order) -> Iterator[_Order]:
@@ -155,16 +164,30 @@ class _Order:
 
         This suits deep, narrow circuits, in which a greedy search loses its way.
         """
-        for wave in [n for n, legs in self.remaining.items() if WINDOWS in legs]:
-            if len(inner := self.remaining.get(wave, frozenset()) - self._output) == 1:
-                holders = [n for n, legs in self.remaining.items() if inner <= legs and n != wave]
-                self._contract(holders[0], wave)
+        self._hold_waves()
         timeline = sorted(self.remaining, key=self._times.__getitem__)
         moving = [k for k, number in enumerate(timeline, 1) if WINDOWS in self.remaining[number]]
         middle = max(moving, default=len(timeline))
         ends = self._gather(timeline[:middle]) + self._gather(timeline[middle:][::-1])
         reduce(self._contract, self._gather(ends))
         return self
+
+    def across(self, qubits: dict[int, int]) -> _Order:
+        """Go from qubit to qubit. This suits wide, shallow circuits whose gates join neighbours."""
+
+        def lowest_qubit(number: int) -> int:
+            return min((qubits[leg] for leg in self.remaining[number] if leg in qubits), default=0)
+
+        self._hold_waves()
+        reduce(self._contract, self._gather(sorted(self.remaining, key=lowest_qubit, reverse=True)))
+        return self
+
+    def _hold_waves(self) -> None:
+        """Contract each lone wave that moves with the tensor that it belongs to."""
+        for wave in [n for n, legs in self.remaining.items() if WINDOWS in legs]:
+            if len(inner := self.remaining.get(wave, frozenset()) - self._output) == 1:
+                holders = [n for n, legs in self.remaining.items() if inner <= legs and n != wave]
+                self._contract(holders[0], wave)
 
     def _gather(self, numbers: list[int]) -> list[int]:
         """Contract each tensor in turn with the earlier results that it touches."""

@@ -45,7 +45,7 @@ def run(
             _load(kind < 0, values, state, pull, block, slopes, count)
         elif kind == program.START:
             zero = 0 * values[0]
-            for i in range(count):
+            for i in range(numbers[0]):
                 state[i] = Complex(zero, zero)
             state[0] = Complex(values[block], zero)
         elif kind == program.MEASURE:

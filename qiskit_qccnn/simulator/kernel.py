@@ -23,6 +23,7 @@ from qiskit_qccnn.simulator.lanes import (
     copy,
     count_bits,
     further,
+    gather,
     larger,
     zero_lanes,
 )
@@ -80,6 +81,7 @@ def _convolve(addresses: Addresses, blank: tuple, thread: int, piece: int) -> bo
     is_finite, step = True, width // spread
     begin, end = piece * length, min(count, (piece + 1) * length)
     first_row, end_row = layout.first_moving_row, layout.end_of_moving_rows
+    image_size, map_size = groups * group_size, filters * num_outputs * positions
     for number in range(filters):
         group, own_weights = number // (filters // groups), number * layout.num_weights
         for part in range(begin, end, _BLOCKS_A_SUM * step):
@@ -91,23 +93,28 @@ def _convolve(addresses: Addresses, blank: tuple, thread: int, piece: int) -> bo
                 values[layout.first_weight + k] = weights[own_weights + k]
             run(code, 0, first_row, values, state, pull, spread)
             image, position = divmod(part, positions)
+            in_image = image * image_size + group * group_size
+            in_map = image * map_size + number * num_outputs * positions
             for block in range(part, min(end, part + _BLOCKS_A_SUM * step), step):
                 # Lanes without a window of their own repeat the last one, and are given no slope.
                 used = min(step, end - block)
                 is_in_a_row = used == width and position + width < positions
-                for lane in range(width):
-                    in_images[lane] = (image * groups + group) * group_size + starts[position]
-                    in_maps[lane] = (image * filters + number) * num_outputs * positions + position
+                if is_in_a_row:
+                    for lane in range(width):
+                        in_images[lane] = in_image + starts[position + lane]
+                    in_maps[0], position = in_map + position, position + width
+                for lane in range(0 if is_in_a_row else width):
+                    in_images[lane], in_maps[lane] = in_image + starts[position], in_map + position
                     if lane + 1 < used or lane + 1 == width:
                         position += 1
-                        if not is_in_a_row and position == positions:
-                            image, position = image + 1, 0
+                    if position == positions:
+                        in_image, in_map, position = in_image + image_size, in_map + map_size, 0
                 for register in range(layout.first_moving_register, layout.num_registers + 1):
                     values[register] = 0
                 for k in range(num_pixels):
-                    for lane in range(width):
-                        pixel = images[in_images[lane] + offsets[k]]
-                        each_value[(layout.first_pixel + k) * width + lane] = pixel
+                    values[layout.first_pixel + k] = gather(
+                        further(images, offsets[k]), in_images, zero
+                    )
                 for k in range(num_outputs if goes_back else 0):
                     if is_in_a_row:
                         copy(each_value, spare * width, maps, in_maps[0] + k * positions, width)

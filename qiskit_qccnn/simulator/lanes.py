@@ -202,6 +202,22 @@ def claim(context: Any, counter: Any) -> tuple:
 
 
 @intrinsic
+def gather(context: Any, source: Any, indices: Any, example: Any) -> tuple:
+    """Lanes like the ``example``, of which each has ``source[indices[lane]]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers, places, result = values
+        for lane in map(ir.IntType(32), range(example.count)):
+            place = builder.load(builder.gep(places, [lane]))
+            result = builder.insert_element(
+                result, builder.load(builder.gep(numbers, [place])), lane
+            )
+        return result
+
+    return example(source, indices, example), emit
+
+
+@intrinsic
 def copy(context: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> tuple:
     """``target[to : to + count] = source[start : start + count]``, for two pointers."""
 

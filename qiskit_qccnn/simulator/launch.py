@@ -4,8 +4,8 @@ The kernel is given one row of whole numbers: the next piece of the windows, the
 to run, whether all pixels were finite, and then the ``Addresses``.
 """
 
-import ctypes
 import math
+from array import array
 from typing import NamedTuple
 
 import numpy as np
@@ -130,7 +130,7 @@ class Launch:
         self.pieces = max(1, math.ceil(count / length))
         self._pieces_at_once = int(_LONGEST_PIECE / max(1, length * each))
 
-        tables = Tables._make([*(array.ctypes.data for array in self._arrays), goes_back])
+        tables = Tables._make([*(each.ctypes.data for each in self._arrays), goes_back])
         group_size = images.shape[1:].numel() // sliding.groups
         sizes = group_size, len(starts), len(offsets), len(scales), count, length, self._room
         batch = Batch(filters, sliding.groups, *sizes, 2 * amplitudes * width * itemsize)
@@ -142,9 +142,9 @@ class Launch:
     ) -> None:
         """Run the pass on contiguous tensors, and add to the slopes at these addresses."""
         pieces, threads = self.pieces, count_threads(self.pieces)
-        memory = ctypes.create_string_buffer(threads * self._room)
+        memory = array("b", [0]) * (threads * self._room)  # the quickest to make of all buffers
         tensors = images.data_ptr(), weights.data_ptr(), maps.data_ptr(), of_images, of_weights
-        addresses = *tensors, ctypes.addressof(memory), self._fixed_address
+        addresses = *tensors, memory.buffer_info()[0], self._fixed_address
         at_once = threads * (1 + self._pieces_at_once)
         for first in range(0, pieces, at_once):
             words = first, min(pieces, first + at_once), 1, *addresses

@@ -35,15 +35,20 @@ class Node(NamedTuple):
 
 def to_network(
     measurement: Measurement, angles: Affine, distribution: bool
-) -> tuple[list[Node], list[int]]:
-    """The nodes of a measurement, and the open legs, which run over its outcomes or its terms."""
+) -> tuple[list[Node], list[int], dict[int, int]]:
+    """A measurement's nodes, its open legs, and the qubit of each leg that is a wire.
+
+    The open legs run over the outcomes or the terms.
+    """
     names = itertools.count()
     wires = [next(names) for _ in range(measurement.num_qubits)]
     nodes = [Node(np.array([[1.0, 0, 0, 1]]), (wire,)) for wire in wires]
+    wire_qubits = {wire: qubit for qubit, wire in enumerate(wires)}
     for operation, qubits, angle in measurement.gates:
         entering = [wires[qubit] for qubit in reversed(qubits)]
         for qubit in qubits:
             wires[qubit] = next(names)
+            wire_qubits[wires[qubit]] = qubit
         legs = (*(wires[qubit] for qubit in reversed(qubits)), *entering)
         if angle is None:
             nodes.append(Node(_transfer(operation)[None], legs))
@@ -62,7 +67,7 @@ def to_network(
     unmeasured = set(range(measurement.num_qubits)).difference(measurement.qubits)
     nodes += [Node(identity[None], (wires[qubit],)) for qubit in sorted(unmeasured)]
     open_legs = list(dict.fromkeys(reversed(open_legs)))
-    return _fuse(_prune(nodes, open_legs)), open_legs
+    return _fuse(_prune(nodes, open_legs)), open_legs, wire_qubits
 
 
 def leg_lengths(nodes: list[Node]) -> dict[int, int]:

@@ -24,6 +24,7 @@ from qiskit_qccnn.simulator.network import Network
 from qiskit_qccnn.simulator.operators import convolve
 from qiskit_qccnn.simulator.plain import Plain
 from qiskit_qccnn.simulator.plan import Plan
+from qiskit_qccnn.simulator.sparse import MOST_PRODUCTS
 from qiskit_qccnn.simulator.translation import Translation, makes_own_terms
 from qiskit_qccnn.simulator.windows import Sliding
 
@@ -31,8 +32,14 @@ _WORTH_A_SEARCH, _WORTH_A_SHORT_SEARCH = 1e6, 5e4
 """Nanoseconds that a state vector may take before a tensor network is planned as well."""
 _NARROW = 5
 """Up to this many qubits, a network is faster only if no more than CNOTs follow the start."""
-_MOST_PRODUCTS = 2**22
-"""A network with more products than this, zeros included, is not written out as a program."""
+_SPARSEST = 1000
+"""A program of a network's products may be this much faster than torch."""
+_PRODUCTS_A_NANOSECOND = 30
+"""With more for each nanosecond of the plan, too many would be left after dropping the unused."""
+_MOST_PLACES = 2**60
+"""The entries of a tensor, zeros included, are numbered in 64 bits."""
+_PLAN_PASSES, _NETWORK_PASSES = 3.5, 6
+"""A forward and backward pass takes as long as this many times the forward one's operations."""
 _MOST_TERMS = 2**22
 """The most terms that torch makes for the kernel at a time."""
 _SPREAD_QUBITS, _SPREAD_QUBITS_OF_A_FEW = 14, 9
@@ -98,7 +105,7 @@ class Executors:
         self._plan_kernels: dict[int, Compiled] = {}
         if not measurement.noisy and measurement.num_qubits <= MAX_QUBITS:
             self._plan = Plan(self._measurement, angles.affine)
-            self._plan_work = self._plan.operations * NANOSECONDS_AN_OPERATION * 5
+            self._plan_work = self._plan.operations * NANOSECONDS_AN_OPERATION * _PLAN_PASSES
         elif rest or not self._network.cost.fits:
             state = " as a density matrix" if measurement.noisy else ""
             raise InputError(
@@ -125,9 +132,8 @@ class Executors:
             times["torch"] = self._network.cost.nanoseconds(rows)
             if self._network_kernel:
                 once, each = self._network_kernel.code(FORWARD).operations
-                times["network"] = (
-                    4 * NANOSECONDS_AN_OPERATION * (16 * once * filters + each * rows)
-                )
+                operations = _NETWORK_PASSES * (16 * once * filters + each * rows)
+                times["network"] = operations * NANOSECONDS_AN_OPERATION
         return times
 
     def kernel(self, filters: int, count: int, like: Tensor) -> Compiled | None:
@@ -216,13 +222,21 @@ class Executors:
 
     @cached_property
     def _network(self) -> Network:
-        rival = 10 * self._plan_work  # a program of the network's products may be this much faster
+        rival = _SPARSEST / 20 * self._plan_work
         return Network(self._measurement, self._angles.affine, self._distribution, rival)
 
     @cached_property
     def _network_kernel(self) -> Compiled | None:
-        network = self._network
-        if network.products > _MOST_PRODUCTS or network.cost.work > 10 * self._plan_work:
-            return None
-        program = Translation(self._angles).of_network(network)
-        return Compiled(program, self._bounds, self._kernel_in_torch)
+        """The shortest program of the network, if any of its orders is worth writing out.
+
+        A program leaves out the zeros, so its length follows an order's cost in torch only loosely.
+        """
+        kernels, most = [], min(MOST_PRODUCTS, _PRODUCTS_A_NANOSECOND * self._plan_work)
+        # Noise leaves few zeros, so the order that suits torch is the best here too.
+        for order in self._network.orders[: 1 if self._measurement.noisy else None]:
+            is_hopeless = order.cost.work > _SPARSEST * self._plan_work
+            if is_hopeless or order.cost.stored + order.cost.fixed > _MOST_PLACES:
+                continue
+            if program := Translation(self._angles).of_network(self._network, order, most):
+                kernels.append(Compiled(program, self._bounds, self._kernel_in_torch))
+        return min(kernels, key=lambda each: each.code(FORWARD).operations[1], default=None)

@@ -9,12 +9,10 @@ import numpy as np
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.measurements import Measurement
 from qiskit_qccnn.simulator import program
-from qiskit_qccnn.simulator.network import Network
+from qiskit_qccnn.simulator.network import Network, Order
 from qiskit_qccnn.simulator.plan import Cnots, Factor, Phases, Plan, Turn
 from qiskit_qccnn.simulator.program import Program, entries
-
-_ROUNDING = 1e-14
-"""An entry of a network's tensor below this stands for zero."""
+from qiskit_qccnn.simulator.sparse import contract
 
 _FLIPPED = 2 ** np.arange(1, 32) - 1
 """The bits that adding one to a number can flip."""
@@ -57,23 +55,18 @@ class Translation:
             set(angles.depending_on(inputs=inputs, weights=True)) for inputs in (False, True)
         ]
 
-    def of_network(self, network: Network) -> Program:
-        """A program of arithmetic alone. It leaves out the products that are zero, as most are."""
-        own, legs = self._program, network.legs
-        tensors = [entries(0, np.where(abs(a) < _ROUNDING, 0, a)) for a in network.arrays]
+    def of_network(self, network: Network, order: Order, most: float) -> Program | None:
+        """A program of arithmetic alone, unless it takes over ``most`` products to write it."""
+        own, waves = self._program, []
         for angle, size in network.waves:
             register, factor = self._angles[angle]
             multiples = entries(register, factor * np.arange(1, size // 2 + 1))
-            tensors.append(entries(np.append(0, own.waves(multiples))))
-        for left, right, kept in network.order:
-            result = legs[len(tensors)]
-            order = [*(leg for leg in legs[left] if leg not in kept), *result]
-            pair = np.broadcast_arrays(*(_align(tensors[n], legs[n], order) for n in (left, right)))
-            first, second = (a.reshape(-1, *a.shape[a.ndim - len(result) :]) for a in pair)
-            tensors.append(own.dot(first, second))
-        own.outputs = _align(tensors[-1], legs[-1], network.open_legs).ravel()
-        if network.coefficients is not None:
-            own.outputs = own.times(network.coefficients.array, own.outputs)
+            waves.append(entries(np.append(0, own.waves(multiples))))
+        outputs = contract(own, network, order, waves, most)
+        if outputs is None:
+            return None
+        table = network.coefficients
+        own.outputs = outputs if table is None else own.times(table.array, outputs)
         return own
 
     def of_plan(self, plan: Plan, measurement: Measurement, distribution: bool) -> Program:
@@ -112,7 +105,11 @@ class Translation:
         reads = [1 << qubit for qubit in range(plan.width)]
         # The mean of all the lanes' signs is 1 in the first lane, and 0 in the others.
         one = own.dot(entries(np.arange(spread))[:, None], entries(0, 1 / spread))
-        own.write(program.START, one["register"], size // spread)
+        # First turns write every amplitude, so that none has to be cleared for them.
+        is_filled = spread == 1 and not self._is_loaded and all(t.factors for t in plan.start)
+        own.write(
+            program.START, one["register"], size // spread, [0 if is_filled else size // spread]
+        )
         if self._is_loaded:
             reads.reverse()  # qubit 0 is the highest bit of a pixel's index
             own.write(program.LOAD, own.pixels["register"], len(own.pixels), axes=(0, 1))
@@ -176,12 +173,14 @@ class Translation:
 def _pairs(flip: int, read: int, size: int, spread: int) -> list[int]:
     """A qubit's flip, the steps that its pairs take, and the changes that ``next_place`` needs.
 
-    The places are the amplitudes in which the qubit is 0.
+    The places are the amplitudes in which the qubit is 0. Where a state is spread, they are the
+    starts of vectors instead, with the qubit's value in their lowest bit.
     """
     steps, indices = size // spread, _FLIPPED[: size.bit_length() + 4] * spread
     if flip >= spread:  # each index that lacks the highest bit of the flip names one pair
         steps, indices = steps // 2, indices + (indices & -(1 << flip.bit_length() - 1))
-    return [flip, steps, *(indices ^ flip * _parities(indices, [read])).tolist()]
+    changes = indices ^ _parities(indices, [read]) * (flip if spread == 1 else 1)
+    return [flip, steps, *changes.tolist()]
 
 
 def _axes(factors: list[Factor], changing: set[int]) -> int:
@@ -202,9 +201,3 @@ def _parities(indices: np.ndarray, masks: Sequence[int] | np.ndarray) -> np.ndar
     for bit, mask in enumerate(masks):
         parities |= (np.bitwise_count(indices & mask) & 1).astype(int) << bit
     return parities
-
-
-def _align(array: np.ndarray, legs: Sequence[int], order: Sequence[int]) -> np.ndarray:
-    """A view with an axis for each leg of ``order``."""
-    moved = array.transpose([legs.index(leg) for leg in order if leg in legs])
-    return moved[(*(slice(None) if leg in legs else None for leg in order), ...)]

@@ -97,33 +97,43 @@ def _loop(work: tuple, shape: int, spread: int, undo: bool, undoes_state: bool, 
     a: Any = Complex(matrix[0] * (shape & 1), matrix[1] * (shape >> 1 & 1))
     b: Any = Complex(matrix[2] * (shape >> 2 & 1), matrix[3] * (shape >> 3 & 1))
     about_x = about_y = about_z = zero = 0 * a.re
-    i, ahead = 0, changes[_BITS_AHEAD] ^ changes[_BITS_AHEAD - 1]
+    lane_bits = count_bits(spread - 1)
+    place, ahead = 0, changes[_BITS_AHEAD] ^ changes[_BITS_AHEAD - 1]
     for step in range(steps):
-        if spread > 1:  # a wide state is not in the cache, and no processor foresees this order
-            _prefetch_pair(state, ahead, flip, spread)
-            _prefetch_pair(pull if undo else state, ahead, flip, spread)
+        i, j, sign = place >> lane_bits, (place ^ flip) >> lane_bits, 1
+        if spread > 1:
+            # A wide state is not in the cache, and no processor foresees this order.
+            prefetch(state, (ahead ^ flip) >> lane_bits)
+            prefetch(pull if undo else state, (ahead ^ flip) >> lane_bits)
             ahead = next_place(ahead, step + (1 << _BITS_AHEAD), changes)
+            sign = 1 - 2 * (place & 1)
+        # Where the pair's first amplitude is the one in which the qubit is 1, two signs change.
+        c: Any = Complex(a.re, a.im * sign)
+        d: Any = Complex(b.re * sign, b.im)
         if undo:
-            x, y = _get(state, i, spread), _get(state, i ^ flip, spread)
-            g, h = _get(pull, i, spread), _get(pull, i ^ flip, spread)
+            x, y = state[i], _in_pair_order(state[j], flip, spread)
+            g, h = pull[i], _in_pair_order(pull[j], flip, spread)
             if axes & ABOUT_X:
                 about_x += (h * star(x) - star(g) * y).im
             if axes & ABOUT_Y:
-                about_y += (h * star(x) - star(g) * y).re
+                about_y += (h * star(x) - star(g) * y).re * sign
             if axes & ABOUT_Z:
-                about_z += (g * star(x) + star(h) * y).im
-            _set(pull, i, spread, star(a) * g + star(b) * h)
+                about_z += (g * star(x) + star(h) * y).im * sign
+            pull[i] = star(c) * g + star(d) * h
             if shape != FIRST_TURN:
-                _set(pull, i ^ flip, spread, a * h - b * g)
+                pull[j] = _in_pair_order(c * h - d * g, flip, spread)
             if undoes_state:
-                _set(state, i, spread, star(a) * x + star(b) * y)
+                state[i] = star(c) * x + star(d) * y
             if undoes_state and shape != FIRST_TURN:
-                _set(state, i ^ flip, spread, a * y - b * x)
+                state[j] = _in_pair_order(c * y - d * x, flip, spread)
+        elif shape == FIRST_TURN:
+            x = state[i]
+            state[i], state[j] = c * x, d * x
         else:
-            x, y = _get(earlier, i, spread), _get(earlier, i ^ flip, spread)
-            _set(state, i, spread, a * x if shape == FIRST_TURN else a * x - star(b) * y)
-            _set(state, i ^ flip, spread, b * x if shape == FIRST_TURN else b * x + star(a) * y)
-        i = next_place(i, step, changes)
+            x, y = earlier[i], _in_pair_order(earlier[j], flip, spread)
+            state[i] = c * x - star(d) * y
+            state[j] = _in_pair_order(d * x + star(c) * y, flip, spread)
+        place = next_place(place, step, changes)
     if axes:
         # Where both amplitudes of a pair lie in one vector, the pair has come twice.
         share = 0.5 if spread > 1 and flip < spread else 1.0
@@ -135,23 +145,7 @@ def _loop(work: tuple, shape: int, spread: int, undo: bool, undoes_state: bool, 
 
 
 @inlined
-def _prefetch_pair(state: Any, i: int, flip: int, spread: int) -> None:
-    prefetch(state, i >> count_bits(spread - 1))
-    prefetch(state, (i ^ flip) >> count_bits(spread - 1))
-
-
-@inlined
-def _get(state: Any, i: int, spread: int) -> Any:
-    """Amplitude ``i``. Of a state that is spread, each lane gets amplitude ``i ^ lane``."""
-    return _swapped(state[i >> count_bits(spread - 1)], i, spread)
-
-
-@inlined
-def _set(state: Any, i: int, spread: int, x: Any) -> None:
-    state[i >> count_bits(spread - 1)] = _swapped(x, i, spread)
-
-
-@inlined
-def _swapped(x: Any, i: int, spread: int) -> Any:
-    lane = i & (spread - 1)
-    return x if spread == 1 else Complex(swap_lanes(x.re, lane), swap_lanes(x.im, lane))
+def _in_pair_order(x: Any, flip: int, spread: int) -> Any:
+    """Of a state that is spread, the lanes that are paired with lanes 0, 1, 2…, and back again."""
+    mask = flip & (spread - 1)
+    return x if spread == 1 else Complex(swap_lanes(x.re, mask), swap_lanes(x.im, mask))
