@@ -109,6 +109,11 @@ def effective_dimension(
 
 def fisher_eigenvalues(fisher: np.ndarray) -> np.ndarray:
     """Those of each matrix, in increasing order."""
+    if fisher.ndim != 3 or fisher.shape[1] != fisher.shape[2]:
+        raise InputError(
+            f"Fisher matrices must have the shape (samples, P, P) that fisher_information gives, "
+            f"got {fisher.shape}."
+        )
     return np.linalg.eigvalsh(fisher).clip(min=0)
 
 
@@ -266,13 +271,14 @@ def _fastest_layout(circuit: FilterCircuit, rows: int) -> tuple[Function, float]
         return values.expand(windows.shape[2], -1, -1).transpose(0, 2)
 
     measurements, wide = circuit.measurements, math.inf
-    if max(measurement.num_qubits for measurement in measurements) > _NARROW:
+    is_wide = max(measurement.num_qubits for measurement in measurements) > _NARROW
+    if is_wide:
         networks = [Network(each, circuit.angles.affine, False) for each in measurements]
         if all(network.cost.fits for network in networks):
             costs = [network.cost for network in networks]
             wide = rows * sum(c.work + _NANOSECONDS_AN_ENTRY * c.fixed for c in costs)
     try:
-        simulator = Simulator(measurements, per_window_angles(circuit))
+        simulator = Simulator(measurements, per_window_angles(circuit), search=is_wide)
     except InputError:  # It is too large for the simulator's usual layout.
         if wide == math.inf:
             raise

@@ -86,7 +86,7 @@ def as_filter(circuit: Circuit) -> FilterCircuit:
 
 def draw(name: str, values: Values, count: int, size: int, rng: np.random.Generator) -> np.ndarray:
     """``(count, size)`` draws. An array of exactly that shape is taken as it is."""
-    array = np.asarray(values, dtype=float)
+    array = np.asarray(values.numpy(force=True) if isinstance(values, Tensor) else values, float)
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite, but holds NaN or infinite values.")
     if array.shape == (2,) and array[0] <= array[1]:

@@ -45,7 +45,7 @@ class QuantumLayer(nn.Module):
         super().__init__()
         self._weight_shape = filters, circuit.num_weights
         self.evaluator = Evaluator(circuit, as_estimator(backend))
-        weight = torch.empty(self._weight_shape, device=device, dtype=dtype)
+        weight = torch.empty(self._weight_shape, device=_torch_device(device), dtype=dtype)
         self.weight = nn.Parameter(weight, requires_grad=trainable)
         self.register_parameter("bias", None)
         if bias:
@@ -150,6 +150,16 @@ class QuantumLayer(nn.Module):
         bias = "" if self.bias is None else ", bias=True"
         frozen = "" if self.trainable else ", trainable=False"
         return f"circuit={self.circuit}, backend={self.backend!r}{bias}{frozen}"
+
+
+def _torch_device(device: torch.device | str | None) -> torch.device | None:
+    try:
+        return None if device is None else torch.device(device)
+    except RuntimeError as error:
+        raise InputError(
+            f"device is where torch keeps the weights, such as 'cpu' or 'cuda'; got {device!r}. "
+            f"A simulator or a quantum device is given as backend=get_backend(...)."
+        ) from error
 
 
 def resolve_circuit(circuit: FilterCircuit | None, num_inputs: int, remedy: str) -> FilterCircuit:

@@ -165,7 +165,7 @@ class Evaluator(Named):
             channels = filters * self.circuit.num_outputs
             if self._grid_forced and grid.size * channels > MAX_GRID_VALUES:
                 raise InputError(
-                    f"grid=True would need {grid.size:,} nodes for each of {channels:,} channels, "
+                    f"The grid would need {grid.size:,} nodes for each of {channels:,} channels, "
                     f"and the limit is {MAX_GRID_VALUES:,} in all. Use fewer filters, or leave the "
                     f"grid off."
                 )
@@ -272,15 +272,16 @@ def _usable_grid(circuit: FilterCircuit, required: bool) -> Grid | None:
     grid = find_grid(circuit)
     if required and grid is None:
         raise InputError(
-            "grid=True needs a circuit in which each input turns gates by whole multiples of one "
+            "The grid needs a circuit in which each input turns gates by whole multiples of one "
             "fixed scale, as in RX or RY encoding. Products of inputs, trainable scales, and "
-            "threshold and amplitude encoding have no grid."
+            "threshold and amplitude encoding have no grid. Leave the grid off or, on a device, "
+            "use the plan 'fitted'."
         )
     if grid is None or grid.size <= MAX_GRID_NODES:
         return grid
     if required:
         raise InputError(
-            f"grid=True would need {grid.size:,} nodes, and the limit is {MAX_GRID_NODES:,}. "
+            f"The grid would need {grid.size:,} nodes, and the limit is {MAX_GRID_NODES:,}. "
             f"Use fewer inputs or layers, or leave the grid off."
         )
     return None

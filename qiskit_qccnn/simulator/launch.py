@@ -16,7 +16,10 @@ from qiskit_qccnn._jit import count_threads, run_on_threads
 from qiskit_qccnn.simulator.code import FORWARD, TO_PIXELS, Code
 from qiskit_qccnn.simulator.windows import Sliding, window_places
 
-NOT_FINITE = "The input of a quantum layer holds NaN or infinite values."
+NOT_FINITE = (
+    "The input of a quantum layer holds NaN or infinite values, or its circuit makes such an angle "
+    "of it, as by dividing by a pixel that is 0."
+)
 
 NANOSECONDS_AN_OPERATION = 0.03
 """What one of ``Code.operations`` takes on a CPU, for each window."""

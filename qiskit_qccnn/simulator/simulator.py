@@ -55,6 +55,7 @@ class Simulator:
         distribution: Give the probability of each outcome of a single measurement, instead of the
             observables.
         bounds: ``(2, outputs)``; limits that a kernel keeps its outputs within.
+        search: Look for a tensor network even where a state vector will do. That can take seconds.
 
     Raises:
         InputError: If no executor can hold one window in memory.
@@ -67,9 +68,12 @@ class Simulator:
         *,
         distribution: bool = False,
         bounds: np.ndarray | None = None,
+        search: bool = True,
     ) -> None:
         bounds = bounds if len(measurements) == 1 else None
-        self._parts = [Executors(each, angles, distribution, bounds) for each in measurements]
+        self._parts = [
+            Executors(each, angles, distribution, bounds, search) for each in measurements
+        ]
 
     def __call__(self, windows: Tensor, weights: Tensor) -> Tensor:
         """Outputs ``(F, O, W)`` for windows ``(1 or F, K, W)`` and weights ``(F, P, 1)``."""
@@ -94,7 +98,9 @@ class Executors:
         angles: AngleMap,
         distribution: bool,
         bounds: np.ndarray | None,
+        search: bool,
     ) -> None:
+        self._search = search
         rest = after_preparation(measurement, angles)
         self._amplitudes = cast(Amplitudes, angles.pixel_map) if rest else None
         self._measurement, self._angles = rest or measurement, angles
@@ -170,6 +176,8 @@ class Executors:
     def _may_use_network(self, plan_nanoseconds: float) -> bool:
         if not self._plan:
             return True
+        if not self._search:
+            return False
         if len(self._plan.steps) <= 1:
             is_worth_it = plan_nanoseconds > _WORTH_A_SHORT_SEARCH
         else:

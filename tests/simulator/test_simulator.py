@@ -197,6 +197,22 @@ def test_the_executor_follows_the_structure():
     assert amplitudes_kept(reuploading_circuit(9, encoding="higher_order", layers=2)) == 2**9
 
 
+@pytest.mark.parametrize(("width", "encoding"), [(8, "rx"), (9, "ry"), (13, "ry")])
+def test_two_layers_run_as_a_sparse_network(width, encoding, rng):
+    circuit = reuploading_circuit(width, encoding=encoding, layers=2)
+    own = simulator.Simulator(circuit.measurements, circuit.angles)
+    assert own.whole_kernel(1, 2000, torch.zeros(())).code(FORWARD).layout.num_amplitudes == 0
+    function = through_layer(circuit, "torch", 1)
+    check_against_statevector(function, circuit, rng, windows=2000, filters=1)
+
+
+def test_a_network_with_too_many_products_is_given_up(monkeypatch):
+    monkeypatch.setattr(simulator, "MOST_PRODUCTS", 100)
+    circuit = reuploading_circuit(8, layers=2)
+    own = simulator.Simulator(circuit.measurements, circuit.angles)
+    assert own.whole_kernel(1, 2000, torch.zeros(())).code(FORWARD).layout.num_amplitudes == 2**8
+
+
 def test_a_wide_shallow_circuit_runs():
     layer, x = (
         QuantumLinear(70, 70, circuit=reuploading_circuit(70), dtype=torch.float64),
