@@ -17,9 +17,10 @@ def spread_kernel(self, filters, count, like):
 
 
 def network_kernel(self, *_):
-    program = Translation(self._angles).of_network(
-        self._network, self._network.orders[-1], math.inf
-    )
+    """By the order from qubit to qubit, if that is short."""
+    network = self._network
+    program = Translation(self._angles).of_network(network, network.orders[-1], 10**5)
+    program = program or Translation(self._angles).of_network(network, network.orders[0], math.inf)
     return Compiled(program, self._bounds, self._kernel_in_torch)
 
 

@@ -21,6 +21,7 @@ from qiskit_qccnn.analysis.sampling import (
     check_time,
     columns,
     draw,
+    generator,
     joint_terms,
     per_window_angles,
     planned_once,
@@ -171,7 +172,7 @@ def weight_effects(
     One draw is of small weights, where the slopes of a wide circuit are least apt to be so flat
     that they pass for rounding.
     """
-    rng, windows = np.random.default_rng(seed), 16 + 2 * circuit.num_weights
+    rng, windows = generator(seed), 16 + 2 * circuit.num_weights
     draws = rng.uniform(-math.pi, math.pi, (3, circuit.num_weights)) * [[1], [1], [0.1]]
     _check_entries(draws.size * circuit.num_outputs * (windows if circuit.num_inputs else 1))
     parts = scaled_slopes(circuit, len(draws), windows, inputs, draws, rng, max_seconds)
@@ -210,7 +211,7 @@ def scaled_slopes(
     """Scaled outputs ``(draws, O, W)`` and slopes ``(draws, P, O, W)``, a few draws at a time."""
     samples, windows = check_count("samples", samples), check_count("windows", windows)
     windows = windows if circuit.num_inputs else 1
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     function, nanoseconds = _fastest_layout(circuit, samples * windows)
     check_time(nanoseconds * (1 + circuit.num_outputs) / 2, max_seconds)
     size = max(1, round(samples * windows * _NANOSECONDS_AT_ONCE / nanoseconds))

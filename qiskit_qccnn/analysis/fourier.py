@@ -21,6 +21,7 @@ from qiskit_qccnn.analysis.sampling import (
     check_time,
     columns,
     draw,
+    generator,
     planned_once,
 )
 from qiskit_qccnn.circuits import FilterCircuit
@@ -274,7 +275,7 @@ def _with_inputs(circuit: Circuit) -> FilterCircuit:
 
 
 def _draw_weights(circuit: FilterCircuit, weights: Values, samples: int, seed: Seed) -> np.ndarray:
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     return draw("weights", weights, check_count("samples", samples), circuit.num_weights, rng)
 
 

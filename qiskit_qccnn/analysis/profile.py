@@ -25,6 +25,7 @@ from qiskit_qccnn.analysis.sampling import (
     TooSlowError,
     as_filter,
     draw,
+    generator,
 )
 from qiskit_qccnn.analysis.states import entangling_capability, expressibility
 from qiskit_qccnn.circuits import FilterCircuit
@@ -99,7 +100,7 @@ def profile(
         max_seconds: The limit for each metric, or ``None``.
     """
     circuit = as_filter(circuit)
-    draw("inputs", inputs, 1, circuit.num_inputs, np.random.default_rng(seed))  # refuses bad ones
+    draw("inputs", inputs, 1, circuit.num_inputs, generator(seed))  # refuses bad ones
     if max_seconds is not None and not max_seconds > 0:
         raise InputError(f"`max_seconds` must be above 0, got {max_seconds}.")
     samples: dict[str, int] = {}

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from torch import Tensor
 
-from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._checks import InputError, check_count
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.angles import AngleMap
 from qiskit_qccnn.circuits.expressions import Sum, Term
@@ -82,6 +82,13 @@ def as_filter(circuit: Circuit) -> FilterCircuit:
         )
     unitary = circuit.remove_final_measurements(inplace=False)
     return FilterCircuit(unitary, [], unitary.parameters)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """The source of a metric's draws."""
+    if seed is not None and not isinstance(seed, np.random.Generator):
+        check_count("seed", seed, 0)
+    return np.random.default_rng(seed)
 
 
 def draw(name: str, values: Values, count: int, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -21,6 +21,7 @@ from qiskit_qccnn.analysis.sampling import (
     check_time,
     columns,
     draw,
+    generator,
     joint_terms,
     per_window_angles,
     planned_once,
@@ -35,7 +36,7 @@ from qiskit_qccnn.simulator.plan import Plan
 from qiskit_qccnn.simulator.translation import Translation
 from qiskit_qccnn.simulator.windows import Sliding
 
-_CACHED_AMPLITUDES = 2**16
+_CACHED_AMPLITUDES = 2**17
 _FEWEST_AT_ONCE = 16
 
 
@@ -155,7 +156,7 @@ class _States:
 
     def draw(self, count: int, inputs: Values, weights: Values, seed: Seed) -> Iterator[Tensor]:
         """Random states as (amplitudes, states), an even number at a time."""
-        circuit, rng = self._circuit, np.random.default_rng(seed)
+        circuit, rng = self._circuit, generator(seed)
         windows = columns(draw("inputs", inputs, count, circuit.num_inputs, rng))
         angles = columns(draw("weights", weights, count, circuit.num_weights, rng))
         fewest = _FEWEST_AT_ONCE if self.num_qubits <= 18 else 2
@@ -181,11 +182,13 @@ def _log_haar(num_qubits: int, bins: int) -> np.ndarray:
 def _meyer_wallach(states: Tensor) -> Tensor:
     """The mean over qubits of ``4 det ρ_q``, which equals ``2 (1 - Tr ρ_q²)``."""
     width = len(states).bit_length() - 1
-    populations = states.real.square() + states.imag.square()
+    populations, conjugates = torch.view_as_real(states).square(), states.conj().resolve_conj()
+    populations = populations[..., 0] + populations[..., 1]
     total = torch.zeros_like(populations[0])
     for qubit in reversed(range(width)):
-        zero, one = states.unflatten(0, (-1, 2, 1 << qubit)).unbind(1)
-        coherence = (zero.conj() * one).sum((0, 1))
+        zero = conjugates.unflatten(0, (-1, 2, 1 << qubit))[:, 0]
+        one = states.unflatten(0, (-1, 2, 1 << qubit))[:, 1]
+        coherence = (zero * one).sum((0, 1))
         low, high = populations.chunk(2)
         total += low.sum(0) * high.sum(0) - coherence.real.square() - coherence.imag.square()
         populations = low + high

@@ -22,22 +22,21 @@ from qiskit_qccnn.simulator.lanes import at, claim, count_bits, further
 BLOCK = 64
 """Rows that are drawn side by side."""
 
-_ROWS_A_STREAM = 4 * BLOCK
-"""This many rows share their generators, however many threads there are."""
-
 _word, _whole, _real = np.uint32, np.int32, np.float32
 
 
-def draw_shares(columns: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
-    """Each outcome's share of the shots, for weights ``(2**bits, rows)``."""
+def draw_shares(columns: np.ndarray, shots: int, seeds: list[int], length: int) -> np.ndarray:
+    """Each outcome's share of the shots, for weights ``(2**bits, rows)``.
+
+    Each seed gives a *stream* of random bits, which serves ``length`` rows.
+    """
     weights, shares = np.ascontiguousarray(columns, _real), np.empty(columns.shape)
     size, rows = columns.shape
-    streams = -(-rows // _ROWS_A_STREAM)
-    generators = rng.integers(2**32, size=(streams, 4 * BLOCK), dtype=_word)
-    threads = count_threads(max(1, streams))
+    generators = np.array([np.random.PCG64(seed).random_raw(2 * BLOCK) for seed in seeds])
+    threads = count_threads(max(1, len(seeds)))
     trees = np.zeros((threads, 2, 2 * size, BLOCK), _whole)
     addresses = [array.ctypes.data for array in (weights, shares, generators, trees)]
-    run_on_threads(_compiled(), threads, [0, size, rows, shots, *addresses])
+    run_on_threads(_compiled(), threads, [0, size, rows, shots, length, *addresses])
     return shares
 
 
@@ -48,8 +47,8 @@ def _compiled() -> Any:
 
 def _draw(thread: int, _: int, address: int) -> None:
     next_stream = at(address, 0)
-    size, rows, shots = at(address + 8, (0, 0, 0))[0]
-    of_weights, of_shares, of_generators, of_trees = at(address + 32, (0, 0, 0, 0))[0]
+    size, rows, shots, length = at(address + 8, (0, 0, 0, 0))[0]
+    of_weights, of_shares, of_generators, of_trees = at(address + 40, (0, 0, 0, 0))[0]
     weights = numba.carray(at(of_weights, _real(0)), (size, rows))
     shares = numba.carray(at(of_shares, 0.0), (size, rows))
     # A binary tree: node `k` has the children `2k` and `2k + 1`, and the outcomes are the leaves.
@@ -58,10 +57,10 @@ def _draw(thread: int, _: int, address: int) -> None:
     of_counts = of_trees + (2 * thread + 1) * tree_bytes
     counts = numba.carray(at(of_counts, _whole(0)), (2 * size, BLOCK))
     stream = claim(next_stream)
-    while stream * _ROWS_A_STREAM < rows:
+    while stream * length < rows:
         generators = further(at(of_generators, _word(0)), stream * 4 * BLOCK)
-        for first in range(stream * _ROWS_A_STREAM, (stream + 1) * _ROWS_A_STREAM, BLOCK):
-            used = max(0, min(BLOCK, rows - first))
+        for first in range(stream * length, min(rows, (stream + 1) * length), BLOCK):
+            used = min(BLOCK, rows - first)
             for outcome in range(size):
                 given = weights[outcome, first:]
                 for row in range(used):

@@ -19,7 +19,7 @@ _COUNTED_SHOTS, _COUNTED_OUTCOMES = 2**14, 2**12
 """Past either, NumPy draws the shots: its time does not grow with them, and it needs no tree."""
 
 _ROWS_A_STREAM = 2048
-"""NumPy draws shots for this many rows from one generator, however many threads there are."""
+"""Shots are drawn for this many rows from one generator, however many threads there are."""
 
 _SINGLE_SHOTS, _SINGLE_RADIANS = 10**6, 32
 """Up to these, single precision errs by under a hundredth of the shot noise."""
@@ -75,18 +75,18 @@ def sample_shots(probabilities: np.ndarray, shots: int, rng: np.random.Generator
     from qiskit_qccnn.scheduler.counting import draw_shares  # importing Numba takes a while
 
     outcomes = probabilities.shape[-1]
-    if shots <= _COUNTED_SHOTS and outcomes <= _COUNTED_OUTCOMES:
-        return draw_shares(np.moveaxis(probabilities, -1, 0).reshape(outcomes, -1), shots, rng).T
+    columns = np.moveaxis(probabilities, -1, 0).reshape(outcomes, -1)
+    starts = range(0, columns.shape[1], _ROWS_A_STREAM)
+    seeds = rng.integers(2**63, size=len(starts)).tolist()
+    if not seeds or (shots <= _COUNTED_SHOTS and outcomes <= _COUNTED_OUTCOMES):
+        return draw_shares(columns, shots, seeds, _ROWS_A_STREAM).T
 
-    def draw(part: tuple[np.ndarray, int]) -> np.ndarray:
-        rows, seed = part
-        chances = rows / rows.sum(1, keepdims=True)
-        return np.random.default_rng(seed).multinomial(shots, chances) / shots
+    def draw(stream: int) -> np.ndarray:
+        own = columns.T[starts[stream] :][:_ROWS_A_STREAM].astype(float).clip(min=0)
+        generator = np.random.default_rng(seeds[stream])
+        return generator.multinomial(shots, own / own.sum(1, keepdims=True)) / shots
 
-    rows = probabilities.reshape(-1, outcomes).astype(float).clip(min=0)
-    parts = np.split(rows, range(_ROWS_A_STREAM, len(rows), _ROWS_A_STREAM))
-    seeds = rng.integers(2**63, size=len(parts))
-    return np.concatenate(list(in_order(draw, zip(parts, seeds, strict=True))))
+    return np.concatenate(list(in_order(draw, range(len(seeds)))))
 
 
 def run_in_jobs(

@@ -145,3 +145,22 @@ def test_metrics_whose_matrices_would_not_fit_are_refused():
     for metric in fisher_information, independent_weights:
         with pytest.raises(ValueError, match="too many weights"):
             metric(circuit)
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (lambda circuit: inert_weights(circuit, seed=-1), "seed must be"),
+        (lambda circuit: fisher_information(circuit, seed=1.5), "seed must be"),
+        (lambda circuit: effective_dimension(np.zeros((3, 3))), "samples, P, P"),
+    ],
+)
+def test_a_mistaken_argument_is_named(call, said):
+    with pytest.raises(ValueError, match=said):
+        call(reuploading_circuit(2))
+
+
+def test_a_layers_own_weight_can_be_given():
+    circuit, weight = reuploading_circuit(2), torch.rand(1, 2, requires_grad=True)
+    found = [fisher_information(circuit, weights=w) for w in (weight, weight.tolist())]
+    np.testing.assert_array_equal(*found)

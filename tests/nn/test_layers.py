@@ -121,6 +121,11 @@ def test_bad_input(build, message):
         build()
 
 
+def test_a_quantum_device_is_not_taken_for_torchs():
+    with pytest.raises(ValueError, match="given as backend="):
+        QuantumConv2d(1, 4, 2, device="ibm_fez")
+
+
 def test_raw_pixels_are_refused():
     with pytest.raises(TypeError, match="scale them first"):
         QuantumConv2d(1, 4, 2)(torch.zeros(1, 1, 4, 4, dtype=torch.uint8))
