@@ -39,6 +39,9 @@ _SHIFTS, _ZOOMS = (0, -1 / 56, 1 / 56), (1, 1.05)
 _SMALLEST_TO_MOVE, _SIDE_TO_MOVE = 16, 56
 """Smaller pictures would match by chance if they were moved, and larger ones are first reduced."""
 
+_ROUNDING = 0.001
+"""A correlation is off by far less than this."""
+
 _BATCH_VALUES = 2**22
 
 
@@ -96,17 +99,26 @@ class Fingerprints:
         """
         bits = np.unpackbits(self.codes, 1, _BITS * len(self.centre))
         known = _standardised(np.packbits(bits.reshape(len(bits), -1, _BITS), 2, "little")[..., 0])
-        found = []
-        for batch in _batches(images):
-            is_copy = np.zeros(len(batch), bool)
-            for sketches in itertools.chain(_turns(sketch(batch.numpy())), _moves(batch)):
-                shapes = _shapes(sketches)
-                own = _standardised(_steps(shapes, self.centre, self.spread))
-                parts = own.split(max(1, _BATCH_VALUES // len(known)))
-                matches = torch.cat([_has_match(part, known) for part in parts]).numpy()
-                is_copy |= matches & shapes.any(1)
-            found.append(is_copy)
-        return np.concatenate(found)
+        return np.concatenate([self._recognise(batch, known) for batch in _batches(images)])
+
+    def _recognise(self, images: Tensor, known: Tensor) -> np.ndarray:
+        families = [self._rows(sketches) for sketches in _families(images) if sketches]
+        are_promising = _may_match(families, known)
+        is_copy = torch.zeros(len(images), dtype=torch.bool)
+        for own, is_promising in zip(torch.cat(families), are_promising, strict=True):
+            undecided = (is_promising & ~is_copy).nonzero()[:, 0]
+            for part in undecided.split(max(1, _BATCH_VALUES // len(known))):
+                is_copy[part] = _has_match(own[part], known)
+        return is_copy.numpy()
+
+    def _rows(self, versions: list[np.ndarray]) -> Tensor:
+        """``(versions, images, numbers)``, for the sketches of each version. Blank ones give 0."""
+        rows = []
+        for shapes in map(_shapes, versions):
+            steps = _steps(shapes, self.centre, self.spread)
+            steps[~shapes.any(1)] = 0
+            rows.append(_standardised(steps))
+        return torch.stack(rows)
 
 
 def _batches(images: Tensor) -> Iterator[Tensor]:
@@ -137,6 +149,30 @@ def _standardised(steps: np.ndarray) -> Tensor:
     return normalize(rows - rows.mean(1, keepdim=True))
 
 
+def _may_match(families: list[Tensor], known: Tensor) -> Tensor:
+    """``(versions, images)``; false only where no known row correlates by ``_LEAST_MATCH``.
+
+    Comparing every version with every known row would take minutes for large sets. But angles obey
+    the triangle inequality, so a row that is far from a family's centre is far from all of it.
+    """
+    least = _LEAST_MATCH - _ROUNDING
+    centres = normalize(torch.stack([family.mean(0) for family in families], 1), dim=2)
+    pairs = zip(families, centres.unbind(1), strict=True)
+    cosines = torch.stack([(family * centre).sum(2).amin(0) for family, centre in pairs], 1)
+    widest_angles = cosines.clamp(-1, 1).acos() + math.acos(least)
+    limits = widest_angles.clamp(max=math.pi).cos()[..., None].numpy()
+    versions = torch.cat(families).swapaxes(0, 1)
+    found = np.zeros(versions.shape[:2], bool)
+    step = max(1, _BATCH_VALUES // (len(families) * len(known)))
+    for start in range(0, len(found), step):
+        part = slice(start, start + step)
+        are_near = ((centres[part] @ known.T).numpy() >= limits[part]).any(1)
+        for image, is_near in enumerate(are_near, start):
+            near = known.index_select(0, torch.from_numpy(np.flatnonzero(is_near)))
+            found[image] = ((versions[image] @ near.T).numpy() >= least).any(1)
+    return torch.from_numpy(found.T)
+
+
 def _has_match(own: Tensor, known: Tensor) -> Tensor:
     correlations = own @ known.T
     best = correlations.amax(1)
@@ -146,6 +182,18 @@ def _has_match(own: Tensor, known: Tensor) -> Tensor:
     rivals = correlations[is_close].topk(min(_RIVAL, len(known))).values[:, -1]
     found[is_close] |= _MARGIN * (1 - best[is_close]) <= 1 - rivals
     return found
+
+
+def _families(images: Tensor) -> Iterator[list[np.ndarray]]:
+    """The sketches of each version of the images, in families whose fingerprints are alike.
+
+    They are the mirror images, the quarter turns of those if they are square, and the moves.
+    """
+    mirrors = list(_mirrors(sketch(images.numpy())))
+    yield mirrors
+    if images.dim() == 4 and mirrors[0].shape[1] == mirrors[0].shape[2]:
+        yield [each.swapaxes(1, 2) for each in mirrors]
+    yield list(_moves(images))
 
 
 def _moves(images: Tensor) -> Iterator[np.ndarray]:
@@ -163,13 +211,10 @@ def _moves(images: Tensor) -> Iterator[np.ndarray]:
             yield sketch(moved.swapaxes(0, 1).numpy())
 
 
-def _turns(sketches: np.ndarray) -> Iterator[np.ndarray]:
-    """The sketches of each mirror image and, if the images are square, of each quarter turn."""
+def _mirrors(sketches: np.ndarray) -> Iterator[np.ndarray]:
+    """The sketches of the images themselves, and of each mirror image."""
     shape = sketches.shape[1:]
     for mirrored_axes in itertools.product([0, 1], repeat=len(shape)):
         # Mirroring an axis changes the sign of its odd frequencies.
         is_odd = np.tensordot(mirrored_axes, np.indices(shape), 1) % 2 == 1
-        mirrored = np.where(is_odd, -sketches, sketches)
-        yield mirrored
-        if len(shape) == 2 and shape[0] == shape[1]:
-            yield mirrored.swapaxes(1, 2)
+        yield np.where(is_odd, -sketches, sketches)

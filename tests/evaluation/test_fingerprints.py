@@ -6,10 +6,11 @@ import pytest
 import scipy
 import torch
 from PIL import Image
+from torch.nn.functional import normalize
 
 from qiskit_qccnn import workflows
 from qiskit_qccnn.data import load_dataset
-from qiskit_qccnn.evaluation.fingerprints import Fingerprints
+from qiskit_qccnn.evaluation.fingerprints import Fingerprints, _may_match
 from qiskit_qccnn.experiments import load_model
 from qiskit_qccnn.experiments.classifier import load_tensors, save_tensors
 
@@ -55,6 +56,20 @@ def test_volumes_tiny_images_and_tiny_sets(size, count, rng):
     images = torch.tensor(rng.normal(size=(count + 50, 2, *size))).float()
     found = Fingerprints.of(images[:count]).recognise(images.flip(-1))
     assert found.tolist() == [True] * count + [False] * 50
+
+
+@pytest.mark.parametrize("spread", [0, 0.3, 0.8, 5])
+def test_passing_over_far_rows_finds_what_comparing_all_does(spread, rng):
+    def scattered(rows, count):
+        return normalize(rows + spread * torch.tensor(rng.normal(size=(count, *rows.shape))), dim=2)
+
+    # In so few dimensions, many correlations lie on either side of the limit.
+    known = normalize(torch.tensor(rng.normal(size=(40, 8))))
+    families = [scattered(torch.tensor(rng.normal(size=(200, 8))), count) for count in (1, 4, 17)]
+    families[1][:, 0] = 0  # a blank image
+    expected = (torch.cat(families) @ known.T).amax(2) >= 0.849
+    assert 0.01 < expected.double().mean() < 0.5
+    assert torch.equal(_may_match(families, known), expected)
 
 
 def test_an_image_with_many_copies_is_recognised_and_a_blank_one_never(rng):
