@@ -74,6 +74,9 @@ COMMANDS = {
         f"{PREDICT} {REHEARSAL} --twirling all --decoupling XY4 --zne 1,3"
     ),
     "`evaluate` on external DICOM files": "evaluate 100/model {n}/dicom --out {out}",
+    "`evaluate`, 2,000 and 20,000 images for a model of as many": (
+        "evaluate {n}/many {n}/others.npz --split all --out {out}"
+    ),
     "`robustness`": f"robustness {{n}}/model {NOISE}",
     "`report` of one run": "report {n}/model --out {out}",
     "`analyze`, 1 and 10 layers": "analyze --encoding ry --layers {few} --out {out}",
@@ -101,11 +104,11 @@ def examples(count, rng):
     return (blobs + patches + rng.uniform(0, 40, blobs.shape)).astype(np.uint8), labels
 
 
-def write_arrays(count, rng):
+def write_arrays(name, count, rng):
     arrays = {}
     for split, size in {"train": count, "val": count // 5, "test": count // 5}.items():
         arrays[f"{split}_images"], arrays[f"{split}_labels"] = examples(size, rng)
-    np.savez("arrays", **arrays)
+    np.savez(name, **arrays)
 
 
 def write_files(count, rng):
@@ -126,7 +129,7 @@ def write_files(count, rng):
 
 
 def make_inputs():
-    """For each of ``COUNTS``, a folder with a dataset in each format and two trained models."""
+    """For each of ``COUNTS``, a folder with a dataset in each format and some trained models."""
     import timm
 
     save_file(timm.create_model("resnet18").state_dict(), "resnet18.safetensors")
@@ -134,11 +137,15 @@ def make_inputs():
         Path(str(count)).mkdir()
         with contextlib.chdir(str(count)):
             rng = np.random.default_rng(count)
-            write_arrays(count, rng)
+            write_arrays("arrays", count, rng)
+            write_arrays("many", 20 * count, rng)
+            images, labels = examples(20 * count, rng)
+            np.savez("others", images=images, labels=labels)
             write_files(count, rng)
             for number in range(count // COUNTS[0]):
                 scan([mark(4)], number)
         in_python(filled(f"{TRAIN} --out {{n}}/model", count))
+        in_python(filled("run --dataset {n}/many.npz --epochs 1 --out {n}/many", count))
         in_python(filled(f"{ARRAYS} --layers {{few}} --train-size 16 --out {{n}}/layers", count))
 
 
