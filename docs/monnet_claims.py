@@ -80,4 +80,9 @@ def main(folders: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    if len(sys.argv) < 2:
+        sys.exit("Name the folders of finished sweeps, as in runs/monnet_breastmnist.")
+    try:
+        main(sys.argv[1:])
+    except FileNotFoundError as error:
+        sys.exit(f"Error: {error}")

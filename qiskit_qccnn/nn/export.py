@@ -109,11 +109,17 @@ def check_exportable(network: nn.Module) -> None:
 
 
 def _try_example(network: nn.Module, batch: Tensor) -> None:
-    """Give an input that does not fit the layer's own message, before a device is paid."""
+    """Refuse an example that does not fit the network, before a device is paid."""
     free = get_backend("torch")
     with placed(network, lambda layer: free if is_on_grid(layer) else layer.backend):
         trial = copy.deepcopy(network)
-    trial.cpu().eval().requires_grad_(False)(batch)
+    try:
+        trial.cpu().eval().requires_grad_(False)(batch)
+    except RuntimeError as error:  # This is how torch's own layers refuse a shape or a dtype.
+        raise InputError(
+            f"The network fails on a batch of the shape {tuple(batch.shape)}. The example's first "
+            f"axis must be the batch, and the others those of one input. {_cause(error)}"
+        ) from error
 
 
 def _translate(network: nn.Module, batch: Tensor, names: tuple[str, str]) -> Any:

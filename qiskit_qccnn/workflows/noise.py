@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from qiskit_qccnn._checks import InputError, check_count, check_name
 from qiskit_qccnn._files import write_csv
 from qiskit_qccnn._progress import tracked
@@ -56,8 +58,9 @@ def robustness(
     check_count("repeats", repeats, 2)
     check_count("seed", seed, 0)
     for name, listed in ("shots", shots), ("strengths", strengths):
-        if isinstance(listed, int | float):
-            raise InputError(f"`{name}` must be a list, as in [{listed}].")
+        if listed is not None and np.ndim(listed) != 1:
+            raise InputError(f"`{name}` must be a list of numbers, got {listed!r}.")
+    strengths = None if strengths is None else list(strengths)  # An array has no truth value.
     shots = sorted({check_count("shots", count) for count in shots})
     if calibration is None and Path(run, "calibration.json").exists():
         calibration, qubits = Path(run, "calibration.json"), qubits or record.settings["qubits"]

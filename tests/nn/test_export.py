@@ -162,6 +162,7 @@ class Own(nn.Module):
         (lambda: QuantumLinear(2, 2, backend=get_backend("torch", shots=8)), "QuantumLinear '0'"),
         (lambda: TorchConnector(FilterQNN(reuploading_circuit(2))), "TorchConnector '0'"),
         (lambda: QuantumLinear(3, 3), "expects 3 features"),
+        (lambda: nn.Linear(3, 3), r"fails on a batch of the shape \(2, 2\)"),
         (lambda: Own(lambda x: x.igamma(x)), "igamma"),
         (lambda: Own(lambda x: x.reshape(len(x), -1)), "any size"),
     ],

@@ -144,6 +144,10 @@ def test_robustness_without_a_calibration_varies_the_shots_alone(command, images
         (["--split", "train"], "Unknown split"),
     ]:
         assert message in command("robustness", "run", *arguments)[2]
+    with pytest.raises(ValueError, match="`strengths` must be a list"):
+        workflows.robustness("run", strengths="0,1")
+    with pytest.raises(ValueError, match="need a `calibration`"):
+        workflows.robustness("run", strengths=np.arange(2))
     arrays = dict(np.load("images.npz"))
     np.savez("images.npz", **arrays | {"test_labels": 1 - arrays["test_labels"]})
     assert "no longer those" in command("robustness", "run")[2]
