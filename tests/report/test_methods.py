@@ -24,6 +24,7 @@ def study(tmp_path_factory):
         Image.fromarray(rng.integers(256, size=(8, 8), dtype=np.uint8)).save(folder / name)
         rows.append(f"{name},Who{patient},{'FM'[patient // 2 % 2]},{['no', 'yes'][patient % 2]}")
     (folder / "labels.csv").write_text("\n".join(rows))
+    (folder / "Who99.txt").touch()
     return workflows.sweep(
         dataset=str(folder / "labels.csv"),
         out=tmp_path_factory.mktemp("runs"),
