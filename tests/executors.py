@@ -33,6 +33,6 @@ def use_executor(name, monkeypatch):
     }
     monkeypatch.setattr(Executors, "kernel", kernels.get(name, lambda self, *_: None))
     in_torch = "_network" if "network" in name else "_plain"
-    monkeypatch.setattr(Executors, "_torch_executor", lambda self, rows: getattr(self, in_torch))
+    monkeypatch.setattr(Executors, "torch_executor", lambda self, rows: getattr(self, in_torch))
     if "network" in name:  # a network cannot start from a given state
         monkeypatch.setattr(simulator, "after_preparation", lambda *_: None)

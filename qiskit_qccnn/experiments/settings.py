@@ -52,8 +52,8 @@ class PlacementSettings(Schema, title="Where it runs"):
 
     device: str = setting(
         "auto",
-        "Torch's device: `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if the run would need over "
-        "10 s on a CPU.",
+        "Torch's device: `cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if that could save the run "
+        "over 10 s.",
     )
     device_epochs: NonNegativeInt = setting(
         0, "Train on the quantum device for the last N epochs.", Flag(metavar="N")

@@ -27,7 +27,7 @@ from qiskit_qccnn.nn import QuantumLayer
 from qiskit_qccnn.nn.placement import quantum_layers
 
 _GPU_FROM_SECONDS = 10
-"""Starting CUDA takes seconds, so a run that a CPU is expected to finish sooner stays there."""
+"""Starting CUDA takes seconds, so a run in which a GPU cannot save this many stays on the CPU."""
 
 _CPU_OPERATIONS_A_SECOND = 5e10
 
@@ -111,8 +111,12 @@ class Setup:
 
         def count(layer: torch.nn.Module, _: object, output: torch.Tensor) -> None:
             if isinstance(layer, QuantumLayer):
-                rows = images * output.numel() // layer.circuit.num_outputs
-                seconds.append(1e-9 * layer.evaluator.nanoseconds(rows) * layer.trainable)
+                simulator = layer.evaluator.simulator
+                if simulator and layer.trainable:
+                    # A GPU has no compiled kernel, and so pays for many small calls in each step.
+                    rows = self.job.batch_size * output.numel() // layer.circuit.num_outputs
+                    saved = simulator.nanoseconds(rows) - simulator.call_nanoseconds(rows)
+                    seconds.append(1e-9 * saved * images / self.job.batch_size)
             elif isinstance(layer, torch.nn.Linear | torch.nn.Conv2d | torch.nn.Conv3d):
                 operations = 6 * images * output.numel() * layer.weight[0].numel()
                 seconds.append(operations / _CPU_OPERATIONS_A_SECOND)

@@ -102,10 +102,6 @@ class Evaluator(Named):
             return self._convolve(images, weights, sliding)
         return torch.ops.qiskit_qccnn.layer(images, weights, self.name, *sliding)
 
-    def nanoseconds(self, rows: int) -> float:
-        """The built-in simulator's estimated time on a CPU, or 0 if it is not used."""
-        return self.simulator.nanoseconds(rows) if self.simulator else 0
-
     def linearised(self, windows: Tensor, weights: Tensor) -> Tensor:
         """A tensor with the gradients of the outputs, found without paying for their values."""
         if self.simulator:

@@ -24,6 +24,7 @@ from qiskit_qccnn.simulator.lanes import (
     count_bits,
     further,
     gather,
+    inlined,
     larger,
     zero_lanes,
 )
@@ -61,83 +62,113 @@ def _convolve(addresses: Addresses, blank: tuple, thread: int, piece: int) -> bo
     tables, batch, layout = at(addresses.fixed, _FIXED)[0]
     real, zero, width, spread = blank[0], zero_lanes(blank), len(blank), layout.spread
     code = at(tables.rows, _ROW), at(tables.numbers, _SHORT), at(tables.factors, real)
-    outputs, scales = at(tables.outputs, _SHORT), at(tables.scales, (real, real, real))
     starts, offsets = at(tables.starts, 0), at(tables.offsets, 0)
-    filters, groups, group_size, positions, num_pixels, num_outputs = batch[:6]
-    count, length, room, state_bytes = batch[6:]
-    images, weights = at(addresses.images, real), at(addresses.weights, real)
-    maps, of_images = at(addresses.maps, real), at(addresses.of_images, real)
-    of_weights = further(at(addresses.of_weights, real), piece * filters * layout.num_weights)
-    goes_back = tables.goes_back
+    images, of_images = at(addresses.images, real), at(addresses.of_images, real)
+    outputs = at(tables.outputs, _SHORT), at(tables.scales, (real, real, real)), batch.num_outputs
+    maps, positions = at(addresses.maps, real), batch.positions
 
-    address = (addresses.memory + thread * room + 63) & -64
-    in_images, in_maps = at(address, 0), at(address + 64, 0)
-    address += 128
-    state = at(address, Complex(zero, zero))
-    pull = further(state, layout.num_stored_amplitudes)
-    address += state_bytes
-    values, each_value, spare = at(address, zero), at(address, real), layout.num_registers
+    room = (addresses.memory + thread * batch.room + 63) & -64
+    in_images, in_maps = at(room, 0), at(room + 64, 0)  # where each lane's window and outputs lie
+    states = at(room + 128, Complex(zero, zero))
+    pull = further(states, layout.num_stored_amplitudes)
+    first_register = room + 128 + batch.state_bytes
+    values, each_value = at(first_register, zero), at(first_register, real)
+    registers = values, each_value, layout.num_registers, width, spread
 
     is_finite, step = True, width // spread
-    begin, end = piece * length, min(count, (piece + 1) * length)
+    begin, end = piece * batch.length, min(batch.num_windows, (piece + 1) * batch.length)
     first_row, end_row = layout.first_moving_row, layout.end_of_moving_rows
-    image_size, map_size = groups * group_size, filters * num_outputs * positions
-    for number in range(filters):
-        group, own_weights = number // (filters // groups), number * layout.num_weights
+    image_size = batch.groups * batch.group_size
+    map_size = batch.filters * batch.num_outputs * positions
+    for number in range(batch.filters):
+        group, own_weights = number // (batch.filters // batch.groups), number * layout.num_weights
+        weights = further(at(addresses.weights, real), own_weights)
+        sums = piece * batch.filters * layout.num_weights + own_weights
+        of_weights = further(at(addresses.of_weights, real), sums)
         for part in range(begin, end, _BLOCKS_A_SUM * step):
-            for register in range(layout.first_moving_register):
-                values[register] = 0
-            for k in range(spread * width):
-                each_value[k] = 1 - 2 * (count_bits(k // width & k % width) & 1)
-            for k in range(layout.num_weights):
-                values[layout.first_weight + k] = weights[own_weights + k]
-            run(code, 0, first_row, values, state, pull, spread)
+            _set_still_registers(registers, layout, weights)
+            run(code, 0, first_row, values, states, pull, spread)
             image, position = divmod(part, positions)
-            in_image = image * image_size + group * group_size
-            in_map = image * map_size + number * num_outputs * positions
+            in_image = image * image_size + group * batch.group_size
+            in_map = image * map_size + number * batch.num_outputs * positions
             for block in range(part, min(end, part + _BLOCKS_A_SUM * step), step):
-                # Lanes without a window of their own repeat the last one, and are given no slope.
                 used = min(step, end - block)
                 is_in_a_row = used == width and position + width < positions
                 if is_in_a_row:
                     for lane in range(width):
                         in_images[lane] = in_image + starts[position + lane]
                     in_maps[0], position = in_map + position, position + width
-                for lane in range(0 if is_in_a_row else width):
-                    in_images[lane], in_maps[lane] = in_image + starts[position], in_map + position
-                    if lane + 1 < used or lane + 1 == width:
-                        position += 1
-                    if position == positions:
-                        in_image, in_map, position = in_image + image_size, in_map + map_size, 0
+                else:
+                    # Lanes without a window of their own repeat the last one, and get no slope.
+                    for lane in range(width):
+                        in_images[lane] = in_image + starts[position]
+                        in_maps[lane] = in_map + position
+                        if lane + 1 < used or lane + 1 == width:
+                            position += 1
+                        if position == positions:
+                            in_image, in_map, position = in_image + image_size, in_map + map_size, 0
+                places = maps, in_maps, positions, used, is_in_a_row
+
                 for register in range(layout.first_moving_register, layout.num_registers + 1):
                     values[register] = 0
-                for k in range(num_pixels):
-                    values[layout.first_pixel + k] = gather(
-                        further(images, offsets[k]), in_images, zero
-                    )
-                for k in range(num_outputs if goes_back else 0):
-                    if is_in_a_row:
-                        copy(each_value, spare * width, maps, in_maps[0] + k * positions, width)
-                    for lane in range(0 if is_in_a_row else used * spread):
-                        each_value[spare * width + lane] = maps[in_maps[lane] + k * positions]
-                    values[outputs[k]] += scales[k][0] * values[spare]
-                run(code, first_row, end_row, values, state, pull, spread)
-                for k in range(num_pixels):
-                    is_finite &= all_finite(values[layout.first_pixel + k])
+                for k in range(batch.num_pixels):
+                    pixels = gather(further(images, offsets[k]), in_images, zero)
+                    values[layout.first_pixel + k] = pixels
+                    is_finite &= all_finite(pixels)
+                if tables.goes_back:
+                    _read_slopes(registers, outputs, places)
+                run(code, first_row, end_row, values, states, pull, spread)
+                if not tables.goes_back:
+                    _write_outputs(registers, outputs, places)
+                for k in range(batch.num_pixels if addresses.of_images else 0):
                     first = (layout.first_pixel_slope + k) * width
-                    for lane in range(used * spread if addresses.of_images else 0):
+                    for lane in range(used * spread):
                         of_images[in_images[lane] + offsets[k]] += each_value[first + lane]
-                for k in range(0 if goes_back else num_outputs):
-                    values[spare] = values[outputs[k]] * scales[k][0]
-                    for lane in range(1, spread):
-                        each_value[spare * width] += each_value[spare * width + lane]
-                    values[spare] = -larger(-larger(values[spare], scales[k][1]), -scales[k][2])
-                    if is_in_a_row:
-                        copy(maps, in_maps[0] + k * positions, each_value, spare * width, width)
-                    for lane in range(0 if is_in_a_row else used):
-                        maps[in_maps[lane] + k * positions] = each_value[spare * width + lane]
-            run(code, end_row, layout.num_rows, values, state, pull, spread)
-            for k in range(layout.num_weights * width if goes_back else 0):
-                slope = each_value[layout.first_weight_slope * width + k]
-                of_weights[own_weights + k // width] += slope
+            run(code, end_row, layout.num_rows, values, states, pull, spread)
+            for k in range(layout.num_weights * width if tables.goes_back else 0):
+                of_weights[k // width] += each_value[layout.first_weight_slope * width + k]
     return is_finite
+
+
+@inlined
+def _set_still_registers(registers: tuple, layout: Layout, weights: Any) -> None:
+    """Clear them, and fill in the weights and the signs that ``Program`` describes."""
+    values, each_value, _, width, spread = registers
+    for register in range(layout.first_moving_register):
+        values[register] = 0
+    for k in range(spread * width):
+        each_value[k] = 1 - 2 * (count_bits(k // width & k % width) & 1)
+    for k in range(layout.num_weights):
+        values[layout.first_weight + k] = weights[k]
+
+
+@inlined
+def _read_slopes(registers: tuple, outputs: tuple, places: tuple) -> None:
+    """Give the slope of each output its start, by way of the spare register."""
+    values, each_value, spare, width, spread = registers
+    (numbers, scales, count), (maps, in_maps, positions, used, is_in_a_row) = outputs, places
+    for k in range(count):
+        if is_in_a_row:
+            copy(each_value, spare * width, maps, in_maps[0] + k * positions, width)
+        else:
+            for lane in range(used * spread):
+                each_value[spare * width + lane] = maps[in_maps[lane] + k * positions]
+        values[numbers[k]] += scales[k][0] * values[spare]
+
+
+@inlined
+def _write_outputs(registers: tuple, outputs: tuple, places: tuple) -> None:
+    """Put each output into the maps, scaled and within its bounds, by way of the spare register."""
+    values, each_value, spare, width, spread = registers
+    (numbers, scales, count), (maps, in_maps, positions, used, is_in_a_row) = outputs, places
+    for k in range(count):
+        factor, low, high = scales[k]
+        values[spare] = values[numbers[k]] * factor
+        for lane in range(1, spread):
+            each_value[spare * width] += each_value[spare * width + lane]
+        values[spare] = -larger(-larger(values[spare], low), -high)
+        if is_in_a_row:
+            copy(maps, in_maps[0] + k * positions, each_value, spare * width, width)
+        else:
+            for lane in range(used):
+                maps[in_maps[lane] + k * positions] = each_value[spare * width + lane]

@@ -88,6 +88,10 @@ class Simulator:
         """The estimated time of a forward and backward pass over ``count`` windows on a CPU."""
         return sum(min(part.times(filters, count).values()) for part in self._parts)
 
+    def call_nanoseconds(self, count: int) -> float:
+        """What such a pass spends in Python if torch runs it. No GPU can make it shorter."""
+        return sum(part.torch_executor(count).cost.nanoseconds(0) for part in self._parts)
+
 
 class Executors:
     """The ways to run one measurement. Each is made when it is first needed."""
@@ -158,7 +162,7 @@ class Executors:
     def in_torch(self, windows: Tensor, weights: Tensor) -> Tensor:
         """The outputs, by ordinary torch operators alone."""
         filters = weights.shape[0]
-        executor = self._torch_executor(filters * typical(windows.shape[2]))
+        executor = self.torch_executor(filters * typical(windows.shape[2]))
         most = executor.cost.most_filters
         if filters <= most:
             size, keep = executor.cost.slicing(windows.device.type, filters)
@@ -167,7 +171,8 @@ class Executors:
         seen = [windows] * len(groups) if len(windows) == 1 else windows.split(most)
         return torch.cat(list(map(partial(recomputed, self.in_torch), seen, groups, strict=True)))
 
-    def _torch_executor(self, rows: int) -> Plain | Network:
+    def torch_executor(self, rows: int) -> Plain | Network:
+        """The faster way for ordinary torch to run so many windows times filters."""
         time = self._plain.cost.nanoseconds(rows) if self._plan else math.inf
         if self._may_use_network(time) and self._network.cost.nanoseconds(rows) < time:
             return self._network
@@ -210,7 +215,7 @@ class Executors:
         """What a program computes from its own arguments, which may be terms already."""
         if self.takes_pixels:
             return self.in_torch(windows, weights)
-        executor = self._torch_executor(weights.shape[0] * windows.shape[2])
+        executor = self.torch_executor(weights.shape[0] * windows.shape[2])
         return self._of_terms(executor, windows, weights)
 
     def _plan_kernel(self, spread: int) -> Compiled:

@@ -91,5 +91,5 @@ def test_a_run_on_the_gpu_matches_the_cpu():
 
 def test_only_a_large_run_takes_the_gpu_unasked():
     assert workflows.run(epochs=1).execution.device == "cpu"
-    large = workflows.run(epochs=2, size=28, kernel_size=3, stride=1, encoding="ry", layers=3)
+    large = workflows.run(epochs=4, size=28, kernel_size=3, stride=1, encoding="ry", layers=3)
     assert large.execution.device == "cuda:0"
