@@ -48,6 +48,7 @@ def load_labelled(
     *,
     split: str | None = None,
     progress: bool = False,
+    ignore_unread: bool = False,
 ) -> LabelledImages:
     """Read a dataset as a trained model needs it. No split is made, and one class will do.
 
@@ -58,11 +59,12 @@ def load_labelled(
         split: A split that the dataset comes with, or ``"all"``. Without it, the test split is
             taken if there is one, and otherwise all images.
         progress: Show a bar on standard error while files are read.
+        ignore_unread: As for ``load_dataset``. A stored run may exclude a file that is now gone.
 
     Raises:
         InputError: As ``load_dataset`` does for labels, and as ``load_images`` does for pixels.
     """
-    findings = Findings(for_training=False)
+    findings = Findings(ignore_unread=ignore_unread, for_training=False)
     # The model's size tells whether DICOM slices are pictures or are stacked.
     settings = settings.model_copy(update={"size": preprocessing.size})
     cases = find_cases(settings, findings)

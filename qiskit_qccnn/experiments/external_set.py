@@ -77,7 +77,14 @@ def load_external(
         task = model.task.model_copy(update={"classes": matched.classes})
         return matched
 
-    data = load_labelled(settings, model.preprocessing, relabel, split=split, progress=progress)
+    data = load_labelled(
+        settings,
+        model.preprocessing,
+        relabel,
+        split=split,
+        progress=progress,
+        ignore_unread=not reading,
+    )
     patients = np.unique(np.array(data.patients, object), return_inverse=True)[1]
     is_copy = np.zeros(len(patients), bool)
     if model.fingerprints:

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from data.samples import class_folders, nifti, picture, series
 
+from qiskit_qccnn import workflows
 from qiskit_qccnn._checks import InputError
 from qiskit_qccnn.data import DataSettings, Preprocessing, load_dataset, load_images
+from qiskit_qccnn.experiments import load_model
+from qiskit_qccnn.experiments.external_set import load_external
 from qiskit_qccnn.experiments.job_file import read_job_file
 
 
@@ -195,3 +198,13 @@ def test_a_pixel_range_that_whitens_the_images_gets_a_note(rng, caplog, white, i
     path = picture("deep.png", rng.integers(4096, size=(8, 8), dtype=np.uint16))
     load_images(path, Preprocessing(size=(8, 8)), settings=DataSettings(pixel_range=(0, white)))
     assert ("of the pixels white" in caplog.text) == is_doubted
+
+
+def test_a_run_can_be_scored_after_the_file_that_it_excluded_is_deleted():
+    first, *_ = class_folders("set")
+    run = workflows.run(dataset="set", exclude=first.name, model="linear", size=4, epochs=1)
+    first.unlink()
+    model = load_model(run.folder)
+    assert len(load_external(model, run.folder, "set", keep_seen=True).data.names) == 11
+    with pytest.raises(InputError, match="matches nothing"):
+        load_external(model, run.folder, "set", exclude="b0")
