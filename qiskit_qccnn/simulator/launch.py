@@ -33,7 +33,7 @@ IS_FINITE = 2
 _MOST_VECTORS = 2**24
 """With more registers and amplitudes than this, there is a single lane, to save memory."""
 
-_SHORTEST_PIECE, _LONGEST_PIECE, _MOST_PIECES = 1.5e4, 1e8, 64
+_SHORTEST_PIECE, _LONGEST_PIECE, _MOST_PIECES = 3e4, 1e8, 64
 """Nanoseconds, and a count. A thread takes a piece at a time, and Ctrl-C acts between long ones."""
 
 
