@@ -241,3 +241,13 @@ def test_a_file_that_is_no_usable_journal_is_left_alone(script, said, kept):
     assert path.read_bytes() == before
     if kept is not None:
         assert Journal(path).file.repair().kept == len(Journal(path).entries()) == kept
+
+
+@pytest.mark.parametrize("action", ["list", "repair"])
+def test_another_file_is_not_taken_for_a_damaged_journal(command, action):
+    Path("labels.csv").write_text("file,label\n")
+    code, _, err = command("jobs", action, "--journal", "labels.csv")
+    assert (code, "is not a journal" in err, "repair" in err) == (1, True, False)
+    assert Path("labels.csv").read_text() == "file,label\n"
+    shutil.copy(FIXTURES / "journal_1.sqlite", "paid")
+    assert command("jobs", action, "--journal", "paid")[0] == 0

@@ -19,6 +19,9 @@ from qiskit_qccnn.hardware.journal.tables import APPLICATION_ID, FORMAT_VERSION,
 
 _NOT_THE_FILES_FAULT = "BUSY", "LOCKED", "FULL", "CANTOPEN", "IOERR", "PERM", "READONLY", "NOMEM"
 
+_BYTES_OF_DEFINITIONS = 2**17
+"""SQLite keeps the definitions of a file's first tables within so many bytes of its start."""
+
 _UNSHARED_LOCKS = {"nolock", "nobrl", "local_lock=all", "local_lock=flock", "local_lock=posix"}
 _UNSHARED_LOCKS |= {"localflock", "noflock", "fuse.sshfs", "fuse.rclone", "fuse.s3fs"}
 """The mount options and file systems with which one machine does not see another's locks."""
@@ -96,6 +99,7 @@ class JournalFile:
             except (_Damage, ValueError, sqlite3.DatabaseError) as error:
                 if _is_passing(error):
                     raise self._explained(error) from None
+            self._refuse_other_file()
             with closing(self._connect()) as database:
                 # Text that is no longer UTF-8 must cost its own row, and not all the later ones.
                 database.text_factory = lambda text: text.decode(errors="replace")
@@ -135,9 +139,20 @@ class JournalFile:
                     database.execute(begin)
                     yield database
         except (_Damage, sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            if not _is_passing(error):
+                self._refuse_other_file()
             raise self._explained(error) from None
         if self._checked:
             self._checked = self._stamp()
+
+    def _refuse_other_file(self) -> None:
+        """A mistyped path must not be taken for a damaged journal, which a repair would replace."""
+        if self.path.suffix == ".sqlite":
+            return
+        with self.path.open("rb") as file:
+            beginning = file.read(_BYTES_OF_DEFINITIONS)
+        if beginning and b"CREATE TABLE slots" not in beginning:
+            raise InputError(f"{self.path} is not a journal. Name another file as `journal`.")
 
     def _connect(self) -> Database:
         return sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=600)
@@ -159,6 +174,7 @@ class JournalFile:
                 found = version if owner == APPLICATION_ID and version > 0 else None
                 check_version(self.path, "journal", found, FORMAT_VERSION)
             except ValueError as error:
+                self._refuse_other_file()
                 raise InputError(f"{error} If it should be readable: {self._remedy()}") from None
             if damage := tables.find_damage(database, version):
                 raise _Damage(damage)
