@@ -1,9 +1,7 @@
 """A methods section, written from a run's record and its model file."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from qiskit_qccnn._text import counted, listed
 from qiskit_qccnn.data import Preprocessing
@@ -57,7 +55,7 @@ def add_methods(page: Page, variant: Variant, model: Classifier | None, study: l
     page.heading("Methods")
     page.text(*_data(run), _preparation(run, model), lead="Data")
     page.text(*describe_model(run, model), lead="Model")
-    page.text(*_training(run.settings), *_selection(variant), *_execution(run), lead="Training")
+    page.text(*_training(run), *_selection(variant), *_execution(run), lead="Training")
     page.text(MEASURES, INTERVALS, _on_folds(run), *study, lead="Statistics")
     page.text(software(run.versions), lead="Software")
     answered = {19, 23, 25, 26, 28, 29, 32, 35}
@@ -115,8 +113,9 @@ def _preparation(run: Run, model: Classifier | None) -> str:
     return f"Images were {listed([*phrases, _NORMALISATIONS[run.settings['normalisation']]])}."
 
 
-def _training(settings: Mapping[str, Any]) -> list[str]:
+def _training(run: Run) -> list[str]:
     """Runs that were stored before a key existed lack it, and ran as its default does."""
+    settings = run.settings
     epochs = counted(settings["epochs"], "epoch")
     rate = f"{_SCHEDULES[settings.get('schedule') or 'constant']} {settings['learning_rate']:g}"
     decay = settings.get("weight_decay")
@@ -134,12 +133,13 @@ def _training(settings: Mapping[str, Any]) -> list[str]:
     if not settings.get("augment"):
         return [*sentences, "There was no augmentation."]
     mirrored = "mirrored, " if settings.get("flips") else ""
+    most = run.augmentation or augmentation.RANGES
     return [
         *sentences,
         f"Training images were randomly {mirrored}turned by up to "
-        f"{math.degrees(augmentation.TURN):.0f}°, shifted by up to {augmentation.SHIFT:.0%}, "
-        f"zoomed by up to {augmentation.ZOOM:.0%}, and changed in contrast and brightness by up to "
-        f"{augmentation.LIGHT:.0%}.",
+        f"{most['turn_degrees']:.0f}°, shifted by up to {most['shift']:.0%}, "
+        f"zoomed by up to {most['zoom']:.0%}, and changed in contrast and brightness by up to "
+        f"{most['light']:.0%}.",
     ]
 
 
