@@ -73,6 +73,8 @@ def _pairs(texts: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts:
         old, equals, new = text.partition("=")
+        if "=" in new and "," in new:
+            raise InputError(f"Repeat --class-map for each class, in place of {text!r}.")
         if not equals or pairs.setdefault(old, new) != new:
             raise InputError(f"--class-map takes each class once, as in 1=malignant; got {text!r}.")
     return pairs

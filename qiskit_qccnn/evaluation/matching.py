@@ -1,6 +1,7 @@
 """Puts a dataset's labels in the terms of a model that was trained on another."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -49,6 +50,9 @@ def _places(labels: Labels, task: Task, class_map: Mapping[str, str]) -> np.ndar
         )
     places = np.array([numbers.get(renamed.get(key, key), -1) for key in keys])
     is_unknown = (places < 0) & (labels.counts(np.arange(len(labels.values))) > 0)
+    if class_map and is_unknown.any():
+        left = _quoted(tuple(compress(labels.classes, is_unknown)))
+        raise InputError(f"`class_map` leaves out {left}, which the model lacks. {both}")
     if is_unknown.any() or (places < 0).all():
         raise InputError(
             f"The dataset has other classes than the model. {both} Say which is which with "

@@ -15,7 +15,7 @@ from qiskit_qccnn.circuits.filter import spelling
 from qiskit_qccnn.evaluation.subgroups import group_by
 from qiskit_qccnn.experiments import load_run
 from qiskit_qccnn.experiments.classifier import load_filter
-from qiskit_qccnn.experiments.folders import MANIFEST
+from qiskit_qccnn.experiments.folders import MANIFEST, RECORD, has_folds
 from qiskit_qccnn.experiments.sweep import Sweep, Variant, load_sweep
 from qiskit_qccnn.noise import Device, load_snapshot
 from qiskit_qccnn.report.depth import add_depth
@@ -57,6 +57,8 @@ def report(
     """
     sweep = _load(Path(folder))
     target = Path(out) if out else sweep.folder / "report"
+    if target.suffix.lower() == ".html" and not target.is_dir():
+        raise InputError(f"`out` is the folder for index.html and its figures, got {target}.")
     check_folder(target)
     if not sweep.runs:
         raise InputError(f"No run in {folder} has finished, so there is nothing to report.")
@@ -80,11 +82,24 @@ def report(
 def _load(folder: Path) -> Sweep:
     if (folder / MANIFEST).is_file():
         return load_sweep(folder)
-    if not (folder / "run.json").is_file():
-        problem = "holds neither a sweep nor a finished run" if folder.is_dir() else "is no folder"
-        raise FileNotFoundError(f"{folder} {problem}.")
+    if not (folder / RECORD).is_file():
+        raise FileNotFoundError(_why_no_report(folder))
     only = Variant("model", {}, None, {}, [load_run(folder)], {})
     return Sweep(folder, folder.resolve().name, "test_auc", [only])
+
+
+def _why_no_report(folder: Path) -> str:
+    if not folder.exists():
+        return f"{folder} does not exist."
+    if not folder.is_dir():
+        return f"{folder} is no folder. Name the folder of a run or a sweep."
+    if (folder / "evaluation.json").is_file():
+        return f"{folder} is an evaluation, which has its page already in {folder / 'report'}."
+    problem = f"{folder} holds neither a sweep nor a finished run."
+    inside = sorted([*folder.glob(f"*/{MANIFEST}"), *folder.glob(f"*/{RECORD}")])
+    if inside and not has_folds(folder):
+        return f"{problem} Name one that it contains, such as {inside[0].parent}."
+    return problem
 
 
 def _check_columns(variant: Variant, sources: RunSources) -> None:

@@ -25,6 +25,7 @@ def test_classes_are_matched_by_name_and_may_be_joined():
         (["malignant", "cyst"], {}, "other classes"),
         (["malignant"], {"cyst": "malignant"}, "got 'cyst=malignant'"),
         (["cyst"], {"cyst": "benign"}, "got 'cyst=benign'"),
+        (["b", "m"], {"m": "malignant"}, "leaves out 'b'"),
         (["malignant|cyst"], {}, "several labels"),
     ],
 )

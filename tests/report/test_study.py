@@ -248,3 +248,13 @@ def test_failed_runs_are_named_and_fail_the_command(command, undrawn):
 
 def test_a_verdict_can_test_each_measure_that_a_job_may_name():
     assert set(get_args(Measure)) == set(MEASURES)
+
+
+def test_a_slip_in_naming_the_folder_or_the_page_is_explained(study):
+    with pytest.raises(FileNotFoundError, match=r"Name one that it contains, such as .*runs\.$"):
+        report(study.folder.parent)
+    Path("evaluation.json").touch()
+    with pytest.raises(FileNotFoundError, match="has its page already"):
+        report(".")
+    with pytest.raises(ValueError, match=r"is the folder for index\.html"):
+        report(study.folder, out="page.html")
