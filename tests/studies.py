@@ -45,7 +45,17 @@ class Study(NamedTuple):
 
 
 def simulate(
-    rng, seeds, *, several, patients=150, lead=0.0, skill=1.2, luck=0.05, share_ill=0.3, unseen=0.0
+    rng,
+    seeds,
+    *,
+    several,
+    patients=150,
+    lead=0.0,
+    skill=1.2,
+    luck=0.05,
+    share_ill=0.3,
+    unseen=0.0,
+    threshold=0.0,
 ):
     """A test set, and each seed's answers on it, after Roe and Metz (1997).
 
@@ -53,7 +63,7 @@ def simulate(
     twin's. ``luck`` is the scatter of skill between seeds. The errors have a variance of 1: half is
     shared by both models, 0.3 is one model's in all its seeds, and 0.2 is one seed's own. Two
     thirds of each part are the patient's, and the rest the image's. The share ``unseen`` of the
-    ill patients look healthy to both models.
+    ill patients look healthy to both models. An answer above ``threshold`` says "ill".
     """
     ill = np.arange(patients) < round(share_ill * patients)
     looks_ill = ill & (rng.random(patients) >= unseen) if unseen else ill
@@ -68,7 +78,7 @@ def simulate(
     for name, own_skill in ("model", skill + lead), ("twin", skill):
         skills = own_skill + luck * rng.normal(size=(seeds, 1))
         answers = skills * (looks_ill[owners] - 0.5) + shared + error(0.3) + error(0.2, seeds)
-        logits[name] = torch.from_numpy(np.stack([np.zeros_like(answers), answers], -1))
+        logits[name] = torch.from_numpy(np.stack([np.full_like(answers, threshold), answers], -1))
     return Study(logits, torch.from_numpy(ill[owners].astype(int)), owners.tolist())
 
 

@@ -22,13 +22,6 @@ chance likeness between them so moves the score twice in the same direction, whi
 the variance that such pairs bring. The patients' own scatter counts the two moves as independent.
 """
 
-UNSEEN_ERRORS = 0.5
-"""How many wrong cases a variance allows for, beyond those that were seen.
-
-Where a model makes few errors, a test set often holds none of the kind that it does make. The
-scatter between its patients then says that the score is more certain than it is.
-"""
-
 NO_ERROR = 1e-12
 """A standard error below this is rounding, as when the classes are perfectly apart."""
 

@@ -12,7 +12,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from qiskit_qccnn.evaluation.influence import NO_ERROR, UNSEEN_ERRORS, PatientScore
+from qiskit_qccnn.evaluation.influence import NO_ERROR, PatientScore
+
+_UNSEEN_ERRORS = 2
+"""How many wrong cases a variance allows for beyond those seen, as Agresti and Coull add two.
+
+Where a model makes few errors, a test set often holds none of the kind that it does make. The
+scatter between its patients then says that the score is more certain than it is.
+"""
 
 
 class Bounded(NamedTuple):
@@ -48,13 +55,10 @@ def bounded(
     variance = float(np.square(widening * np.mean([run.influence for run in runs], 0)).sum())
     # This takes out Bessel's correction, so that a share of independent images keeps their number.
     variance *= weakest.freedom / (weakest.freedom + 1)
-    # How alike a patient's images are has to be estimated, unless each patient has one.
-    has_repeats = weakest.images > len(weakest.influence)
-    freedom = max(weakest.cases - 1, 1) if has_repeats else math.inf
+    freedom = math.inf
     if len(runs) > 1 and (between_seeds := values.var(ddof=1) / len(runs)) > NO_ERROR**2:
-        parts = variance**2 / freedom + between_seeds**2 / (len(runs) - 1)
         variance += between_seeds
-        freedom = variance**2 / parts  # This is Satterthwaite's.
+        freedom = (len(runs) - 1) * (variance / between_seeds) ** 2  # This is Satterthwaite's.
     share = min(value / highest, 1)
     cases = _effective_cases(share, variance / highest**2, weakest.cases / widening**2)
     low, high = _agresti_coull(share, cases, scipy.special.stdtrit(freedom, 0.975))
@@ -67,8 +71,8 @@ def _effective_cases(share: float, variance: float, cases: float) -> float:
     The variance is read off the errors that were seen. The fewer they are, the nearer the result
     stays to ``cases``, which assumes that a patient's images are all right or all wrong together.
     """
-    expected = cases * share * (1 - share) + UNSEEN_ERRORS
-    found = cases**2 * variance + UNSEEN_ERRORS
+    expected = cases * share * (1 - share) + _UNSEEN_ERRORS
+    found = cases**2 * variance + _UNSEEN_ERRORS
     return cases * expected / found
 
 

@@ -9,11 +9,17 @@ import scipy
 from numpy.typing import ArrayLike
 
 from qiskit_qccnn._checks import InputError
-from qiskit_qccnn.evaluation.influence import UNSEEN_ERRORS, PatientScore
+from qiskit_qccnn.evaluation.influence import PatientScore
 
 _SAME = 1e-12
 """Scores whose standard deviation is below this differ by rounding alone."""
 _PERMUTATIONS = 9999
+
+_FEWEST_DISAGREEMENTS = 0.5
+"""Two models are taken to differ on at least so many cases.
+
+Models that are nearly always right may differ on patients whom the test set lacks.
+"""
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,7 @@ def patient_test(
     if model[0].freedom < 1:
         return _untested(a, b, "A class has too few patients to show their scatter")
     ours, theirs = (np.mean([score.influence for score in side], 0) for side in (model, control))
-    # Two models that are nearly always right may differ on patients whom this test set lacks.
-    least = UNSEEN_ERRORS / model[0].cases ** 2
+    least = _FEWEST_DISAGREEMENTS / model[0].cases ** 2
     between_patients = max(float(np.square(ours - theirs).sum()), least)
     return _compare(a, b, higher_is_better, level, between_patients, model[0].freedom)
 

@@ -26,6 +26,7 @@ DESIGNS = [
     ("", {"skill": 4.0, "patients": 40, "several": False}),
     ("5 ill", {"skill": 2.3, "patients": 100, "several": False, "share_ill": 0.05}),
     ("A tenth unseen", {"skill": 3.3, "patients": 40, "several": True, "unseen": 0.1}),
+    ("Few called ill", {"skill": 2.3, "patients": 40, "several": False, "threshold": 2.4}),
     ("3 seeds", {"skill": 2.3, "patients": 40, "several": False, "seeds": 3, "luck": 0.3}),
     ("4 classes", {"skill": 3.0, "patients": 40, "several": True, "classes": 4}),
 ]

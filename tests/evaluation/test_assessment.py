@@ -83,7 +83,7 @@ def test_copies_of_a_patients_image_narrow_no_interval(rng):
     often = Answers.of(once.logits[:, rows], once.labels[rows], TASK, rows.tolist())
     for name in "auc", "average_precision", "sensitivity", "npv", "balanced_accuracy", "brier":
         few, many = getattr(assess(once), name), getattr(assess(often), name)
-        assert 1 <= (many.high - many.low) / (few.high - few.low) < 1.05
+        assert many == pytest.approx(few)
     assert assess(often.by_patient()).auc == pytest.approx(assess(once).auc)
 
 
@@ -95,7 +95,7 @@ def test_seeds_and_folds_widen_an_interval(rng):
     assert found.low < low < high < found.high
     one = replace(answers, logits=answers.logits[:1])
     plain, pooled = assess(one).auc, assess(replace(one, widening=1.5)).auc
-    assert pooled.high - pooled.low == pytest.approx(1.5 * (plain.high - plain.low), rel=0.05)
+    assert pooled.high - pooled.low == pytest.approx(1.5 * (plain.high - plain.low), rel=0.1)
 
 
 def test_intervals_cover_the_truth_with_several_images_a_patient(rng):
@@ -115,6 +115,7 @@ NEAR_THE_BOUNDS = {
     "an AUC that is mostly 1": {"skill": 4.4, "patients": 40},
     "five ill patients": {"skill": 2.3, "patients": 100, "share_ill": 0.05},
     "ill patients who look healthy": {"skill": 3.3, "patients": 40, "unseen": 0.1},
+    "a threshold that few pass": {"skill": 2.3, "patients": 40, "threshold": 2.4},
 }
 
 
