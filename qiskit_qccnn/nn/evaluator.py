@@ -230,7 +230,7 @@ class Evaluator(Named):
         outputs = self.circuit.num_outputs
         numbers = grid.footprint(outputs)
         calls = 25 + 2 * round(grid.size**0.5)
-        return Cost(calls, 0.5 * numbers + 0.1 * grid.products(outputs), numbers // 2, numbers)
+        return Cost(calls, 0.8 * numbers + 0.1 * grid.products(outputs), numbers // 2, numbers)
 
 
 # A whole layer as one operator, which torch takes apart again after it has dealt with two things:

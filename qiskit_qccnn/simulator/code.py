@@ -150,14 +150,13 @@ def assemble(program: Program, which_pass: int) -> Code:
     kinds, sizes = table[:, 0], table[:, 3]
     work = np.select([kinds == PRODUCTS, kinds == WAVES, kinds < 0], [3, 25, 20], 7) * sizes
     each_window = work[ends[0] : ends[1]].sum()
-    moving_in_and_out = 40 * (len(pixels) + len(outputs))
     return Code(
         table,
         np.concatenate([np.zeros(0, np.int32), *numbers]),
         np.concatenate([np.zeros(0), *factors]),
         renumbered[outputs],
         layout,
-        (float(work.sum() - each_window), float(each_window + len(order) + moving_in_and_out)),
+        (float(work.sum() - each_window), float(each_window + len(order))),
     )
 
 

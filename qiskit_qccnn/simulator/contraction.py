@@ -238,7 +238,7 @@ def _estimate(leaves: list[Legs], order: list[Step], lengths: dict[int, int]) ->
         if moving:
             elementwise = len(moving) == 3
             calls += 12
-            work += 0.25 * min(sum(moving), products) + (0.25 if elementwise else 0.1) * products
+            work += 1.5 * min(sum(moving), products) + (1.5 if elementwise else 0.6) * products
             widest, stored = max(widest, *moving), stored + sum(moving[:-1])
         else:
             calls += (12 + products / 10**5) * (FILTERS in legs)

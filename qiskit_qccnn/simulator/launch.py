@@ -33,6 +33,9 @@ IS_FINITE = 2
 _MOST_VECTORS = 2**24
 """With more registers and amplitudes than this, there is a single lane, to save memory."""
 
+_TO_MOVE_A_VALUE = 40
+"""Fetching a pixel, or storing an output, takes as long as this many operations."""
+
 _SHORTEST_PIECE, _LONGEST_PIECE, _MOST_PIECES = 3e4, 1e8, 64
 """Nanoseconds, and a count. A thread takes a piece at a time, and Ctrl-C acts between long ones."""
 
@@ -122,7 +125,8 @@ class Launch:
         self._arrays = code.rows, code.numbers, factors, code.outputs, scales, starts, offsets
 
         count = len(images) * len(starts)
-        once, each = np.multiply(code.operations, filters * NANOSECONDS_AN_OPERATION * itemsize / 4)
+        operations = np.add(code.operations, [0, _TO_MOVE_A_VALUE * (len(offsets) + len(scales))])
+        once, each = operations * filters * NANOSECONDS_AN_OPERATION * itemsize / 4
         # Each piece starts with the still rows, which take as long as for a vector of windows.
         shortest, time = max(_SHORTEST_PIECE, 16 * width * once), count * each
         pieces = max(1, min(time / shortest, _MOST_PIECES), time / _LONGEST_PIECE)

@@ -41,7 +41,10 @@ class Plain:
         size, passes = 2 * 2**plan.width, len(plan.steps) + 2
         calls = 15 * (len(measurement.gates) + passes)
         self.cost = Cost(
-            calls, 8.0 * passes * size, 4 * size, (passes + 8) * size + 48 * len(measurement.angles)
+            calls,
+            35.0 * passes * size,
+            4 * size,
+            (passes + 8) * size + 48 * len(measurement.angles),
         )
 
     def __call__(self, window_terms: Tensor, weight_terms: Tensor) -> Tensor:

@@ -110,7 +110,7 @@ class Plan:
     def operations(self) -> float:
         """About how many multiplications a forward pass takes for one window."""
         passes = sum(not isinstance(step, Cnots) for step in self.steps)
-        return 130 * self.width + 2**self.width * (18 + self.width + 7 * passes)
+        return 50 * self.width + 2**self.width * (18 + self.width + 7 * passes)
 
     def _move_phases(self, moving: set[int]) -> None:
         """Move each RZ of the data that ends a turn into a diagonal of the data that follows it."""

@@ -32,7 +32,7 @@ _WORTH_A_SEARCH, _WORTH_A_SHORT_SEARCH = 1e6, 5e4
 """Nanoseconds that a state vector may take before a tensor network is planned as well."""
 _NARROW = 5
 """Up to this many qubits, a network is faster only if no more than CNOTs follow the start."""
-_SPARSEST = 1000
+_SPARSEST = 6000
 """A program of a network's products may be this much faster than torch."""
 _PRODUCTS_A_NANOSECOND = 30
 """With more for each nanosecond of the plan, too many would be left after dropping the unused."""
