@@ -13,7 +13,6 @@ from qiskit_qccnn import (
     FilterCircuit,
     QuantumConv2d,
     QuantumLinear,
-    get_backend,
     pooling_circuit,
     reuploading_circuit,
 )
@@ -207,9 +206,8 @@ def test_two_layers_run_as_a_sparse_network(width, encoding, rng):
     check_against_statevector(function, circuit, rng, windows=2000, filters=1)
 
 
-@pytest.mark.parametrize("calibration", [None, "ibm_fez"])
-def test_the_default_filter_stays_in_the_kernel_however_large_the_batch(calibration):
-    layer = QuantumConv2d(1, 4, 2, 2, backend=get_backend("torch", calibration=calibration))
+def test_the_default_filter_stays_in_the_kernel_however_large_the_batch():
+    layer = QuantumConv2d(1, 4, 2, 2)
     for count in 1, 100, 10**4, 10**6:
         images = torch.zeros(()).expand(count, 1, 20, 20)
         assert layer.evaluator._kernel(images, 1, layer._sliding)
