@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, interpolate, normalize
 
 from qiskit_qccnn._checks import InputError
+from qiskit_qccnn._threads import one_thread
 from qiskit_qccnn.data.pixels.likeness import sketch
 
 _BITS, _STEPS_A_DEVIATION = 3, 3
@@ -167,9 +168,10 @@ def _may_match(families: list[Tensor], known: Tensor) -> Tensor:
     for start in range(0, len(found), step):
         part = slice(start, start + step)
         are_near = ((centres[part] @ known.T).numpy() >= limits[part]).any(1)
-        for image, is_near in enumerate(are_near, start):
-            near = known.index_select(0, torch.from_numpy(np.flatnonzero(is_near)))
-            found[image] = ((versions[image] @ near.T).numpy() >= least).any(1)
+        with one_thread():  # These steps are so small that threads would only wait for each other.
+            for image, is_near in enumerate(are_near, start):
+                near = known.index_select(0, torch.from_numpy(np.flatnonzero(is_near)))
+                found[image] = ((versions[image] @ near.T).numpy() >= least).any(1)
     return torch.from_numpy(found.T)
 
 
