@@ -28,7 +28,7 @@ from safetensors.torch import save_file
 from timing import print_header, print_row, print_versions
 
 import qiskit_qccnn
-from qiskit_qccnn import analysis, cli, reuploading_circuit
+from qiskit_qccnn import _jit, analysis, cli, reuploading_circuit
 
 sys.path.append(str(Path(__file__).parents[1]))
 from data.lidc.test_lidc import mark, scan
@@ -149,6 +149,12 @@ def make_inputs():
         in_python(filled(f"{ARRAYS} --layers {{few}} --train-size 16 --out {{n}}/layers", count))
 
 
+def compile_kernels():
+    """Do what an installation does only once, so that no row pays for it."""
+    in_python(filled(f"{PREDICT} {NOISE} {SHOTS}"))
+    measure("inert_weights", layers=1)  # This one is in double precision.
+
+
 def in_python(arguments):
     quiet = io.TextIOWrapper(io.BytesIO())
     with contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
@@ -171,8 +177,14 @@ def seconds(function, *arguments):
     return time.perf_counter() - began
 
 
+def allow_threads():
+    """Kernels take one thread in a fork, for fear of the parent's. This parent never starts any."""
+    assert os.getppid() == _jit._FIRST_PROCESS
+    _jit._FIRST_PROCESS = os.getpid()
+
+
 def forked(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), allow_threads) as pool:
         return pool.submit(seconds, function, *arguments).result()
 
 
@@ -191,7 +203,8 @@ def main():
     compileall.compile_dir(qiskit_qccnn.__path__[0], quiet=1)  # An installation does this too.
     for module in pkgutil.walk_packages(qiskit_qccnn.__path__, "qiskit_qccnn."):
         importlib.import_module(module.name)
-    forked(make_inputs)  # This also compiles the kernel, and lists the fonts.
+    forked(make_inputs)
+    forked(compile_kernels)
     print_header("Seconds", "Command, small", "Command, large", "Python, small", "Python, large")
     for name in chosen(UNSIZED):
         print_row(name, seconds(as_a_command, filled(UNSIZED[name])), "", "", "")
