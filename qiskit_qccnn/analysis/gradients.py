@@ -9,8 +9,8 @@ import torch
 from qiskit.circuit import ParameterVector
 
 from qiskit_qccnn._checks import InputError, check_count
-from qiskit_qccnn.analysis.fisher import scaled_slopes
 from qiskit_qccnn.analysis.sampling import ANGLES, PIXELS, Circuit, Seed, Values, as_filter
+from qiskit_qccnn.analysis.slopes import scaled_slopes
 from qiskit_qccnn.circuits import FilterCircuit
 from qiskit_qccnn.circuits.filter import check_filter
 

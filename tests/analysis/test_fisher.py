@@ -77,7 +77,7 @@ def test_slices_of_the_work_add_up(rng, monkeypatch):
     circuit = reuploading_circuit(3, layers=2)
     options = {"samples": 5, "windows": 11}
     whole = fisher_information(circuit, **options)
-    monkeypatch.setattr("qiskit_qccnn.analysis.fisher._NANOSECONDS_AT_ONCE", 3e4)
+    monkeypatch.setattr("qiskit_qccnn.analysis.slopes._NANOSECONDS_AT_ONCE", 3e4)
     np.testing.assert_allclose(fisher_information(circuit, **options), whole, atol=1e-10)
 
 
