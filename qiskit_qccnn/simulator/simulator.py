@@ -42,8 +42,8 @@ _PLAN_PASSES, _NETWORK_PASSES = 3.5, 6
 """A forward and backward pass takes as long as this many times the forward one's operations."""
 _MOST_TERMS = 2**22
 """The most terms that torch makes for the kernel at a time."""
-_SPREAD_QUBITS, _SPREAD_QUBITS_OF_A_FEW = 14, 9
-"""From this width on, one state is spread over the lanes, and from that for under four windows."""
+_SPREAD_QUBITS, _SPREAD_QUBITS_OF_A_FEW = 17, 9
+"""From this width on, one state is spread over the lanes, and from that for up to eight windows."""
 
 
 class Simulator:
@@ -155,7 +155,7 @@ class Executors:
         if way != "plan":
             return self._network_kernel if way == "network" else None
         width = self._measurement.num_qubits
-        is_wide = width >= (_SPREAD_QUBITS_OF_A_FEW if count < 4 else _SPREAD_QUBITS)
+        is_wide = width >= (_SPREAD_QUBITS_OF_A_FEW if count <= 8 else _SPREAD_QUBITS)
         can_spread = not (self._distribution or self._amplitudes)
         return self._plan_kernel(VECTOR_BYTES // like.itemsize if is_wide and can_spread else 1)
 
