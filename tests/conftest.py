@@ -1,3 +1,4 @@
+import gc
 import os
 import zlib
 from pathlib import Path
@@ -8,6 +9,42 @@ import torch
 from guard import SocketGuard
 
 from qiskit_qccnn.cli import main
+from qiskit_qccnn.report import figures
+
+_SAVE_FIGURE = figures.save_figure
+
+
+def pytest_configure():
+    """One thread a process, since the workers fill the cores. A test of threads sets its own."""
+    for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS":
+        os.environ[name] = "1"
+    torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    """Spares every later garbage collection a walk through all that has been imported."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _unrendered():
+    """The plots that every run leaves are built but not rendered, which outlasts a small run."""
+
+    def save(figure, path):
+        if path.name.endswith(("curves.png", "hardware.png")):
+            path.touch()
+        else:
+            _SAVE_FIGURE(figure, path)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(figures, "save_figure", save)
+        yield
+
+
+@pytest.fixture
+def rendered(monkeypatch):
+    """Renders a run's plots after all."""
+    monkeypatch.setattr(figures, "save_figure", _SAVE_FIGURE)
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from qiskit_qccnn import reuploading_circuit, workflows
 from qiskit_qccnn.circuits.settings import CIRCUITS
 from qiskit_qccnn.data import DataSettings, load_dataset
 from qiskit_qccnn.experiments import Job, Trainer, load_job, load_run
+from qiskit_qccnn.experiments.settings import TrainingSettings
 from qiskit_qccnn.experiments.setup import Setup
 from qiskit_qccnn.experiments.training import seeded
 from qiskit_qccnn.experiments.unread import CONDITIONAL_KEYS
@@ -195,8 +196,10 @@ def test_every_key_changes_the_run_or_is_refused(model, circuit, classical, data
     except ValueError:
         assert model == "qcnn"  # It needs a circuit with an output for each class.
         return
-    idle = []
-    for key in sorted(OTHER_VALUES.keys() - TESTED_APART):
+    keys, idle = OTHER_VALUES.keys() - TESTED_APART, []
+    if circuit not in (None, "reuploading"):  # What a circuit cannot touch is tried with one.
+        keys -= DataSettings.model_fields.keys() | TrainingSettings.model_fields.keys()
+    for key in sorted(keys):
         value = next(value for value in OTHER_VALUES[key] if value != getattr(before.job, key))
         try:
             after = Observed(load_job(**base | {key: value}))

@@ -130,7 +130,7 @@ def test_processes_and_a_cluster_that_loses_a_worker_give_the_same_results(loopb
     assert histories(sweep(out="processes", workers=2, **settings)) == expected
     with (
         distributed.LocalCluster(
-            n_workers=2,
+            n_workers=1,
             silence_logs="CRITICAL",
             threads_per_worker=1,
             host="127.0.0.1",

@@ -119,12 +119,10 @@ def predict(command, model, dataset):
 
 
 @pytest.fixture
-def run(command, dataset, monkeypatch):
-    """``run`` on the device. Drawing figures takes longer than all else, so it is left out."""
+def run(command, dataset):
+    """``run`` on the device."""
 
-    def call(*flags, cap=200, figures=False):
-        if not figures:
-            monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
+    def call(*flags, cap=200):
         options = ["--dataset", dataset, "--epochs", 2, "--learning-rate", 0.05, "--shots", 256]
         capped = [] if cap is None else ["--max-qpu-seconds", cap]
         return command("run", "--backend", "ibm_heron", *options, *capped, *flags)

@@ -17,8 +17,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 LATER = make_device("ibm_heron", "cz", date="2026-12-05T08:00:00Z", flips=0.012)
 
 
-def test_run_trains_locally_and_tests_on_the_device(ibm, run):
-    code, out, err = run("--out", "here", figures=True)
+def test_run_trains_locally_and_tests_on_the_device(ibm, run, rendered):
+    code, out, err = run("--out", "here")
     assert code == 0, err
     for part in (
         "2 simulated under ibm_heron_2026-12-01",
@@ -32,7 +32,7 @@ def test_run_trains_locally_and_tests_on_the_device(ibm, run):
     assert report.features.measured_from_ideal < 0.02  # counts are rounded to 1 in 256
     assert sum(tile.rows for tile in report.tiles) == 60
     assert load_snapshot("here/calibration.json").name == report.calibrations[0]
-    assert Path("here/hardware.png").exists()
+    assert Path("here/hardware.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_run_pays_once_although_the_device_is_recalibrated(ibm, run):

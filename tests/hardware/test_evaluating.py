@@ -10,7 +10,6 @@ def test_evaluate_keeps_the_cap_and_shares_jobs_with_predict(
     ibm, predict, command, model, dataset, monkeypatch
 ):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-    monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
     evaluate = "evaluate", model, dataset, "--backend", "ibm_heron", "--job-seconds", 100, "--json"
     refused(command(*evaluate), "--max-qpu-seconds")
     refused(command(*evaluate, "--max-qpu-seconds", 1), "the cap is 1")

@@ -51,7 +51,6 @@ def test_a_fold_that_asks_for_other_rows_than_before_is_not_paid_again(ibm, run,
 def test_nor_is_a_run_with_a_name_of_the_users(ibm, dataset, monkeypatch):
     settings = {"dataset": dataset, "epochs": 1, "backend": "ibm_heron", "max_qpu_seconds": 200}
     settings |= {"run_name": "study"}
-    monkeypatch.setattr("qiskit_qccnn.report.figures.save_figure", lambda *_: None)
     for seed in 0, 1:
         workflows.run(**settings, seed=seed)
     _compute_differently(monkeypatch)
