@@ -26,6 +26,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    """Some extension modules report as leaked whatever is still frozen at the end."""
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _unrendered():
     """The plots that every run leaves are built but not rendered, which outlasts a small run."""
