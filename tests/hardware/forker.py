@@ -35,7 +35,6 @@ def serve():
     guard = SocketGuard()
     guard.install()
     from hardware.server import Clock
-    from qiskit.transpiler import generate_preset_pass_manager
 
     import qiskit_qccnn.hardware.ibm.service
     import qiskit_qccnn.report.figures
@@ -46,7 +45,6 @@ def serve():
     from qiskit_qccnn.hardware import dispatch, tracking
 
     qiskit_qccnn.report.figures.save_figure = lambda *_: None  # it takes longer than all else
-    generate_preset_pass_manager(2)  # This finds the transpiler's plugins, once for all commands.
     gc.freeze()  # Otherwise each command's first collection would copy all of this memory.
     for line in sys.stdin:
         order = json.loads(line)
