@@ -58,7 +58,9 @@ def _draw(thread: int, _: int, address: int) -> None:
     counts = numba.carray(at(of_counts, _whole(0)), (2 * size, BLOCK))
     stream = claim(next_stream)
     while stream * length < rows:
-        generators = further(at(of_generators, _word(0)), stream * 4 * BLOCK)
+        # In place, two threads would keep taking from each other a cache line that both write to.
+        seeded = further(at(of_generators, _word(0)), stream * 4 * BLOCK)
+        generators = numba.carray(seeded, 4 * BLOCK).copy()
         for first in range(stream * length, min(rows, (stream + 1) * length), BLOCK):
             used = min(BLOCK, rows - first)
             for outcome in range(size):
@@ -76,9 +78,9 @@ def _draw(thread: int, _: int, address: int) -> None:
 
 
 @register_jitable(error_model="numpy")
-def _split_shots(masses: np.ndarray, counts: np.ndarray, generators: Any) -> None:
+def _split_shots(masses: np.ndarray, counts: np.ndarray, generators: np.ndarray) -> None:
     """From the masses of a tree's leaves and the count of its root, draw all other counts."""
-    size = len(masses) // 2
+    size, pointer = len(masses) // 2, at(np.int64(generators.ctypes.data), _word(0))
     chances, trials = np.empty(BLOCK, _real), np.empty(BLOCK, _whole)
     differing = np.empty(BLOCK, _whole)
     for node in range(size - 1, 0, -1):
@@ -89,7 +91,7 @@ def _split_shots(masses: np.ndarray, counts: np.ndarray, generators: Any) -> Non
             chances[row] = masses[2 * node, row] / masses[node, row]
             trials[row] = counts[node, row]
             counts[2 * node, row] = 0
-        _add_binomial(counts[2 * node], trials, chances, differing, generators)
+        _add_binomial(counts[2 * node], trials, chances, differing, pointer)
         for row in range(BLOCK):
             counts[2 * node + 1, row] = counts[node, row] - counts[2 * node, row]
 
