@@ -45,14 +45,14 @@ def bounded(
         widening: A factor on the standard error between patients.
         highest: The score lies between 0 and this.
     """
-    runs = [score for score in scores if score]
+    runs = [score.widened(widening) for score in scores if score]
     if len(runs) < len(scores):
         return None
     values = np.array([run.value for run in runs])
     value, weakest = float(values.mean()), min(runs, key=lambda run: run.freedom)
     if weakest.freedom < 1:
         return Bounded(value)
-    variance = float(np.square(widening * np.mean([run.influence for run in runs], 0)).sum())
+    variance = float(np.square(np.mean([run.influence for run in runs], 0)).sum())
     # This takes out Bessel's correction, so that a share of independent images keeps their number.
     variance *= weakest.freedom / (weakest.freedom + 1)
     freedom = math.inf
@@ -60,7 +60,7 @@ def bounded(
         variance += between_seeds
         freedom = (len(runs) - 1) * (variance / between_seeds) ** 2  # This is Satterthwaite's.
     share = min(value / highest, 1)
-    cases = _effective_cases(share, variance / highest**2, weakest.cases / widening**2)
+    cases = _effective_cases(share, variance / highest**2, weakest.cases)
     low, high = _agresti_coull(share, cases, scipy.special.stdtrit(freedom, 0.975))
     return Bounded(value, highest * low, highest * high)
 

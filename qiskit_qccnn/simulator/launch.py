@@ -82,6 +82,7 @@ class Batch(NamedTuple):
         length: The windows of a piece.
         room: The bytes of memory for a thread: two whole numbers for each lane, the states, the
             pull, and the registers.
+        state_bytes: How many of those the states and the pull take.
     """
 
     filters: int
